@@ -1,0 +1,35 @@
+//! Which blocks are live, and CUDA's rules for when each stops being so. No loader, driver or file is involved.
+//!
+//! CUDA may hand an address or handle to another thread the moment it is freed. So everything is *taken* out of the
+//! ledger before the real call, and put back if that call fails.
+
+#![forbid(unsafe_code)]
+
+mod blocks;
+mod contexts;
+mod memo;
+mod virtual_memory;
+
+pub use blocks::{Block, Blocks, Family, Misuse};
+pub use contexts::{Contexts, Owner};
+pub use memo::Memo;
+pub use virtual_memory::{Hold, VirtualMemory};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A concurrent map with a fast hash.
+pub type Map<K, V> = dashmap::DashMap<K, V, foldhash::fast::FixedState>;
+
+/// Bytes that count against a site.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Charge {
+    /// The site, by whatever number the caller gave it.
+    pub site: u32,
+    /// The block's size.
+    pub bytes: u64,
+}
+
+/// Locks `mutex`. A poisoned one is used as it is: after a panic the recording stops anyway.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

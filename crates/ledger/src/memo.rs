@@ -1,0 +1,60 @@
+//! From a hash to a small number, such as from a stack to its site, in one load and without a lock.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+const WAYS: usize = 4;
+const VALUE_BITS: u32 = 25;
+const VALUE_MASK: u64 = (1 << VALUE_BITS) - 1;
+
+/// A cache of fixed size, so a program that makes new code for ever cannot make it grow.
+///
+/// An entry keeps the upper 39 bits of its hash and is placed by the lower ones, so two keys are confused only if
+/// some 50 bits agree.
+pub struct Memo {
+    entries: Box<[AtomicU64]>,
+}
+
+impl Memo {
+    /// A cache with room for `1 << entry_bits` entries.
+    pub fn new(entry_bits: u32) -> Self {
+        Self { entries: (0..1usize << entry_bits).map(|_| AtomicU64::new(0)).collect() }
+    }
+
+    #[inline]
+    fn set_of(&self, hash: u64) -> &[AtomicU64] {
+        &self.entries[(hash as usize).wrapping_mul(WAYS) & (self.entries.len() - 1)..][..WAYS]
+    }
+
+    /// The value stored under `hash`, if it is still there.
+    #[inline]
+    pub fn get(&self, hash: u64) -> Option<u32> {
+        let mut entries = self.set_of(hash).iter().map(|entry| entry.load(Ordering::Acquire));
+        entries.find(|&entry| entry != 0 && (entry ^ hash) & !VALUE_MASK == 0).map(|entry| (entry & VALUE_MASK) as u32)
+    }
+
+    /// Stores `value`, unless it is 0 or needs more than 25 bits.
+    pub fn insert(&self, hash: u64, value: u32) {
+        if (1..=VALUE_MASK).contains(&value.into()) {
+            let set = self.set_of(hash);
+            let empty = set.iter().find(|entry| entry.load(Ordering::Relaxed) == 0);
+            let entry = empty.unwrap_or(&set[(hash >> VALUE_BITS) as usize % WAYS]);
+            entry.store(hash & !VALUE_MASK | u64::from(value), Ordering::Release);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Memo;
+
+    #[test]
+    fn an_overfull_cache_forgets_but_never_lies() {
+        let cache = Memo::new(6);
+        let hash = |value: u32| u64::from(value).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        for value in 1..1000 {
+            cache.insert(hash(value), value);
+            assert_eq!(cache.get(hash(value)), Some(value));
+        }
+        assert!((1..2000).all(|value| cache.get(hash(value)).is_none_or(|found| found == value)));
+    }
+}

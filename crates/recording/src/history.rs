@@ -1,0 +1,124 @@
+//! The least and greatest value of a series in each bucket, in a fixed number of words.
+//!
+//! When the coarse buckets run out, each pair is merged into the slot of its first half, and the slots are then
+//! addressed with their index rotated by one more bit. Nothing moves and merging twice changes nothing, so a process
+//! killed half-way leaves a history that is still right.
+
+use crate::clock::{COARSE_BITS, COARSE_BUCKETS, Grid, MAX_CLOCK, RECENT_TICKS, coarse_level, tick_of, tick_start};
+use crate::layout::Words;
+use std::sync::atomic::AtomicU64;
+
+const CURSOR: usize = 1;
+const COARSE: usize = 2;
+const RECENT: usize = COARSE + COARSE_BUCKETS;
+pub(crate) const WORDS: usize = RECENT + RECENT_TICKS as usize;
+const MANTISSA_BITS: u32 = 27;
+
+/// The least and greatest value in a bucket. Values above 128 MiB are rounded down to 27 significant bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Range {
+    /// The floor.
+    pub least: u64,
+    /// The ceiling.
+    pub greatest: u64,
+}
+
+/// A [`Range`] as two small floating-point numbers in one word, which is written in one piece.
+#[derive(Clone, Copy)]
+pub(crate) struct PackedRange(pub u64);
+
+impl PackedRange {
+    #[inline]
+    pub fn flat(value: u64) -> Self {
+        let value = value.min(MAX_CLOCK);
+        let exponent = (u64::BITS - value.leading_zeros()).saturating_sub(MANTISSA_BITS);
+        let packed = u64::from(exponent) << MANTISSA_BITS | value >> exponent;
+        Self(packed << 32 | packed)
+    }
+
+    #[inline]
+    pub fn merge(self, other: Self) -> Self {
+        Self((self.0 >> 32).max(other.0 >> 32) << 32 | u64::from((self.0 as u32).min(other.0 as u32)))
+    }
+
+    pub fn unpack(self) -> Range {
+        let expand = |packed: u32| u64::from(packed & ((1 << MANTISSA_BITS) - 1)) << (packed >> MANTISSA_BITS);
+        Range { least: expand(self.0 as u32), greatest: expand((self.0 >> 32) as u32) }
+    }
+}
+
+/// A history record. All-zero words are a history that has not begun.
+pub(crate) struct History<'a>(pub &'a [AtomicU64]);
+
+fn coarse_slot(bucket: u64, level: u32) -> usize {
+    let rotated = bucket << (level % COARSE_BITS);
+    COARSE + (rotated | rotated >> COARSE_BITS) as usize % COARSE_BUCKETS
+}
+
+fn recent_slot(tick: u64) -> usize {
+    RECENT + (tick % RECENT_TICKS) as usize
+}
+
+impl History<'_> {
+    /// The first tick not yet stored, and the level of the coarse buckets.
+    fn cursor(&self) -> (u64, u32) {
+        let word = self.0.at(CURSOR);
+        ((word >> 8).min(tick_of(MAX_CLOCK)), (word as u8).min(56).into())
+    }
+
+    fn set_cursor(&self, tick: u64, level: u32) {
+        self.0.set(CURSOR, tick << 8 | u64::from(level));
+    }
+
+    fn merge_into(&self, slot: usize, range: PackedRange) {
+        self.0.set(slot, range.merge(PackedRange(self.0.at(slot))).0);
+    }
+
+    /// Starts a history whose value was zero before `tick`.
+    pub fn begin(&self, tick: u64) {
+        self.set_cursor(tick, coarse_level(tick_start(tick).saturating_sub(1)));
+    }
+
+    fn widen_buckets_to(&self, wanted_level: u32) {
+        let (tick, level) = self.cursor();
+        for level in level..wanted_level {
+            let filled = tick_start(tick).div_ceil(1 << level).min(COARSE_BUCKETS as u64);
+            for pair in 0..filled / 2 {
+                let second = PackedRange(self.0.at(coarse_slot(2 * pair + 1, level)));
+                self.merge_into(coarse_slot(2 * pair, level), second);
+            }
+            self.set_cursor(tick, level + 1);
+        }
+    }
+
+    /// Stores `range` for every tick from the cursor up to, but not including, `end_tick`.
+    pub fn extend(&self, end_tick: u64, range: PackedRange) {
+        let (first_tick, _) = self.cursor();
+        if end_tick <= first_tick {
+            return;
+        }
+        let (first_clock, last_clock) = (tick_start(first_tick), tick_start(end_tick) - 1);
+        self.widen_buckets_to(coarse_level(last_clock));
+        let (_, level) = self.cursor();
+        for bucket in first_clock >> level..=last_clock >> level {
+            if bucket << level < first_clock {
+                self.merge_into(coarse_slot(bucket, level), range);
+            } else {
+                self.0.set(coarse_slot(bucket, level), range.0);
+            }
+        }
+        for tick in first_tick.max(end_tick.saturating_sub(RECENT_TICKS))..end_tick {
+            self.0.set(recent_slot(tick), range.0);
+        }
+        self.set_cursor(end_tick, level);
+    }
+
+    /// The range in each bucket of `grid`. The history must have been extended to the grid's end.
+    pub fn read(&self, grid: &Grid) -> Vec<Range> {
+        let (_, level) = self.cursor();
+        // A running process may have widened this history after the reader took the clock.
+        let widened_by = level.saturating_sub(coarse_level(grid.clock));
+        let coarse = (0..grid.coarse_buckets).map(|bucket| coarse_slot(bucket >> widened_by, level));
+        coarse.chain(grid.ticks.clone().map(recent_slot)).map(|slot| PackedRange(self.0.at(slot)).unpack()).collect()
+    }
+}

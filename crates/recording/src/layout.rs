@@ -1,0 +1,186 @@
+//! Where everything lies. The file is an array of little-endian 64-bit words; all offsets count words.
+//!
+//! Within a format version, fields are only ever added: at the end of a record, or as a new kind of record.
+
+use serde::{Deserialize, Serialize};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+pub const MAGIC: u64 = u64::from_le_bytes(*b"GPULEAK\0");
+pub const VERSION: u64 = 1;
+pub const WORD_BYTES: usize = 8;
+pub const CACHE_LINE_WORDS: usize = 8;
+pub const MAX_FILE_BYTES: usize = 256 << 20;
+
+/// A record's offset in the file. Zero stands for "none".
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RecordId(pub u32);
+
+impl RecordId {
+    /// No record.
+    pub const NONE: Self = Self(0);
+
+    /// Whether this names a record.
+    pub fn is_some(self) -> bool {
+        self != Self::NONE
+    }
+
+    pub(crate) fn pack(low: Self, high: Self) -> u64 {
+        u64::from(low.0) | u64::from(high.0) << 32
+    }
+
+    pub(crate) fn unpack(word: u64) -> (Self, Self) {
+        (Self(word as u32), Self((word >> 32) as u32))
+    }
+}
+
+pub mod header {
+    pub const MAGIC: usize = 0;
+    pub const VERSION: usize = 1;
+    /// Words in use. Raised only after a new record is complete.
+    pub const COMMITTED: usize = 2;
+    pub const END: usize = 3;
+    /// A set of [`super::Gap`] bits.
+    pub const GAPS: usize = 4;
+    pub const CLOCK: usize = 8;
+    /// A series of the milliseconds since the recording began.
+    pub const TIMELINE: usize = 16;
+    pub const WORDS: usize = 32;
+}
+
+/// The first word of a record holds its kind and, in the upper half, its length including that word.
+pub mod kind {
+    pub const PADDING: u32 = 1;
+    pub const TEXT: u32 = 2;
+    pub const PYTHON_FRAME: u32 = 3;
+    pub const PYTHON_STACK: u32 = 4;
+    pub const NATIVE_STACK: u32 = 5;
+    pub const ACCOUNT: u32 = 6;
+    pub const SITE: u32 = 7;
+    pub const HISTORY: u32 = 8;
+    pub const NOTE: u32 = 9;
+    pub const CRASH: u32 = 10;
+}
+
+/// Text, and the crash record, are a byte count followed by the bytes.
+pub mod text {
+    pub const LENGTH_BYTES: usize = 1;
+    pub const DATA: usize = 2;
+}
+
+pub mod python_frame {
+    pub const FILE_AND_FUNCTION: usize = 1;
+    pub const LINE: usize = 2;
+    pub const WORDS: usize = 3;
+}
+
+/// A native frame is one word: the module's record above this many bits of address in the module's file.
+pub const NATIVE_OFFSET_BITS: u32 = 38;
+
+/// The totals of one kind of memory on one device. Each gauge is a level followed by its peak.
+pub mod account {
+    pub const KIND: usize = 1;
+    pub const IN_USE: usize = 2;
+    pub const POOL: usize = 4;
+    pub const CUDA: usize = 6;
+    pub const PEAK: usize = 1;
+    pub const WORDS: usize = 8;
+}
+
+/// Each amount is a byte count followed by a block count.
+pub mod site {
+    pub const KIND: usize = 1;
+    pub const ACCOUNT: usize = 2;
+    pub const LIVE: usize = 3;
+    pub const ALLOCATED: usize = 5;
+    /// The account's peak when this site last changed. If the peak has moved since, `LIVE` is the figure at the peak.
+    pub const PEAK_SEEN: usize = 7;
+    pub const BYTES_AT_PEAK: usize = 8;
+    pub const AFTER_LAST_ALLOCATION: usize = 9;
+    pub const LAST_ALLOCATION_CLOCK: usize = 11;
+    pub const MOST_BLOCKS: usize = 12;
+    pub const MOST_BLOCKS_CLOCK: usize = 13;
+    pub const SERIES: usize = 14;
+    pub const FIRST_ALLOCATION_CLOCK: usize = 17;
+    pub const FREED_AT_SHUTDOWN: usize = 18;
+    pub const TORN_DOWN: usize = 20;
+    pub const LAST_TORN_DOWN: usize = 22;
+    pub const LAST_TEARDOWN_CLOCK: usize = 24;
+    pub const FAILURES: usize = 25;
+    pub const PYTHON_STACKS: usize = 26;
+    pub const NATIVE_STACK_AND_CALL: usize = 27;
+    pub const WORDS: usize = 32;
+}
+
+/// A value over time: the tick that is still open, and the history of those before it.
+pub mod series {
+    pub const OPEN_TICK: usize = 0;
+    pub const OPEN_RANGE: usize = 1;
+    pub const HISTORY: usize = 2;
+    pub const WORDS: usize = 3;
+}
+
+/// JSON that may be rewritten in place. A checksum exposes a half-written one.
+pub mod note {
+    pub const CHECKSUM: usize = 1;
+    pub const LENGTH_BYTES: usize = 2;
+    pub const DATA: usize = 3;
+
+    /// 64-bit FNV-1a.
+    pub fn checksum(bytes: &[u8]) -> u64 {
+        bytes.iter().fold(0xcbf2_9ce4_8422_2325, |sum, &byte| (sum ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+    }
+}
+
+/// How the process said that it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// It exited with this status.
+    Exit(u8),
+    /// This signal ended it.
+    Signal(u8),
+}
+
+impl End {
+    pub(crate) fn pack(self) -> u64 {
+        match self {
+            Self::Exit(code) => 1 << 8 | u64::from(code),
+            Self::Signal(number) => 2 << 8 | u64::from(number),
+        }
+    }
+
+    pub(crate) fn unpack(word: u64) -> Option<Self> {
+        match word >> 8 {
+            1 => Some(Self::Exit(word as u8)),
+            2 => Some(Self::Signal(word as u8)),
+            _ => None,
+        }
+    }
+}
+
+/// Something the recording lacks, noted where there may be no room for a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gap {
+    /// A fault in gpuleak ended the recording before the program ended.
+    StoppedEarly = 1,
+    /// The file could not grow, so later stacks, histories and notes are missing.
+    OutOfRoom = 2,
+}
+
+/// Plain loads and stores, for words that one thread writes at a time.
+pub trait Words {
+    fn at(&self, index: usize) -> u64;
+    fn set(&self, index: usize, value: u64);
+}
+
+impl Words for [AtomicU64] {
+    #[inline]
+    fn at(&self, index: usize) -> u64 {
+        self[index].load(Relaxed)
+    }
+
+    // Release keeps the stores in program order, which is what makes a kill between two of them harmless.
+    #[inline]
+    fn set(&self, index: usize, value: u64) {
+        self[index].store(value, std::sync::atomic::Ordering::Release);
+    }
+}

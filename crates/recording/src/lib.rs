@@ -1,0 +1,18 @@
+//! The `.gpuleak` file: one per process, updated in place through a shared mapping, so that it is exact to the last
+//! finished call however the process ends. `docs/format.md` describes it.
+
+pub mod clock;
+mod history;
+pub mod host;
+mod layout;
+pub mod notes;
+pub mod read;
+mod site;
+pub mod write;
+
+pub use history::Range;
+pub use layout::{End, Gap, RecordId};
+pub use site::{Amount, Layer, Memory, Role, SiteKind, SiteOrigin};
+
+/// The file name extension of a recording.
+pub const EXTENSION: &str = "gpuleak";

@@ -1,0 +1,153 @@
+//! Rare facts and events, stored as JSON so that fields can be added. Readers skip notes they do not know.
+
+use crate::{Amount, Layer, Memory, RecordId};
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+
+/// One note.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Note {
+    /// Who was recorded. Always the first note.
+    Process(Process),
+    /// A GPU that the process used.
+    Device(Device),
+    /// An executable or library that native frames refer to.
+    Module(Module<'static>),
+    /// Something that could not be seen, in words.
+    BlindSpot(String),
+    /// A free that CUDA refused.
+    FailedFree(FailedFree),
+    /// A request that could not be met.
+    OutOfMemory(OutOfMemory),
+}
+
+/// The recorded process. Of its environment, only the job and rank are kept.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    /// Its id, in its own namespace.
+    pub pid: u32,
+    /// Its parent's id.
+    pub parent_pid: u32,
+    /// The machine's name.
+    pub host: String,
+    /// See [`crate::host::boot_id`].
+    pub boot_id: Option<String>,
+    /// Which processes belong together.
+    pub job: String,
+    /// Its rank in a distributed job.
+    pub rank: Option<u32>,
+    /// Its arguments.
+    pub command: Vec<String>,
+    /// The folder it started in, against which relative source paths are resolved.
+    pub folder: String,
+    /// When it started.
+    pub started_unix_ms: u64,
+    /// Packages and folders that count as the user's own code.
+    pub own: Vec<String>,
+}
+
+/// A GPU.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Device {
+    /// Its ordinal in the process.
+    pub index: u8,
+    /// As `nvidia-smi -L` prints it.
+    pub uuid: Option<String>,
+    /// The model.
+    pub name: Option<String>,
+    /// The memory that CUDA can use.
+    pub total_bytes: Option<u64>,
+}
+
+/// An executable or library, with what is needed to tell whether the file is still the same.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Module<'a> {
+    /// Where it was loaded from.
+    pub path: Cow<'a, str>,
+    /// Its GNU build id; empty if it has none.
+    pub build_id: Cow<'a, [u8]>,
+    /// For a module without a build id: the file's size in bytes and its modification time in nanoseconds.
+    pub size_and_time: Option<(u64, i64)>,
+}
+
+/// Why a free was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FreeFault {
+    /// The block had been freed already.
+    Double,
+    /// The address lies inside a block, not at its start.
+    Interior,
+    /// The block must be freed by another call.
+    WrongKind,
+    /// The address is in no block that was seen.
+    UnknownAddress,
+}
+
+/// The first refused free of its kind at a stack.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FailedFree {
+    /// The site that has the call's stack and counts its failures.
+    pub site: RecordId,
+    /// What was wrong.
+    pub fault: FreeFault,
+    /// The address passed.
+    pub address: u64,
+    /// CUDA's result.
+    pub code: i32,
+    /// The site that allocated the block, if there was one.
+    pub allocated_at: RecordId,
+}
+
+/// A failed request, and the state of its device at that moment.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OutOfMemory {
+    /// Counts from 1. Only the first and last few are kept.
+    pub number: u64,
+    /// When, in allocations.
+    pub clock: u64,
+    /// When, since the recording began.
+    pub elapsed_ms: u64,
+    /// The site that has the request's stack.
+    pub site: RecordId,
+    /// Who refused.
+    pub layer: Layer,
+    /// The kind of memory asked for.
+    pub memory: Memory,
+    /// The device asked.
+    pub device: Option<u8>,
+    /// The size asked for, if the call names one.
+    pub request_bytes: Option<u64>,
+    /// Whether CUDA refused. If not, a pool did so on its own, under a cap.
+    pub cuda_refused: bool,
+    /// What the driver said was free on the card.
+    pub card_free_bytes: Option<u64>,
+    /// Every site that held memory.
+    pub holdings: Vec<(RecordId, Amount)>,
+}
+
+/// One line of the crash record. It borrows, because nothing may be allocated after a crash.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CrashFrame<'a> {
+    /// A native frame.
+    Native {
+        /// The module that holds the code.
+        module: Module<'a>,
+        /// The address in the module's file.
+        offset: u64,
+    },
+    /// A Python frame.
+    Python {
+        /// The source file.
+        file: Cow<'a, str>,
+        /// The function's name.
+        function: Cow<'a, str>,
+        /// The line, or 0.
+        line: u32,
+    },
+}

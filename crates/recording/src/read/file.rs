@@ -1,0 +1,54 @@
+//! Getting a recording's words off the disk, also while its process is writing.
+
+use super::Error;
+use crate::layout::{self, MAX_FILE_BYTES, WORD_BYTES, header};
+use std::fs::{File, OpenOptions, TryLockError};
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+/// Opens a file for reading without ever blocking on a pipe or a device.
+pub fn open_regular(path: &Path) -> Result<File, Error> {
+    if !path.metadata()?.is_file() {
+        return Err(Error::NotAFile);
+    }
+    Ok(OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?)
+}
+
+/// Whether a process on this machine still has the file mapped for writing.
+pub(super) fn has_writer(file: &File) -> bool {
+    matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
+}
+
+fn append_words(words: &mut Vec<u64>, source: &mut impl Read, up_to_words: usize) -> Result<(), Error> {
+    const BATCH_WORDS: usize = 1 << 17;
+    let mut bytes = Vec::new();
+    while words.len() < up_to_words {
+        let wanted_bytes = (up_to_words - words.len()).min(BATCH_WORDS) * WORD_BYTES;
+        bytes.clear();
+        source.take(wanted_bytes as u64).read_to_end(&mut bytes)?;
+        words.extend(bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
+        if bytes.len() < wanted_bytes {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Reads the header first and then no further than it says, so that every record read is complete.
+pub(super) fn read_words(mut source: impl Read, max_words: usize) -> Result<Vec<u64>, Error> {
+    let mut words = Vec::new();
+    append_words(&mut words, &mut source, header::WORDS)?;
+    if words.first().is_some_and(|&magic| magic != layout::MAGIC) {
+        return Err(Error::NotARecording);
+    }
+    if words.len() < header::WORDS {
+        return Err(Error::CutShort);
+    }
+    if words[header::VERSION] > layout::VERSION {
+        return Err(Error::Newer(words[header::VERSION]));
+    }
+    let committed = (words[header::COMMITTED] as usize).min(MAX_FILE_BYTES / WORD_BYTES);
+    append_words(&mut words, &mut source, committed.min(max_words))?;
+    Ok(words)
+}

@@ -1,0 +1,223 @@
+//! Reading a recording. Any file is safe to read: damage costs what it touches and is reported.
+
+mod error;
+mod file;
+mod site;
+
+pub use error::Error;
+pub use file::open_regular;
+pub use site::{Account, Site};
+
+use crate::clock::{Grid, MAX_CLOCK, tick_of};
+use crate::history::{self, History, PackedRange, Range};
+use crate::layout::{End, Gap, RecordId, WORD_BYTES, account, header, kind, note, python_frame, series, text};
+use crate::notes::{CrashFrame, Module, Note, Process};
+use crate::write::NativeFrame;
+use site::Series;
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::Path;
+use std::sync::atomic::AtomicU64;
+
+/// Enough for the header and the process note.
+const HEAD_WORDS: usize = 8192;
+
+/// One recording, as it was at one moment.
+#[derive(Debug)]
+pub struct Recording {
+    /// Who was recorded.
+    pub process: Process,
+    /// How it ended, if it could say so.
+    pub end: Option<End>,
+    /// Whether its process is still running on this machine.
+    pub has_writer: bool,
+    /// The buckets of every history.
+    pub grid: Grid,
+    /// Every site, in the order of first use.
+    pub sites: Vec<Site>,
+    /// The peaks.
+    pub accounts: Vec<Account>,
+    /// The modules that native frames refer to.
+    pub modules: HashMap<RecordId, Module<'static>>,
+    /// All other notes.
+    pub notes: Vec<Note>,
+    /// The crashing thread's Python frames and native frames, each innermost first.
+    pub crash: Vec<CrashFrame<'static>>,
+    /// What could not be read, if anything.
+    pub damage: Option<String>,
+    words: Vec<u64>,
+}
+
+/// A line of Python.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PythonFrame {
+    /// As the interpreter names it, which may be relative.
+    pub file: String,
+    /// The function's name.
+    pub function: String,
+    /// The line, or 0 where the instruction has none.
+    pub line: u32,
+}
+
+fn bytes_of(words: &[u64], length_bytes: u64) -> Option<Vec<u8>> {
+    let words = words.get(..(length_bytes as usize).div_ceil(WORD_BYTES))?;
+    Some(words.iter().flat_map(|word| word.to_le_bytes()).take(length_bytes as usize).collect())
+}
+
+fn text_of(record: &[u64]) -> Option<Vec<u8>> {
+    bytes_of(record.get(text::DATA..)?, record[text::LENGTH_BYTES])
+}
+
+/// `None` for a note that is outdated, was being rewritten, or comes from a later release.
+fn note_of(record: &[u64]) -> Option<Note> {
+    let json = bytes_of(record.get(note::DATA..)?, record[note::LENGTH_BYTES])?;
+    (note::checksum(&json) == record[note::CHECKSUM]).then(|| serde_json::from_slice(&json).ok())?
+}
+
+/// The kind and words of the record at `offset`.
+fn record_at(words: &[u64], offset: usize) -> Option<(u32, &[u64])> {
+    let head = *words.get(offset).filter(|_| offset >= header::WORDS)?;
+    let record = words[offset..].get(..(head >> 32) as usize)?;
+    (!record.is_empty()).then_some((head as u32, record))
+}
+
+/// Reads only who a recording is of, which is quick whatever its size.
+pub fn process_of(path: &Path) -> Result<Process, Error> {
+    Ok(Recording::parse(file::read_words(open_regular(path)?, HEAD_WORDS)?).process)
+}
+
+impl Recording {
+    /// Reads the file at `path`.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let file = open_regular(path)?;
+        // Asked first: a process that ends during the read is then not taken for one that was killed.
+        let has_writer = file::has_writer(&file);
+        Ok(Self { has_writer, ..Self::read(file)? })
+    }
+
+    /// Reads a recording that has no writer.
+    pub fn read(source: impl Read) -> Result<Self, Error> {
+        Ok(Self::parse(file::read_words(source, usize::MAX)?))
+    }
+
+    fn parse(words: Vec<u64>) -> Self {
+        let mut recording = Self {
+            process: Process::default(),
+            end: End::unpack(words[header::END]),
+            has_writer: false,
+            grid: Grid::new(words[header::CLOCK]),
+            sites: Vec::new(),
+            accounts: Vec::new(),
+            modules: HashMap::new(),
+            notes: Vec::new(),
+            crash: Vec::new(),
+            damage: None,
+            words: Vec::new(),
+        };
+        let mut offset = header::WORDS;
+        let mut bad_records = 0;
+        while let Some((kind, record)) = record_at(&words, offset) {
+            bad_records += usize::from(recording.add(&words, RecordId(offset as u32), kind, record).is_none());
+            offset += record.len();
+        }
+        let committed = words[header::COMMITTED];
+        if offset as u64 != committed {
+            let (read, all) = (offset * WORD_BYTES, committed.saturating_mul(WORD_BYTES as u64));
+            recording.damage = Some(format!("only the first {read} of its {all} bytes could be read"));
+        } else if bad_records > 0 {
+            recording.damage = Some(format!("{bad_records} of its records could not be read"));
+        } else if recording.process.pid == 0 {
+            recording.damage = Some("it does not say which process it is of".into());
+        }
+        site::count_final_teardowns(&mut recording.sites);
+        Self { words, ..recording }
+    }
+
+    /// Takes in one record. `None` if it is damaged.
+    fn add(&mut self, words: &[u64], id: RecordId, kind: u32, record: &[u64]) -> Option<()> {
+        match kind {
+            kind::ACCOUNT => self.accounts.push(Account::parse(record)?),
+            kind::SITE => self.sites.push(Site::parse(id, record, |account_id| {
+                let (kind, account) = record_at(words, account_id.0 as usize)?;
+                account.get(account::IN_USE + account::PEAK).copied().filter(|_| kind == kind::ACCOUNT)
+            })?),
+            kind::NOTE => match note_of(record) {
+                Some(Note::Process(process)) => self.process = process,
+                Some(Note::Module(module)) => drop(self.modules.insert(id, module)),
+                other => self.notes.extend(other),
+            },
+            kind::CRASH => {
+                let json = text_of(record)?;
+                self.crash = serde_json::Deserializer::from_slice(&json).into_iter().map_while(Result::ok).collect();
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn record(&self, id: RecordId, wanted_kind: u32) -> Option<&[u64]> {
+        record_at(&self.words, id.0 as usize).filter(|&(kind, _)| kind == wanted_kind).map(|(_, record)| record)
+    }
+
+    /// Whether the recording lacks what `gap` says.
+    pub fn has_gap(&self, gap: Gap) -> bool {
+        self.words[header::GAPS] & gap as u64 != 0
+    }
+
+    /// A stored string.
+    pub fn text(&self, id: RecordId) -> Option<String> {
+        Some(String::from_utf8_lossy(&text_of(self.record(id, kind::TEXT)?)?).into_owned())
+    }
+
+    /// The frames of a Python stack, innermost first.
+    pub fn python_stack(&self, id: RecordId) -> impl Iterator<Item = RecordId> {
+        let pairs = self.record(id, kind::PYTHON_STACK).map_or(&[][..], |record| &record[1..]);
+        pairs.iter().flat_map(|&pair| <[RecordId; 2]>::from(RecordId::unpack(pair))).filter(|id| id.is_some())
+    }
+
+    /// One frame of a Python stack.
+    pub fn python_frame(&self, id: RecordId) -> Option<PythonFrame> {
+        let record = self.record(id, kind::PYTHON_FRAME)?.get(..python_frame::WORDS)?;
+        let (file, function) = RecordId::unpack(record[python_frame::FILE_AND_FUNCTION]);
+        Some(PythonFrame {
+            file: self.text(file)?,
+            function: self.text(function)?,
+            line: record[python_frame::LINE] as u32,
+        })
+    }
+
+    /// The frames of a native stack, innermost first.
+    pub fn native_stack(&self, id: RecordId) -> impl Iterator<Item = NativeFrame> {
+        let frames = self.record(id, kind::NATIVE_STACK).map_or(&[][..], |record| &record[1..]);
+        frames.iter().map(|&word| NativeFrame::unpack(word))
+    }
+
+    /// A site's live bytes in each bucket of the grid.
+    pub fn history(&self, site: &Site) -> Vec<Range> {
+        self.replay(site.series)
+    }
+
+    /// The time since the recording began at the start of each bucket of the grid.
+    pub fn timeline_ms(&self) -> Vec<u64> {
+        let mut timeline = Series::default();
+        timeline.words.copy_from_slice(&self.words[header::TIMELINE..][..series::WORDS]);
+        timeline.last_value = PackedRange(timeline.words[series::OPEN_RANGE]).unpack().greatest;
+        self.replay(timeline).iter().map(|range| range.least).collect()
+    }
+
+    /// Brings a copy of a history up to the end of the run, as its writer would have at the next change.
+    fn replay(&self, series: Series) -> Vec<Range> {
+        let stored = self.record(RecordId(series.words[series::HISTORY] as u32), kind::HISTORY);
+        let stored = stored.and_then(|record| record.get(..history::WORDS));
+        let copy: [AtomicU64; history::WORDS] =
+            std::array::from_fn(|index| AtomicU64::new(stored.map_or(0, |words| words[index])));
+        let history = History(&copy);
+        let open_tick = series.words[series::OPEN_TICK].min(tick_of(MAX_CLOCK));
+        if stored.is_none() {
+            history.begin(open_tick);
+        }
+        history.extend(open_tick + 1, PackedRange(series.words[series::OPEN_RANGE]));
+        history.extend(self.grid.ticks.end, PackedRange::flat(series.last_value));
+        history.read(&self.grid)
+    }
+}

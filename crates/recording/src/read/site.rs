@@ -1,0 +1,123 @@
+//! Sites and accounts, as read.
+
+use crate::layout::{RecordId, account, series, site};
+use crate::{Amount, Memory, SiteKind, SiteOrigin};
+
+/// Above any real figure, and small enough that sums over a damaged file's counters cannot overflow.
+const MAX_FIGURE: u64 = 1 << 62;
+
+/// One site's counters.
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// Its record, by which notes refer to it.
+    pub id: RecordId,
+    /// What its blocks are.
+    pub kind: SiteKind,
+    /// Where they come from.
+    pub origin: SiteOrigin,
+    /// Held at the end of the program's work, including what only the last teardown of a context took away.
+    pub live: Amount,
+    /// What was never freed, not even by Python's shutdown, and what no teardown took away.
+    pub never_freed: Amount,
+    /// What was still live when its context was destroyed or reset, over the whole run.
+    pub torn_down: Amount,
+    /// Everything it ever allocated.
+    pub allocated: Amount,
+    /// Held just after its last allocation, and so before any final release.
+    pub after_last_allocation: Amount,
+    /// Held when its device and kind of memory peaked.
+    pub bytes_at_peak: u64,
+    /// When it first allocated.
+    pub first_allocation_clock: u64,
+    /// When it last allocated.
+    pub last_allocation_clock: u64,
+    /// When it last held more blocks than ever before.
+    pub most_blocks_clock: u64,
+    /// How many of its calls failed.
+    pub failures: u64,
+    pub(super) series: Series,
+    last_teardown: (u64, Amount),
+}
+
+/// A value over time, as stored.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Series {
+    pub words: [u64; series::WORDS],
+    pub last_value: u64,
+}
+
+/// The peaks of one kind of memory on one device.
+#[derive(Clone, Debug)]
+pub struct Account {
+    /// The device's ordinal.
+    pub device: Option<u8>,
+    /// The kind of memory.
+    pub memory: Memory,
+    /// The most in use at once: arrays, and CUDA blocks that are not segments.
+    pub peak_bytes: u64,
+    /// The most in frameworks' arrays at once.
+    pub pool_peak_bytes: u64,
+    /// The most requested through CUDA calls at once.
+    pub cuda_peak_bytes: u64,
+}
+
+impl Account {
+    pub(super) fn parse(words: &[u64]) -> Option<Self> {
+        let words = words.get(..account::WORDS)?;
+        let kind = SiteKind::unpack(words[account::KIND])?;
+        Some(Self {
+            device: kind.device,
+            memory: kind.memory,
+            peak_bytes: words[account::IN_USE + account::PEAK],
+            pool_peak_bytes: words[account::POOL + account::PEAK],
+            cuda_peak_bytes: words[account::CUDA + account::PEAK],
+        })
+    }
+}
+
+impl Site {
+    pub(super) fn parse(id: RecordId, words: &[u64], peak_of: impl Fn(RecordId) -> Option<u64>) -> Option<Self> {
+        let words = words.get(..site::WORDS)?;
+        let amount = |index: usize| Amount { bytes: words[index], blocks: words[index + 1] };
+        let (live, allocated) = (amount(site::LIVE), amount(site::ALLOCATED));
+        if live.bytes.max(live.blocks).max(allocated.blocks) > MAX_FIGURE {
+            return None;
+        }
+        let (python, carried) = RecordId::unpack(words[site::PYTHON_STACKS]);
+        let (native, call) = RecordId::unpack(words[site::NATIVE_STACK_AND_CALL]);
+        let changed_since_peak = words[site::PEAK_SEEN] == peak_of(RecordId(words[site::ACCOUNT] as u32))?;
+        Some(Self {
+            id,
+            kind: SiteKind::unpack(words[site::KIND])?,
+            origin: SiteOrigin { python, carried, native, call },
+            live,
+            never_freed: live.less(amount(site::FREED_AT_SHUTDOWN)),
+            torn_down: amount(site::TORN_DOWN),
+            allocated,
+            after_last_allocation: amount(site::AFTER_LAST_ALLOCATION),
+            bytes_at_peak: if changed_since_peak { words[site::BYTES_AT_PEAK] } else { live.bytes },
+            first_allocation_clock: words[site::FIRST_ALLOCATION_CLOCK],
+            last_allocation_clock: words[site::LAST_ALLOCATION_CLOCK],
+            most_blocks_clock: words[site::MOST_BLOCKS_CLOCK],
+            failures: words[site::FAILURES],
+            series: Series { words: words[site::SERIES..][..series::WORDS].try_into().ok()?, last_value: live.bytes },
+            last_teardown: (words[site::LAST_TEARDOWN_CLOCK], amount(site::LAST_TORN_DOWN)),
+        })
+    }
+}
+
+/// Adds back what a teardown took, unless the program went on to allocate on that device.
+pub(super) fn count_final_teardowns(sites: &mut [Site]) {
+    let mut last_allocation_clocks = [0; 256];
+    let slot = |site: &Site| usize::from(site.kind.device.unwrap_or(u8::MAX));
+    for site in sites.iter() {
+        let latest = &mut last_allocation_clocks[slot(site)];
+        *latest = site.last_allocation_clock.max(*latest);
+    }
+    for site in sites {
+        let (clock, amount) = site.last_teardown;
+        if clock >= last_allocation_clocks[slot(site)] {
+            site.live = site.live + amount;
+        }
+    }
+}

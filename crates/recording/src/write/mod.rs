@@ -1,0 +1,145 @@
+//! Writing a recording, from any number of threads.
+
+mod counters;
+mod crash;
+mod file;
+mod notes;
+mod series;
+mod stacks;
+
+pub use counters::Release;
+pub use notes::NoteRing;
+pub use stacks::NativeFrame;
+
+use crate::layout::{self, CACHE_LINE_WORDS, End, Gap, RecordId, Words, header, kind};
+use crate::notes::{Note, Process};
+use file::MappedFile;
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+/// Kept free for the rows that hold the totals exact once the file cannot grow.
+const RESERVE_WORDS: usize = 4096;
+
+/// An open recording.
+pub struct Writer {
+    file: MappedFile,
+    began: Instant,
+    appending: Mutex<()>,
+    timeline: Mutex<()>,
+    sites: counters::Sites,
+    crash: RecordId,
+}
+
+/// Whether a record may use the last of the room.
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Ordinary,
+    Essential,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn store_bytes(words: &[AtomicU64], bytes: &[u8]) {
+    for (index, chunk) in bytes.chunks(layout::WORD_BYTES).enumerate() {
+        let mut word = [0; layout::WORD_BYTES];
+        word[..chunk.len()].copy_from_slice(chunk);
+        words.set(index, u64::from_le_bytes(word));
+    }
+}
+
+impl Writer {
+    /// Creates a recording at `path`, which must not exist.
+    pub fn create(path: &Path, process: Process) -> io::Result<Self> {
+        let file = MappedFile::create(path)?;
+        let words = file.words();
+        words.set(header::VERSION, layout::VERSION);
+        words.set(header::COMMITTED, header::WORDS as u64);
+        let mut writer = Self {
+            file,
+            began: Instant::now(),
+            appending: Mutex::default(),
+            timeline: Mutex::default(),
+            sites: counters::Sites::default(),
+            crash: RecordId::NONE,
+        };
+        writer.add_note(&Note::Process(process));
+        writer.crash = writer.reserve_crash_record();
+        writer.file.words().set(header::MAGIC, layout::MAGIC);
+        Ok(writer)
+    }
+
+    /// Where the recording is.
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    /// The number of allocations so far.
+    #[inline]
+    pub fn clock(&self) -> u64 {
+        self.file.words().at(header::CLOCK)
+    }
+
+    /// The time since the recording began.
+    pub fn elapsed_ms(&self) -> u64 {
+        self.began.elapsed().as_millis() as u64
+    }
+
+    /// Notes how the process ends. Safe in a signal handler.
+    pub fn set_end(&self, end: End) {
+        self.file.words().set(header::END, end.pack());
+    }
+
+    /// Notes that something is missing. Safe in a signal handler.
+    pub fn set_gap(&self, gap: Gap) {
+        self.file.words()[header::GAPS].fetch_or(gap as u64, Ordering::Relaxed);
+    }
+
+    #[inline]
+    fn record(&self, id: RecordId, length_words: usize) -> &[AtomicU64] {
+        &self.file.words()[id.0 as usize..][..length_words]
+    }
+
+    /// Appends a record, which readers see only once `fill` has returned. Gives no record if there is no room.
+    fn append(&self, kind: u32, length_words: usize, need: Need, fill: impl FnOnce(&[AtomicU64])) -> RecordId {
+        let _appending = lock(&self.appending);
+        let committed = self.file.words().at(header::COMMITTED) as usize;
+        // Counters that different threads update must not share a cache line.
+        let is_hot = matches!(kind, kind::SITE | kind::ACCOUNT);
+        let start = if is_hot { committed.next_multiple_of(CACHE_LINE_WORDS) } else { committed };
+        let end = start + length_words;
+        if !self.has_room(end + if need == Need::Ordinary { RESERVE_WORDS } else { 0 }) {
+            return RecordId::NONE;
+        }
+        let words = self.file.words();
+        let head = |kind: u32, length_words: usize| u64::from(kind) | (length_words as u64) << 32;
+        if start > committed {
+            words.set(committed, head(kind::PADDING, start - committed));
+        }
+        words.set(start, head(kind, length_words));
+        fill(&words[start..end]);
+        words.set(header::COMMITTED, end as u64);
+        RecordId(start as u32)
+    }
+
+    fn has_room(&self, words: usize) -> bool {
+        if words <= self.file.words().len() {
+            return true;
+        }
+        // Once growing has failed it is not tried again, or every later allocation would pay for system calls.
+        let grown = !self.is_out_of_room() && self.file.grow_to(words).is_ok();
+        if !grown {
+            self.set_gap(Gap::OutOfRoom);
+        }
+        grown
+    }
+
+    /// Whether the file has stopped growing.
+    pub fn is_out_of_room(&self) -> bool {
+        self.file.words().at(header::GAPS) & Gap::OutOfRoom as u64 != 0
+    }
+}

@@ -1,0 +1,58 @@
+//! Writing notes, and reusing the room of those that are outdated.
+
+use super::{Need, Writer, store_bytes};
+use crate::layout::{RecordId, WORD_BYTES, Words, kind, note};
+use crate::notes::Note;
+use std::sync::atomic::AtomicU64;
+
+/// Room for the latest few notes of one kind, so that the file does not grow with the length of the run.
+pub struct NoteRing {
+    /// Each slot's record and its length in words.
+    slots: Vec<(RecordId, usize)>,
+    next: usize,
+}
+
+impl NoteRing {
+    /// Keeps at least the last `kept` notes. It has one slot more, for the note that is being written.
+    pub fn new(kept: usize) -> Self {
+        Self { slots: vec![(RecordId::NONE, 0); kept + 1], next: 0 }
+    }
+}
+
+fn store(words: &[AtomicU64], json: &[u8]) {
+    words.set(note::LENGTH_BYTES, json.len() as u64);
+    store_bytes(&words[note::DATA..], json);
+    words.set(note::CHECKSUM, note::checksum(json));
+}
+
+fn words_for(json: &[u8]) -> usize {
+    note::DATA + json.len().div_ceil(WORD_BYTES)
+}
+
+impl Writer {
+    /// Adds a note for good.
+    pub fn add_note(&self, note: &Note) -> RecordId {
+        let json = serde_json::to_vec(note).unwrap_or_default();
+        self.append(kind::NOTE, words_for(&json), Need::Ordinary, |words| store(words, &json))
+    }
+
+    /// Adds a note in place of the ring's oldest.
+    pub fn add_note_to(&self, ring: &mut NoteRing, note: &Note) {
+        let json = serde_json::to_vec(note).unwrap_or_default();
+        let (id, length_words) = ring.slots[ring.next];
+        if words_for(&json) <= length_words {
+            store(self.record(id, length_words), &json);
+        } else {
+            let roomy_words = words_for(&json).next_power_of_two();
+            let larger = self.append(kind::NOTE, roomy_words, Need::Ordinary, |words| store(words, &json));
+            if !larger.is_some() {
+                return;
+            }
+            if id.is_some() {
+                self.record(id, length_words).set(note::LENGTH_BYTES, 0);
+            }
+            ring.slots[ring.next] = (larger, roomy_words);
+        }
+        ring.next = (ring.next + 1) % ring.slots.len();
+    }
+}
