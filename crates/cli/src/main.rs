@@ -1,0 +1,47 @@
+//! The `gpuleak` command.
+
+mod commands;
+mod library;
+mod recordings;
+
+use clap::{Parser, Subcommand};
+use gpuleak_report::printable;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// Finds GPU memory leaks and explains out-of-memory errors.
+#[derive(Parser)]
+#[command(name = "gpuleak", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(commands::run::Run),
+    Report(commands::report::Report),
+    /// Print the library's path, for LD_PRELOAD
+    Lib,
+}
+
+/// Prints one line on stderr.
+fn warn(message: &str) {
+    let _ = writeln!(io::stderr(), "gpuleak: {}", printable(message));
+}
+
+fn main() -> ExitCode {
+    let result = match Arguments::parse().command {
+        Command::Run(command) => command.execute(),
+        Command::Report(command) => command.execute(),
+        Command::Lib => commands::lib::execute(),
+    };
+    result.unwrap_or_else(|error| {
+        // As in `gpuleak report | head`: the reader has all it wanted.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        warn(&format!("{error:#}"));
+        ExitCode::from(2)
+    })
+}

@@ -1,0 +1,107 @@
+//! The parts of a report that list and do not judge: devices, sites, failed frees and the ending.
+
+use super::{Case, Suspect, holdings_by_line};
+use crate::model::{Device, Ending, FailedFree, How, Site, Stack};
+use gpuleak_recording::notes::Note;
+use gpuleak_recording::read::Recording;
+use gpuleak_recording::{Amount, End, Memory, Role, SiteKind, host};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+const LINES_AT_PEAK: usize = 10;
+
+pub fn devices(case: &Case) -> Vec<Device> {
+    let noted = case
+        .recording
+        .notes
+        .iter()
+        .filter_map(|note| if let Note::Device(device) = note { Some(device.index) } else { None });
+    let indices: BTreeSet<_> = noted.chain(case.recording.sites.iter().filter_map(|site| site.kind.device)).collect();
+    indices.into_iter().map(|index| device(case, index)).collect()
+}
+
+fn device(case: &Case, index: u8) -> Device {
+    let sites = |memory| {
+        case.suspects()
+            .filter(move |suspect| (suspect.site.kind.device, suspect.site.kind.memory) == (Some(index), memory))
+    };
+    let live_bytes = |memory, counts: fn(SiteKind) -> bool| {
+        sites(memory).filter(|suspect| counts(suspect.site.kind)).map(|suspect| suspect.site.live).sum::<Amount>().bytes
+    };
+    let peaks = case
+        .recording
+        .accounts
+        .iter()
+        .find(|account| (account.device, account.memory) == (Some(index), Memory::Device));
+    let described = case.device(index).cloned().unwrap_or_default();
+    let mut at_peak = holdings_by_line(sites(Memory::Device).map(|suspect| (suspect, suspect.site.bytes_at_peak)));
+    at_peak.truncate(LINES_AT_PEAK);
+    Device {
+        index,
+        uuid: described.uuid,
+        name: described.name,
+        total_bytes: described.total_bytes,
+        cuda_bytes: live_bytes(Memory::Device, SiteKind::is_cuda_block),
+        pool_live_bytes: live_bytes(Memory::Device, SiteKind::is_array),
+        pool_reserved_bytes: live_bytes(Memory::Device, |kind| matches!(kind.role, Role::Segment | Role::Unpooled)),
+        pool_peak_bytes: peaks.map_or(0, |peaks| peaks.pool_peak_bytes),
+        peak_bytes: peaks.map_or(0, |peaks| peaks.peak_bytes),
+        cuda_peak_bytes: peaks.map_or(0, |peaks| peaks.cuda_peak_bytes),
+        managed_bytes: live_bytes(Memory::Managed, SiteKind::is_cuda_block),
+        pinned_bytes: live_bytes(Memory::Pinned, SiteKind::is_cuda_block),
+        unexplained_bytes: None,
+        at_peak,
+    }
+}
+
+pub fn sites(case: &Case) -> Vec<Site> {
+    let describe = |Suspect { site, located }: Suspect| Site {
+        layer: site.kind.layer,
+        memory: site.kind.memory,
+        device: site.kind.device,
+        segment: site.kind.role == Role::Segment,
+        call: case.recording.text(site.origin.call),
+        live_bytes: site.live.bytes,
+        live_blocks: site.live.blocks,
+        bytes_at_peak: site.bytes_at_peak,
+        allocations: site.allocated.blocks,
+        allocated_bytes: site.allocated.bytes,
+        held_by: Vec::new(),
+        stack: located.stack.clone(),
+        place: located.place.clone(),
+    };
+    let mut sites: Vec<_> = case.suspects().filter(|suspect| suspect.site.allocated.blocks > 0).map(describe).collect();
+    sites.sort_by_key(|site| (site.segment, Reverse((site.live_bytes, site.bytes_at_peak))));
+    sites
+}
+
+pub fn failed_frees(case: &Case) -> Vec<FailedFree> {
+    let describe = |note: &Note| {
+        let Note::FailedFree(free) = note else { return None };
+        let Suspect { site, located } = case.suspect(free.site)?;
+        Some(FailedFree {
+            fault: free.fault,
+            place: located.place.clone(),
+            call: case.recording.text(site.origin.call),
+            pointer: free.address,
+            code: free.code,
+            count: site.failures,
+            allocated_at: case.suspect(free.allocated_at).map(|owner| owner.located.place.clone()),
+            stack: located.stack.clone(),
+        })
+    };
+    case.recording.notes.iter().filter_map(describe).collect()
+}
+
+pub fn ending(recording: &Recording, stack: Stack) -> Ending {
+    let process = &recording.process;
+    let ran_here = || process.boot_id.is_some() && process.boot_id == host::boot_id() || process.host == host::name();
+    let (how, code, signal) = match recording.end {
+        Some(End::Exit(code)) => (How::Exit, Some(code), None),
+        Some(End::Signal(signal)) => (How::Signal, None, Some(signal)),
+        None if recording.has_writer => (How::Running, None, None),
+        None if ran_here() => (How::Killed, None, None),
+        None => (How::Unknown, None, None),
+    };
+    Ending { how, code, signal, stack }
+}

@@ -1,0 +1,12 @@
+//! From recordings to answers: [`symbols`] names the stacks, [`diagnosis`] judges them, and [`views`] shows the result.
+
+#![forbid(unsafe_code)]
+
+mod announce;
+pub mod diagnosis;
+pub mod model;
+pub mod symbols;
+pub mod views;
+
+pub use announce::{Occasion, announce};
+pub use views::words::printable;

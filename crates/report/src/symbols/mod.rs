@@ -1,0 +1,208 @@
+//! From recorded stacks to named frames, and from those to the line that is to blame.
+
+mod authors;
+mod blame;
+mod native;
+mod source;
+
+pub use blame::is_users_cuda_call;
+
+use crate::model::{Author, Frame, Place, Stack};
+use authors::Authors;
+use gpuleak_recording::RecordId;
+use gpuleak_recording::notes::{CrashFrame, Module};
+use gpuleak_recording::read::{Recording, Site};
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+pub use native::Symbolizer;
+
+/// A stack, and the lines in it that matter.
+#[derive(Clone, Debug, Default)]
+pub struct Located {
+    /// Native frames, then Python's.
+    pub stack: Stack,
+    /// The blamed line.
+    pub place: Arc<Place>,
+    /// The innermost line of a library between that line and the framework.
+    pub via: Option<Arc<Place>>,
+}
+
+/// Names the stacks of one recording.
+pub struct Namer<'a> {
+    recording: &'a Recording,
+    symbolizer: &'a mut Symbolizer,
+    authors: Authors,
+    sources: source::Sources,
+    python_frames: HashMap<RecordId, Option<Arc<Frame>>>,
+    native_frames: HashMap<(RecordId, u64), Stack>,
+    /// By the frame's address in memory; the frame is kept so that the address stays its own.
+    places: HashMap<usize, (Arc<Frame>, Arc<Place>)>,
+    unnamed_modules: BTreeSet<String>,
+}
+
+/// Resolves `.` and `..` without asking the file system, which may be another machine's.
+fn normalized(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for component in path.components() {
+        if component != Component::ParentDir || !normal.pop() {
+            normal.push(component);
+        }
+    }
+    normal
+}
+
+impl<'a> Namer<'a> {
+    /// `own` adds to the packages and folders that count as the user's.
+    pub fn new(recording: &'a Recording, symbolizer: &'a mut Symbolizer, own: &[String]) -> Self {
+        Self {
+            recording,
+            symbolizer,
+            authors: Authors::new(recording, own),
+            sources: source::Sources::new(recording.process.started_unix_ms),
+            python_frames: HashMap::new(),
+            native_frames: HashMap::new(),
+            places: HashMap::new(),
+            unnamed_modules: BTreeSet::new(),
+        }
+    }
+
+    /// A source file's name for the report, and its absolute path. Programs change directory, so relative names are
+    /// taken from where the process started.
+    fn source_file(&self, name: &str) -> (Option<String>, Option<PathBuf>) {
+        if name.starts_with('<') {
+            return (Some(name.into()), None);
+        }
+        let folder = Path::new(&self.recording.process.folder);
+        let path = normalized(&folder.join(name));
+        let shown = path.strip_prefix(folder).ok().filter(|_| folder.parent().is_some()).unwrap_or(&path);
+        (Some(shown.to_string_lossy().into_owned()), Some(path))
+    }
+
+    fn python_frame(&self, file: &str, function: &str, line: u32) -> Arc<Frame> {
+        let (shown, path) = self.source_file(file);
+        Arc::new(Frame {
+            author: self.authors.of_python(path.as_deref().and_then(Path::to_str).unwrap_or(file)),
+            file: shown,
+            path,
+            line: (line != 0).then_some(line),
+            function: Some(function.into()),
+            ..Frame::default()
+        })
+    }
+
+    fn python_stack(&mut self, id: RecordId, stack: &mut Stack) {
+        for id in self.recording.python_stack(id) {
+            if !self.python_frames.contains_key(&id) {
+                let stored = self.recording.python_frame(id);
+                let frame = stored.map(|frame| self.python_frame(&frame.file, &frame.function, frame.line));
+                self.python_frames.insert(id, frame);
+            }
+            stack.extend(self.python_frames[&id].clone());
+        }
+    }
+
+    /// The frames at one address: the function, after any that are inlined into it.
+    fn native_frames(&mut self, module: &Module, offset: u64) -> Stack {
+        let path = normalized(&Path::new(&self.recording.process.folder).join(&*module.path));
+        let mut names = self.symbolizer.names_at(&path, module, offset).unwrap_or_else(|reason| {
+            self.unnamed_modules.insert(format!("{} ({reason})", path.display()));
+            Vec::new()
+        });
+        if names.is_empty() {
+            names.push(native::Name::default());
+        }
+        let (outermost, module) = (names.len() - 1, path.to_string_lossy());
+        let frame = |(index, name): (usize, native::Name)| {
+            let (file, path) = name.file.map_or((None, None), |file| self.source_file(&file));
+            Arc::new(Frame {
+                author: self.authors.of_native(
+                    &module,
+                    path.as_deref().and_then(Path::to_str),
+                    name.function.as_deref(),
+                ),
+                file,
+                path,
+                line: name.line,
+                function: name.function,
+                module: Some(module.to_string()),
+                offset: Some(offset),
+                inlined: index < outermost,
+            })
+        };
+        names.into_iter().enumerate().map(frame).collect()
+    }
+
+    /// Native frames, as far as the interpreter if Python's own frames will follow.
+    fn native_stack(&mut self, id: RecordId, has_python: bool, stack: &mut Stack) {
+        let recording = self.recording;
+        for frame in recording.native_stack(id) {
+            let Some(module) = recording.modules.get(&frame.module) else { continue };
+            if has_python && authors::is_interpreter(&module.path) {
+                break;
+            }
+            let key = (frame.module, frame.offset);
+            if !self.native_frames.contains_key(&key) {
+                let frames = self.native_frames(module, frame.offset);
+                self.native_frames.insert(key, frames);
+            }
+            if has_python && self.native_frames[&key].iter().any(|frame| frame.author == Author::Interpreter) {
+                break;
+            }
+            stack.extend_from_slice(&self.native_frames[&key]);
+        }
+    }
+
+    /// A site's stack and blamed line.
+    pub fn locate(&mut self, site: &Site) -> Located {
+        let (origin, mut stack) = (site.origin, Stack::new());
+        // An array's site is its Python stack; the native one is only that of the first array.
+        if !(site.kind.is_array() && origin.python.is_some()) {
+            self.native_stack(origin.native, origin.python.is_some(), &mut stack);
+        }
+        self.python_stack(origin.python, &mut stack);
+        self.python_stack(origin.carried, &mut stack);
+        let blamed = blame::blamed(&stack);
+        let via = blamed.and_then(|blamed| stack[..blamed].iter().find(|frame| frame.author == Author::Library));
+        let via = via.map(|frame| self.place_of(frame));
+        Located { place: blamed.map(|index| self.place_of(&stack[index])).unwrap_or_default(), via, stack }
+    }
+
+    fn place_of(&mut self, frame: &Arc<Frame>) -> Arc<Place> {
+        let sources = &mut self.sources;
+        let mut place = || Place {
+            file: frame.file.clone(),
+            line: frame.line,
+            function: frame.function.clone(),
+            address: frame.address().filter(|_| frame.line.is_none()),
+            source: frame.path.as_deref().zip(frame.line).and_then(|(path, line)| sources.quote(path, line)),
+        };
+        self.places.entry(Arc::as_ptr(frame) as usize).or_insert_with(|| (frame.clone(), Arc::new(place()))).1.clone()
+    }
+
+    /// The crashing thread's stack: native frames, then Python's.
+    pub fn crash_stack(&mut self) -> Stack {
+        let (mut native, mut python) = (Stack::new(), Stack::new());
+        for frame in &self.recording.crash {
+            match frame {
+                CrashFrame::Native { module, offset } => native.extend(self.native_frames(module, *offset)),
+                CrashFrame::Python { file, function, line } => python.push(self.python_frame(file, function, *line)),
+            }
+        }
+        let is_evaluator = |frame: &Arc<Frame>| frame.function.as_ref().is_some_and(|name| name.contains("PyEval_"));
+        if !python.is_empty() {
+            native.truncate(native.iter().position(is_evaluator).unwrap_or(native.len()));
+        }
+        [native, python].concat()
+    }
+
+    /// What could not be named or quoted, in words.
+    pub fn blind_spots(&self) -> impl Iterator<Item = String> {
+        let list = |what: &str, names: &BTreeSet<String>| {
+            (!names.is_empty()).then(|| format!("{what}: {}.", names.iter().cloned().collect::<Vec<_>>().join(", ")))
+        };
+        let edited = list("Source that was edited after the run began is not quoted", &self.sources.edited);
+        list("Frames in these files have no names", &self.unnamed_modules).into_iter().chain(edited)
+    }
+}

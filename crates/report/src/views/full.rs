@@ -1,0 +1,80 @@
+//! The whole report as text: the summary in full, then the stacks behind it.
+
+use super::page::Page;
+use super::summary::{self, Detail};
+use super::words::{self, count, quoted, size, whereabouts};
+use crate::model::{Process, Report};
+
+const DETAIL: Detail = Detail { items: 20, frames: 40, is_full: true };
+const SITES: usize = 30;
+
+/// Every process, the worst first.
+pub fn render(report: &Report) -> String {
+    let mut page = Page::default();
+    for process in &report.processes {
+        page.gap();
+        summary::write(&mut page, process, &DETAIL);
+        write_errors(&mut page, process);
+        write_sites(&mut page, process);
+        write_identity(&mut page, process);
+    }
+    page.finish()
+}
+
+fn write_errors(page: &mut Page, process: &Process) {
+    for error in &process.out_of_memory {
+        page.gap();
+        let request = error.request_bytes.map_or("a request".into(), size);
+        let (number, all, place) = (error.number, process.out_of_memory_count, whereabouts(error.memory, error.device));
+        page.line(
+            0,
+            format_args!("Out-of-memory error {number} of {all}, after {:.1} s: {request} {place}", error.seconds),
+        );
+        summary::stack(page, 1, &error.stack, DETAIL.frames);
+        page.line(1, format_args!("{} in use:", size(error.in_use_bytes)));
+        summary::holdings(page, 1, &error.holdings, DETAIL.items);
+    }
+}
+
+fn write_sites(page: &mut Page, process: &Process) {
+    let holding = process.sites.iter().filter(|site| !site.segment && site.live_blocks > 0);
+    for (index, site) in holding.clone().take(SITES).enumerate() {
+        if index == 0 {
+            page.gap();
+            page.line(
+                0,
+                format_args!(
+                    "Live memory by stack, the largest {} of {}",
+                    holding.clone().take(SITES).count(),
+                    holding.clone().count()
+                ),
+            );
+        }
+        page.gap();
+        page.line(1, quoted(&site.place));
+        let (blocks, place) = (count(site.live_blocks, "block"), whereabouts(site.memory, site.device));
+        let source = site.call.as_deref().unwrap_or(site.layer.title());
+        page.line(
+            2,
+            format_args!("{} in {blocks} {place}, of {} from {source}", size(site.live_bytes), site.allocations),
+        );
+        summary::stack(page, 3, &site.stack, DETAIL.frames);
+    }
+}
+
+fn write_identity(page: &mut Page, process: &Process) {
+    page.gap();
+    let rank = process.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+    page.line(
+        0,
+        format_args!(
+            "Process {} on {} (job {}{rank}) {}.",
+            process.pid,
+            process.host,
+            process.job,
+            words::ending(&process.end)
+        ),
+    );
+    page.line(1, format_args!("Command:   {}", process.command.join(" ")));
+    page.line(1, format_args!("Recording: {}", process.recording));
+}

@@ -1,0 +1,26 @@
+//! Text under construction. Every line passes through here, so no name from the program can act on a terminal.
+
+use super::words::printable;
+use std::fmt::Display;
+
+#[derive(Default)]
+pub struct Page(String);
+
+impl Page {
+    pub fn line(&mut self, depth: usize, text: impl Display) {
+        self.0.extend(std::iter::repeat_n("  ", depth));
+        self.0.push_str(printable(&text.to_string()).trim_end());
+        self.0.push('\n');
+    }
+
+    /// Separates paragraphs.
+    pub fn gap(&mut self) {
+        if !self.0.is_empty() && !self.0.ends_with("\n\n") {
+            self.0.push('\n');
+        }
+    }
+
+    pub fn finish(self) -> String {
+        self.0
+    }
+}

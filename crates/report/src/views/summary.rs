@@ -1,0 +1,176 @@
+//! The answer on one screen, as the watched program's stderr gets it.
+
+use super::page::Page;
+use super::words::{self, count, position, quoted, size, whereabouts};
+use crate::model::{Author, Confidence, Device, FailedFree, Finding, Holding, How, Process, Stack, Verdict};
+use gpuleak_recording::Amount;
+use gpuleak_recording::notes::FreeFault;
+
+/// How much of each list a view shows.
+pub(super) struct Detail {
+    pub items: usize,
+    pub frames: usize,
+    /// Whether findings get their stacks, and a run with findings its peak.
+    pub is_full: bool,
+}
+
+/// The summary. `full_report` says where the rest is.
+pub fn render(process: &Process, full_report: Option<&str>) -> String {
+    let mut page = Page::default();
+    write(&mut page, process, &Detail { items: 3, frames: 8, is_full: false });
+    if let Some(path) = full_report {
+        page.line(1, format_args!("Full report: {path}"));
+    }
+    page.finish()
+}
+
+/// The verdict in one sentence.
+pub fn headline(process: &Process) -> String {
+    let sentence = match process.findings.first() {
+        Some(first) => problem(process, first),
+        None if process.verdict == Verdict::Unknown => {
+            "UNKNOWN: the recording is incomplete, so it cannot be judged.".into()
+        }
+        None => format!("healthy: no leak in {}.", count(process.allocations, "allocation")),
+    };
+    let doubt = match (process.confidence, process.verdict) {
+        (Confidence::Low, Verdict::Healthy | Verdict::Leak) => " The run is too short to be sure.",
+        _ => "",
+    };
+    sentence + doubt
+}
+
+fn problem(process: &Process, first: &Finding) -> String {
+    let place = whereabouts(first.memory, first.device);
+    let alike = process
+        .findings
+        .iter()
+        .filter(|other| (other.kind, other.memory, other.device) == (first.kind, first.memory, first.device));
+    let total = alike.map(|finding| finding.amount).sum::<Amount>();
+    let cause = match first.kind {
+        Verdict::OomTooBigRequest => format!("one request of {} can never fit", size(first.amount.bytes)),
+        Verdict::OomLeak => format!("a leak had taken {}", size(first.amount.bytes)),
+        Verdict::OomWorkingSet => "the work does not fit".into(),
+        Verdict::Leak => return format!("LEAK {place}: {} kept and growing.", size(total.bytes)),
+        _ => return format!("UNFREED {place}: {} in {}.", size(total.bytes), count(total.blocks, "block")),
+    };
+    format!("OUT OF MEMORY {place}: {cause}.")
+}
+
+pub(super) fn write(page: &mut Page, process: &Process, detail: &Detail) {
+    page.line(0, format_args!("gpuleak: {}", headline(process)));
+    if process.end.how != How::Exit {
+        page.line(1, format_args!("Process {} {}.", process.pid, words::ending(&process.end)));
+        stack(page, 2, &process.end.stack, detail.frames);
+    }
+    for finding in process.findings.iter().take(detail.items) {
+        page.gap();
+        write_finding(page, finding, detail);
+    }
+    more(page, 1, process.findings.len(), detail.items, "finding");
+    write_out_of_memory(page, process, detail);
+    for free in process.failed_frees.iter().take(detail.items) {
+        page.gap();
+        write_failed_free(page, free, detail);
+    }
+    more(page, 1, process.failed_frees.len(), detail.items, "failed free");
+    if !process.findings.is_empty() || !process.failed_frees.is_empty() || !process.end.stack.is_empty() {
+        page.gap();
+    }
+    for device in &process.devices {
+        write_device(page, device, if detail.is_full || process.findings.is_empty() { detail.items } else { 0 });
+    }
+    for blind_spot in &process.blind_spots {
+        page.line(1, format_args!("Not seen: {blind_spot}"));
+    }
+}
+
+fn more(page: &mut Page, depth: usize, all: usize, shown: usize, noun: &str) {
+    if all > shown {
+        page.line(depth, format_args!("... and {}", count((all - shown) as u64, &format!("more {noun}"))));
+    }
+}
+
+pub(super) fn stack(page: &mut Page, depth: usize, stack: &Stack, limit: usize) {
+    // The runtime's inner frames say nothing; its outermost names the call.
+    let first = stack.iter().take_while(|frame| frame.author == Author::Cuda).count().saturating_sub(1);
+    for frame in stack[first..].iter().take(limit) {
+        page.line(depth, words::frame(frame));
+    }
+    more(page, depth, stack.len() - first, limit, "frame");
+}
+
+pub(super) fn holdings(page: &mut Page, depth: usize, holdings: &[Holding], limit: usize) {
+    for holding in holdings.iter().take(limit) {
+        page.line(depth, format_args!("{:>9}  {}", size(holding.bytes), quoted(&holding.place)));
+    }
+}
+
+fn write_finding(page: &mut Page, finding: &Finding, detail: &Detail) {
+    page.line(1, quoted(&finding.place));
+    if let Some(via) = &finding.via {
+        page.line(2, format_args!("through {}", quoted(via)));
+    }
+    page.line(2, &finding.evidence);
+    page.line(2, &finding.advice);
+    if finding.place.address.is_some() {
+        page.line(2, "Build with -g to get the file and line.");
+    }
+    if detail.is_full {
+        stack(page, 3, &finding.stack, detail.frames);
+    }
+}
+
+fn write_out_of_memory(page: &mut Page, process: &Process, detail: &Detail) {
+    let Some(last) = process.out_of_memory.last() else { return };
+    if last.recovered {
+        let errors = count(process.out_of_memory_count, "out-of-memory error");
+        return page
+            .line(1, format_args!("The program recovered from {errors}, the last at {}.", position(&last.place)));
+    }
+    page.gap();
+    let free = last.card_free_bytes.map(|free| format!(", {} free on the card", size(free))).unwrap_or_default();
+    page.line(
+        1,
+        format_args!("At that moment: {} in use, {} cached{free}", size(last.in_use_bytes), size(last.cached_bytes)),
+    );
+    holdings(page, 2, &last.holdings, detail.items);
+}
+
+fn write_failed_free(page: &mut Page, free: &FailedFree, detail: &Detail) {
+    let fault = match free.fault {
+        FreeFault::Double => "the block had been freed already (a double free)",
+        FreeFault::Interior => "the address is inside a block, not at its start (an interior pointer)",
+        FreeFault::WrongKind => "this is the wrong kind of free for that block",
+        FreeFault::UnknownAddress => "the address is in no live block",
+    };
+    let owner =
+        free.allocated_at.as_ref().map(|place| format!("; allocated at {}", position(place))).unwrap_or_default();
+    page.line(1, quoted(&free.place));
+    page.line(2, format_args!("{} failed: {fault}{owner}", free.call.as_deref().unwrap_or("A free")));
+    if detail.is_full {
+        stack(page, 3, &free.stack, detail.frames);
+    }
+}
+
+fn write_device(page: &mut Page, device: &Device, lines_at_peak: usize) {
+    let total = device.total_bytes.map(|total| format!(", {}", size(total))).unwrap_or_default();
+    let parts = [
+        ("arrays", device.pool_live_bytes),
+        ("cached by pools", device.pool_reserved_bytes.saturating_sub(device.pool_live_bytes)),
+        ("CUDA blocks", device.cuda_bytes.saturating_sub(device.pool_reserved_bytes)),
+        ("managed", device.managed_bytes),
+        ("pinned host memory", device.pinned_bytes),
+    ];
+    let parts: Vec<_> =
+        parts.iter().filter(|(_, bytes)| *bytes > 0).map(|(name, bytes)| format!("{name} {}", size(*bytes))).collect();
+    let parts = if parts.is_empty() { "nothing allocated".into() } else { parts.join(", ") };
+    page.line(1, format_args!("GPU {}{total}   {parts}", device.index));
+    if lines_at_peak > 0 && device.peak_bytes > 0 {
+        let spare = device
+            .total_bytes
+            .map(|total| format!(", {} below the card's size", size(total.saturating_sub(device.peak_bytes))));
+        page.line(2, format_args!("Peak {}{}, held by:", size(device.peak_bytes), spare.unwrap_or_default()));
+        holdings(page, 2, &device.at_peak, lines_at_peak);
+    }
+}

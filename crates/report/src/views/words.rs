@@ -1,0 +1,104 @@
+//! Figures and names in words.
+
+use crate::model::{Ending, Frame, How, Place};
+use gpuleak_recording::Memory;
+
+/// `text` with control characters, and those that reorder text, spelled out.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\t' => safe.push(' '),
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => safe.extend(c.escape_unicode()),
+            c if c.is_control() => safe.extend(c.escape_debug()),
+            c => safe.push(c),
+        }
+    }
+    safe
+}
+
+/// A size to three figures, such as `1.41 GiB`.
+pub fn size(bytes: u64) -> String {
+    const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    let power = bytes.max(1).ilog(1024);
+    let value = bytes as f64 / 1024f64.powi(power as i32);
+    let decimals = if value.fract() == 0.0 || value >= 99.95 { 0 } else { 1 + usize::from(value < 9.995) };
+    format!("{value:.decimals$} {}", UNITS[power as usize])
+}
+
+/// `1 block` or `2 blocks`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Where memory lies, such as `on GPU 0`.
+pub fn whereabouts(memory: Memory, device: Option<u8>) -> String {
+    let gpu = device.map_or("the GPU".into(), |device| format!("GPU {device}"));
+    match memory {
+        Memory::Device => format!("on {gpu}"),
+        Memory::Managed => format!("in managed memory on {gpu}"),
+        Memory::Pinned => "in pinned host memory".into(),
+    }
+}
+
+/// `file:line`, or the best there is.
+pub fn position(place: &Place) -> String {
+    match (&place.file, place.line, &place.function, &place.address) {
+        (Some(file), Some(line), ..) => format!("{file}:{line}"),
+        (_, _, Some(function), Some(address)) => format!("{function} ({address})"),
+        (_, _, None, Some(name)) | (Some(name), ..) => name.clone(),
+        _ => "(no line known)".into(),
+    }
+}
+
+/// The position, followed by the line's text or else its function.
+pub fn quoted(place: &Place) -> String {
+    match (&place.source, &place.function) {
+        (Some(source), _) => format!("{}   {source}", position(place)),
+        (None, Some(function)) if place.address.is_none() => format!("{}   in {function}", position(place)),
+        _ => position(place),
+    }
+}
+
+/// One line of a stack.
+pub fn frame(frame: &Frame) -> String {
+    let position = frame.file.as_ref().zip(frame.line).map(|(file, line)| format!("{file}:{line}"));
+    let position = position.or_else(|| frame.address()).or_else(|| frame.file.clone()).unwrap_or_default();
+    let function = frame.function.as_ref().map(|function| format!(" in {function}")).unwrap_or_default();
+    format!("{position}{function}{}", if frame.inlined { " (inlined)" } else { "" })
+}
+
+/// How a process ended, to follow its name.
+pub fn ending(end: &Ending) -> String {
+    const SIGNALS: [&str; 31] = [
+        "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM",
+        "TERM", "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG", "XCPU", "XFSZ", "VTALRM", "PROF",
+        "WINCH", "IO", "PWR", "SYS",
+    ];
+    let signal = usize::from(end.signal.unwrap_or(0));
+    match end.how {
+        How::Exit => format!("exited with status {}", end.code.unwrap_or(0)),
+        How::Signal => SIGNALS
+            .get(signal.wrapping_sub(1))
+            .map_or(format!("ended by signal {signal}"), |name| format!("ended by SIG{name}")),
+        How::Killed => "was killed without warning, as by kill -9".into(),
+        How::Running => "is still running".into(),
+        How::Unknown => "ran on another machine and has not said that it ended".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{printable, size};
+
+    #[test]
+    fn sizes_have_three_figures() {
+        let sizes = [0, 1023, 1024, 1536, 16 << 20, 1_518_385_664, 85_017_493_504, u64::MAX].map(size);
+        assert_eq!(sizes, ["0 B", "1023 B", "1 KiB", "1.50 KiB", "16 MiB", "1.41 GiB", "79.2 GiB", "16 EiB"]);
+    }
+
+    #[test]
+    fn names_cannot_act_on_a_terminal() {
+        assert_eq!(printable("é\x1b[2J\n\u{202e}"), "é\\u{1b}[2J\\n\\u{202e}");
+    }
+}

@@ -1,0 +1,182 @@
+//! Calls that give the program a block.
+
+use super::{OUT_OF_MEMORY, Real, SUCCESS, Status, driver, runtime};
+use crate::loader::entry::{Entry, Provider};
+use crate::loader::{Call, Out};
+use crate::recorder::{self, CudaRequest, Recorder};
+use crate::thread;
+use gpuleak_ledger::{Block, Family, Owner};
+use gpuleak_recording::Memory;
+use gpuleak_recording::write::Release;
+
+/// A stream handle in which the default stream is spelled out.
+#[derive(Clone, Copy)]
+pub struct Stream(usize);
+
+impl Stream {
+    pub fn legacy(handle: usize) -> Self {
+        Self(handle)
+    }
+
+    /// For the `_ptsz` calls, where stream 0 is the thread's own.
+    pub fn per_thread(handle: usize) -> Self {
+        const CU_STREAM_PER_THREAD: usize = 2;
+        Self(if handle == 0 { CU_STREAM_PER_THREAD } else { handle })
+    }
+
+    pub fn is_capturing(self) -> bool {
+        self.0 != 0 && driver::is_capturing(self.0)
+    }
+}
+
+/// How `CUmemPoolProps` and `CUmemAllocationProp` both start.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct PoolProperties {
+    allocation_type: i32,
+    handle_types: i32,
+    location_type: i32,
+    location_id: i32,
+}
+
+/// Where memory lies.
+#[derive(Clone, Copy)]
+pub struct Location {
+    pub memory: Memory,
+    pub device: Option<u8>,
+}
+
+impl Location {
+    pub fn of(properties: PoolProperties) -> Self {
+        const MANAGED: i32 = 2;
+        const DEVICE: i32 = 1;
+        const HOST: std::ops::RangeInclusive<i32> = 2..=4;
+        let memory = match properties {
+            PoolProperties { allocation_type: MANAGED, .. } => Memory::Managed,
+            PoolProperties { location_type, .. } if HOST.contains(&location_type) => Memory::Pinned,
+            _ => Memory::Device,
+        };
+        Self {
+            memory,
+            device: u8::try_from(properties.location_id).ok().filter(|_| properties.location_type == DEVICE),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Plain,
+    Managed,
+    Pinned,
+    Registered,
+    /// Stream-ordered, from the given pool or else from that of the stream's device.
+    Ordered(Stream, Option<u64>),
+}
+
+impl Kind {
+    fn family(self) -> Family {
+        match self {
+            Self::Pinned => Family::Pinned,
+            Self::Registered => Family::Registered,
+            Self::Plain | Self::Managed | Self::Ordered(..) => Family::Linear,
+        }
+    }
+
+    fn location(self, recorder: &Recorder, address: u64, current_device: impl FnOnce() -> Option<u8>) -> Location {
+        let memory = match self {
+            Self::Plain => Memory::Device,
+            Self::Managed => Memory::Managed,
+            Self::Pinned | Self::Registered => Memory::Pinned,
+            Self::Ordered(_, pool) => {
+                let of_pool = pool.and_then(|pool| recorder.cuda_pools.get(&pool).map(|entry| *entry));
+                let device = || driver::device_of(address).or_else(current_device);
+                return of_pool.unwrap_or_else(|| Location { memory: Memory::Device, device: device() });
+            }
+        };
+        Location { memory, device: current_device() }
+    }
+}
+
+/// The current device, as the library behind a hook sees it.
+pub fn current_device(entry: &Entry, target: usize) -> Option<u8> {
+    driver::current_device()
+        .or_else(|| (entry.provider == Provider::Runtime).then(|| runtime::current_device(target))?)
+}
+
+pub fn block(call: Call<impl Real>, kind: Kind, out: Out<u64>, bytes: u64) -> Status {
+    allocate(call, kind, bytes, || (out.get(), bytes))
+}
+
+pub fn pitched(call: Call<impl Real>, width: u64, rows: u64, address_and_pitch: impl FnOnce() -> (u64, u64)) -> Status {
+    allocate(call, Kind::Plain, width.saturating_mul(rows), || {
+        let (address, pitch) = address_and_pitch();
+        (address, pitch.saturating_mul(rows))
+    })
+}
+
+pub fn registered(call: Call<impl Real>, address: u64, bytes: u64) -> Status {
+    allocate(call, Kind::Registered, bytes, || (address, bytes))
+}
+
+/// Forwards a call, and says whether it is the one to record: the innermost, if it succeeded or ran out of memory.
+pub fn forward_innermost(call: Call<impl Real>) -> (Status, bool) {
+    let calls = &thread::current().allocation_calls;
+    let number = calls.get().wrapping_add(1);
+    calls.set(number);
+    let status = call.forward();
+    (status, calls.get() == number && matches!(status, SUCCESS | OUT_OF_MEMORY))
+}
+
+fn allocate(call: Call<impl Real>, kind: Kind, asked_bytes: u64, granted: impl FnOnce() -> (u64, u64)) -> Status {
+    let (entry, target) = (call.entry, call.target);
+    let (status, is_ours) = forward_innermost(call);
+    if is_ours {
+        let granted = (status == SUCCESS).then(granted);
+        recorder::starting(|recorder| record(recorder, entry, target, kind, asked_bytes, granted));
+    }
+    status
+}
+
+fn record(
+    recorder: &Recorder,
+    entry: &'static Entry,
+    target: usize,
+    kind: Kind,
+    asked_bytes: u64,
+    granted: Option<(u64, u64)>,
+) {
+    let (address, bytes) = granted.unwrap_or((0, asked_bytes));
+    if bytes == 0 {
+        return;
+    }
+    if matches!(kind, Kind::Ordered(stream, _) if stream.is_capturing()) {
+        return recorder.blind_spot("Memory that CUDA graphs allocate when they are launched is not counted.");
+    }
+    let is_ordered = matches!(kind, Kind::Ordered(..));
+    let Location { memory, device } = kind.location(recorder, address, || current_device(entry, target));
+    let request = CudaRequest { call: entry.name(), memory, device, is_ordered, bytes };
+    if granted.is_none() {
+        return recorder.cuda_refused(&request);
+    }
+    let owner = if is_ordered { Owner::Process } else { recorder.contexts.owner(driver::current_context, device) };
+    let block = Block { charge: recorder.cuda_allocated(&request), family: kind.family(), owner };
+    if let Some(stale) = recorder.blocks.insert(address, block) {
+        recorder.released(stale.charge, Release::Freed);
+    }
+}
+
+pub fn create_pool(call: Call<impl Real>, out: Out<u64>, properties: Out<PoolProperties>) -> Status {
+    super::on_success(call, |recorder| {
+        recorder.cuda_pools.insert(out.get(), Location::of(properties.get()));
+    })
+}
+
+/// The pool's live blocks stay until they are freed.
+pub fn destroy_pool(call: Call<impl Real>, pool: u64) -> Status {
+    let taken = recorder::if_started(|recorder| recorder.cuda_pools.remove(&pool)).flatten();
+    let status = call.forward();
+    if let Some((pool, location)) = taken.filter(|_| status != SUCCESS) {
+        recorder::if_started(|recorder| recorder.cuda_pools.insert(pool, location));
+    }
+    status
+}

@@ -1,0 +1,99 @@
+//! gpuleak's own questions to the driver. It is never loaded for them, and any call may be missing from an old one.
+//!
+//! Functions are found by exact exported name, because `cuGetProcAddress` changes some signatures with the version.
+//! All of these are harmless during a graph capture, and none touches the runtime's last error.
+
+use super::{SUCCESS, Status};
+use crate::loader::lookup::Library;
+use gpuleak_recording::notes::Device;
+use once_cell::race::{OnceBox, OnceNonZeroUsize};
+use std::ffi::{CStr, c_char};
+use std::num::NonZeroUsize;
+
+static DRIVER: OnceBox<Library> = OnceBox::new();
+
+/// Keeps the driver loaded, if it is. The runtime unloads it when start-up fails, which would leave us dangling.
+pub fn pin() {
+    let find = || Library::loaded(c"libcuda.so.1").or_else(|| Library::loaded(c"libcuda.so"));
+    let _ = DRIVER.get_or_try_init(|| find().map(Box::new).ok_or(()));
+}
+
+pub fn symbol(name: &CStr) -> Option<usize> {
+    DRIVER.get()?.symbol(name)
+}
+
+/// Calls a driver function. Gives `Some(())` if it exists and succeeds.
+macro_rules! ask {
+    ($name:literal($($argument:expr => $type:ty),*)) => {{
+        static ADDRESS: OnceNonZeroUsize = OnceNonZeroUsize::new();
+        const MISSING: NonZeroUsize = NonZeroUsize::MIN;
+        let find = || symbol($name).and_then(NonZeroUsize::new).unwrap_or(MISSING);
+        let address = DRIVER.get().map(|_| ADDRESS.get_or_init(find)).filter(|&address| address != MISSING);
+        address.and_then(|address| {
+            // SAFETY: the types are the function's documented signature, and the pointers come from references.
+            let status = unsafe {
+                std::mem::transmute::<NonZeroUsize, unsafe extern "C" fn($($type),*) -> Status>(address)($($argument),*)
+            };
+            (status == SUCCESS).then_some(())
+        })
+    }};
+}
+
+pub fn resolve(name: &CStr, version: i32, flags: u64) -> Option<usize> {
+    let mut target = 0;
+    ask!(c"cuGetProcAddress"(name.as_ptr() => *const c_char, &mut target => *mut usize, version => i32, flags => u64))?;
+    Some(target)
+}
+
+pub fn current_device() -> Option<u8> {
+    let mut device = 0;
+    ask!(c"cuCtxGetDevice"(&mut device => *mut i32))?;
+    device.try_into().ok()
+}
+
+pub fn current_context() -> Option<u64> {
+    let mut handle = 0;
+    ask!(c"cuCtxGetCurrent"(&mut handle => *mut u64))?;
+    Some(handle)
+}
+
+pub fn device_of(address: u64) -> Option<u8> {
+    const DEVICE_ORDINAL: i32 = 9;
+    let mut device = -1;
+    ask!(c"cuPointerGetAttribute"(&mut device => *mut i32, DEVICE_ORDINAL => i32, address => u64))?;
+    device.try_into().ok()
+}
+
+pub fn is_capturing(stream: usize) -> bool {
+    let mut state = 0;
+    ask!(c"cuStreamIsCapturing"(stream => usize, &mut state => *mut i32)).is_some() && state != 0
+}
+
+pub fn is_primary_context_active(device: u8) -> Option<bool> {
+    let (mut flags, mut active) = (0, 0);
+    ask!(c"cuDevicePrimaryCtxGetState"(device.into() => i32, &mut flags => *mut u32, &mut active => *mut i32))?;
+    Some(active != 0)
+}
+
+/// The free memory on `device`, if that is the current one.
+pub fn free_bytes(device: u8) -> Option<u64> {
+    let (mut free, mut total) = (0, 0);
+    current_device().filter(|&current| current == device)?;
+    ask!(c"cuMemGetInfo_v2"(&mut free => *mut u64, &mut total => *mut u64))?;
+    Some(free)
+}
+
+pub fn describe(index: u8) -> Device {
+    let (device, mut uuid, mut name, mut total) = (i32::from(index), [0u8; 16], [0u8; 128], 0);
+    let has_uuid = ask!(c"cuDeviceGetUuid"(uuid.as_mut_ptr() => *mut u8, device => i32));
+    let has_name = ask!(c"cuDeviceGetName"(name.as_mut_ptr() => *mut u8, 127 => i32, device => i32));
+    let has_total = ask!(c"cuDeviceTotalMem_v2"(&mut total => *mut u64, device => i32));
+    let hex = format!("{:032x}", u128::from_be_bytes(uuid));
+    Device {
+        index,
+        uuid: has_uuid
+            .map(|()| format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])),
+        name: has_name.and_then(|()| Some(CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into_owned())),
+        total_bytes: has_total.map(|()| total),
+    }
+}

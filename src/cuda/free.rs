@@ -1,0 +1,52 @@
+//! Calls that free one block.
+
+use super::allocate::Stream;
+use super::{Real, SUCCESS, Status};
+use crate::loader::Call;
+use crate::loader::entry::Provider;
+use crate::recorder;
+use crate::thread::{self, Scoped};
+use gpuleak_ledger::Family;
+use gpuleak_recording::write::Release;
+
+/// Whether a result blames the address, not the state of CUDA, such as an earlier fault or its shutdown.
+fn blames_address(provider: Provider, status: Status) -> bool {
+    const INVALID_VALUE: Status = 1;
+    const NOT_REGISTERED: Status = 713;
+    // The runtime renumbered its errors in 10.1.
+    const OLD_RUNTIME_ERRORS: [Status; 4] = [11, 16, 17, 62];
+    matches!(status, INVALID_VALUE | NOT_REGISTERED)
+        || provider == Provider::Runtime && OLD_RUNTIME_ERRORS.contains(&status)
+}
+
+pub fn block(call: Call<impl Real>, family: Family, address: u64) -> Status {
+    let freeing = &thread::current().freeing;
+    if address == 0 || freeing.get() == address {
+        return call.forward();
+    }
+    let _freeing = Scoped::set(freeing, address);
+    let entry = call.entry;
+    let taken = recorder::if_started(|recorder| recorder.blocks.take(address)).flatten();
+    let status = call.forward();
+    recorder::if_started(|recorder| match taken {
+        Some(block) if status == SUCCESS => recorder.released(block.charge, Release::Freed),
+        _ => {
+            if let Some(block) = taken {
+                recorder.blocks.insert(address, block);
+            }
+            if blames_address(entry.provider, status) {
+                recorder.free_refused(entry.name(), family, address, status);
+            }
+        }
+    });
+    status
+}
+
+pub fn ordered(call: Call<impl Real>, address: u64, stream: Stream) -> Status {
+    // During a capture the call only adds a node to the graph.
+    if recorder::if_started(|_| stream.is_capturing()) == Some(true) {
+        call.forward()
+    } else {
+        block(call, Family::Linear, address)
+    }
+}

@@ -1,0 +1,45 @@
+//! `cuGetProcAddress`, through which runtimes from 11.3 on fetch the whole driver.
+
+use super::{Real, SUCCESS, Status, driver, table};
+use crate::loader::entry::Entry;
+use crate::loader::{Call, Out};
+use crate::process::SavedErrno;
+use std::ffi::{CStr, c_char};
+
+/// The table was checked against the headers up to this version. A later one may have changed a signature.
+const NEWEST_KNOWN_VERSION: i32 = 13040;
+const PER_THREAD_STREAM: u64 = 2;
+
+/// The name that the resolver knows a row by: without `_v2` or `_ptsz`.
+fn base_name(entry: &Entry) -> &'static [u8] {
+    entry.symbol.to_bytes().split(|&byte| byte == b'_').next().unwrap_or_default()
+}
+
+pub fn resolve(call: Call<impl Real>, name: *const c_char, out: Out<usize>, version: i32, flags: u64) -> Status {
+    let status = call.forward();
+    if status != SUCCESS || name.is_null() || out.get() == 0 {
+        return status;
+    }
+    let _errno = SavedErrno::new();
+    // SAFETY: the real resolver has just accepted it as a C string.
+    let name = unsafe { CStr::from_ptr(name) };
+    let target = out.get();
+    let rows = || table::DRIVER.iter().copied().filter(|entry| base_name(entry) == name.to_bytes());
+    let is_per_thread = |entry: &Entry| entry.name().ends_with("_ptsz");
+    let by_version = rows()
+        .filter(|entry| entry.since <= version && (flags & PER_THREAD_STREAM != 0 || !is_per_thread(entry)))
+        .max_by_key(|entry| (entry.since, is_per_thread(entry)));
+    let Some(by_version) = by_version else { return status };
+
+    // Where the answer is an exported function, the driver itself has said which signature it means.
+    driver::pin();
+    let by_address = [by_version].into_iter().chain(rows()).find(|entry| driver::symbol(entry.symbol) == Some(target));
+    let is_known =
+        || version <= NEWEST_KNOWN_VERSION || driver::resolve(name, NEWEST_KNOWN_VERSION, flags) == Some(target);
+    out.set(match by_address {
+        Some(entry) => entry.wrap(target),
+        None if is_known() => by_version.wrap(target),
+        None => by_version.miss(target),
+    });
+    status
+}

@@ -1,0 +1,66 @@
+//! The `dlsym` hook. Static CUDA runtimes, CuPy, JAX and Numba reach the driver only this way.
+
+use super::entry::Entry;
+use super::lookup::{self, Dlsym};
+use super::modules;
+use std::ffi::{CStr, c_char, c_int, c_void};
+
+/// glibc reads the return address to give `RTLD_NEXT` and `RTLD_DEFAULT` their meaning. So this jumps to the function
+/// that [`route`] picks, and never calls it.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "mov rdx, [rsp]",
+        "sub rsp, 24",
+        ".cfi_adjust_cfa_offset 24",
+        "mov [rsp], rdi",
+        "mov [rsp + 8], rsi",
+        "call {}",
+        "mov rdi, [rsp]",
+        "mov rsi, [rsp + 8]",
+        "add rsp, 24",
+        ".cfi_adjust_cfa_offset -24",
+        "jmp rax",
+        ".cfi_endproc",
+        sym route,
+    )
+}
+
+/// # Safety
+/// `name` is null or a C string.
+unsafe fn entry_named(name: *const c_char) -> Option<&'static Entry> {
+    // SAFETY: as the caller promises.
+    let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })?;
+    crate::cuda::entries().find(|entry| entry.symbol == name)
+}
+
+/// Allocators call `dlsym` while they start, so passing a name through uses no heap and no thread-local.
+unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, caller: usize) -> Dlsym {
+    let on_a_library = handle != libc::RTLD_DEFAULT && handle != libc::RTLD_NEXT;
+    // On WSL2 the driver is a thin loader that fills its own table this way.
+    let from_the_driver = || modules::with_module_at(caller, |module| module.is_named("libcuda.so")) == Some(true);
+    // SAFETY: `name` is `dlsym`'s argument.
+    if on_a_library && unsafe { entry_named(name) }.is_some() && !from_the_driver() {
+        look_up_and_wrap
+    } else {
+        lookup::next_dlsym()
+    }
+}
+
+unsafe extern "C" fn look_up_and_wrap(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+    // SAFETY: these are `dlsym`'s arguments.
+    let (target, entry) = unsafe { (lookup::next_dlsym()(handle, name), entry_named(name)) };
+    let _errno = crate::process::SavedErrno::new();
+    entry.map_or(target, |entry| entry.wrap(target as usize) as *mut c_void)
+}
+
+/// Another library may be loaded at the same address next, so what is known by address must be forgotten.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn dlclose(handle: *mut c_void) -> c_int {
+    // SAFETY: this is `dlclose`'s argument.
+    let result = unsafe { lookup::close(handle) };
+    modules::count_unloads();
+    result
+}

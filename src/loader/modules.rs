@@ -1,0 +1,129 @@
+//! The executable and libraries that are loaded now.
+
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+static UNLOADS: AtomicU64 = AtomicU64::new(0);
+
+/// A loaded module. The loader keeps it mapped for as long as it is borrowed.
+pub struct Loaded<'a> {
+    /// Empty for the executable.
+    pub path: &'a CStr,
+    /// What was added to the addresses in its file.
+    pub bias: usize,
+    headers: &'a [libc::Elf64_Phdr],
+    unloads: u64,
+}
+
+impl<'a> Loaded<'a> {
+    fn ranges(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+        self.headers.iter().filter(move |header| header.p_type == kind).map(|header| {
+            let start = self.bias.wrapping_add(header.p_vaddr as usize);
+            start..start + header.p_memsz as usize
+        })
+    }
+
+    /// From its first byte to its last.
+    pub fn range(&self) -> Range<usize> {
+        self.ranges(libc::PT_LOAD).reduce(|first, last| first.start..last.end).unwrap_or_default()
+    }
+
+    /// Its bytes from `address` to the end of that segment.
+    pub fn bytes_from(&self, address: usize) -> Option<&'a [u8]> {
+        let segment = self.ranges(libc::PT_LOAD).find(|segment| segment.contains(&address))?;
+        // SAFETY: the range lies in a loaded segment.
+        Some(unsafe { std::slice::from_raw_parts(address as *const u8, segment.end - address) })
+    }
+
+    /// The index of its unwind information.
+    pub fn eh_frame_header(&self) -> Option<&'a [u8]> {
+        self.bytes_from(self.ranges(libc::PT_GNU_EH_FRAME).next()?.start)
+    }
+
+    /// Its GNU build id.
+    pub fn build_id(&self) -> Option<&'a [u8]> {
+        const NT_GNU_BUILD_ID: usize = 3;
+        self.ranges(libc::PT_NOTE).find_map(|range| {
+            let mut notes = self.bytes_from(range.start)?.get(..range.len())?;
+            loop {
+                let field = |index: usize| Some(u32::from_le_bytes(*notes.get(index * 4..)?.first_chunk()?) as usize);
+                let (name_bytes, data_bytes, kind) = (field(0)?, field(1)?, field(2)?);
+                let data = notes.get(12 + name_bytes.next_multiple_of(4)..)?;
+                if kind == NT_GNU_BUILD_ID && notes[12..].starts_with(b"GNU\0") {
+                    return data.get(..data_bytes);
+                }
+                notes = data.get(data_bytes.next_multiple_of(4)..)?;
+            }
+        })
+    }
+
+    /// Whether its file name starts with `prefix`.
+    pub fn is_named(&self, prefix: &str) -> bool {
+        self.path.to_bytes().rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(prefix.as_bytes()))
+    }
+}
+
+/// The first answer that `visit` gives. It runs under the loader's lock, so it must call neither loader nor driver.
+fn find_map<R>(mut visit: impl FnMut(&Loaded) -> Option<R>) -> Option<R> {
+    type Visit<'a> = &'a mut dyn FnMut(&Loaded) -> bool;
+
+    unsafe extern "C" fn callback(info: *mut libc::dl_phdr_info, _size: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid description, and `visit` is the pointer given below.
+        unsafe {
+            let info = &*info;
+            let module = Loaded {
+                path: if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) },
+                bias: info.dlpi_addr as usize,
+                headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+                unloads: info.dlpi_subs,
+            };
+            let visit = std::panic::AssertUnwindSafe(|| (*visit.cast::<Visit>())(&module));
+            std::panic::catch_unwind(visit).unwrap_or(true).into()
+        }
+    }
+
+    let mut answer = None;
+    let mut is_done: Visit = &mut |module| {
+        answer = visit(module);
+        answer.is_some()
+    };
+    // SAFETY: `is_done` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(callback), (&raw mut is_done).cast()) };
+    answer
+}
+
+/// Looks at the module that holds `address`. `inspect` must call neither loader nor driver.
+pub fn with_module_at<R>(address: usize, mut inspect: impl FnMut(&Loaded) -> R) -> Option<R> {
+    find_map(|module| module.bytes_from(address).map(|_| inspect(module)))
+}
+
+/// The path of every module.
+pub fn paths() -> Vec<CString> {
+    let mut paths = Vec::new();
+    find_map(|module| {
+        paths.push(module.path.to_owned());
+        None::<()>
+    });
+    paths
+}
+
+/// The addresses of gpuleak's own code.
+#[inline]
+pub fn own_range() -> Range<usize> {
+    unsafe extern "C" {
+        static __ehdr_start: u8;
+    }
+    // The linker puts zero-initialised data after all code.
+    &raw const __ehdr_start as usize..&raw const UNLOADS as usize
+}
+
+/// Changes whenever a library is unloaded. Part of the key of everything that is cached by address.
+#[inline]
+pub fn unloads() -> u64 {
+    UNLOADS.load(Relaxed)
+}
+
+pub(super) fn count_unloads() {
+    UNLOADS.fetch_max(find_map(|module| Some(module.unloads)).unwrap_or(0), Relaxed);
+}

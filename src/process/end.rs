@@ -1,0 +1,102 @@
+//! The end of the process. Everything here may run in a signal handler: no allocation, no lock.
+
+use super::{SavedErrno, SignalsBlocked, crash, pause_briefly, signals};
+use crate::loader::lookup::Next;
+use crate::recorder::{self, Recorder};
+use gpuleak_recording::End;
+use gpuleak_report::Occasion;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicU8, Ordering};
+
+const RUNNING: u8 = 0;
+const REPORTING: u8 = 1;
+/// The report is out and the process is exiting; a signal can still cut that short.
+const EXITING: u8 = 2;
+/// The report is out and the fatal signal is on its way.
+const DYING: u8 = 3;
+/// Longer than the reporter is ever waited for.
+const OTHER_THREAD_WAIT_MS: u32 = 30_000;
+
+static STATE: AtomicU8 = AtomicU8::new(RUNNING);
+static EXIT: Next = Next::new(c"_exit");
+
+type Exit = unsafe extern "C" fn(c_int) -> !;
+
+unsafe extern "C" {
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+/// Registered when the library is loaded, so it runs after the program's own exit handlers and static destructors.
+pub fn watch_for_exit() {
+    extern "C" fn exiting(status: c_int, _: *mut c_void) {
+        by_exit(status);
+    }
+    // SAFETY: that is `_exit`'s signature, and the library is never unloaded.
+    unsafe {
+        EXIT.get::<Exit>();
+        on_exit(exiting, std::ptr::null_mut());
+    }
+}
+
+pub fn reset_after_fork() {
+    STATE.store(RUNNING, Ordering::Release);
+}
+
+/// Takes the turn to report, and returns the state before. A thread that comes second waits: if it went on to exit, it
+/// would cut the report short, or give a process that is dying of a signal an exit status.
+fn take_turn() -> Option<u8> {
+    (0..OTHER_THREAD_WAIT_MS).find_map(|_| {
+        let is_free = |state| matches!(state, RUNNING | EXITING).then_some(REPORTING);
+        STATE.fetch_update(Ordering::AcqRel, Ordering::Acquire, is_free).inspect_err(|_| pause_briefly()).ok()
+    })
+}
+
+fn report(recorder: &Recorder, occasion: Occasion) {
+    if let Some(reporter) = &recorder.reporter {
+        reporter.run(occasion);
+    }
+}
+
+fn by_exit(status: c_int) {
+    let Some(recorder) = recorder::for_signal_handler() else { return };
+    let (_errno, _blocked) = (SavedErrno::new(), SignalsBlocked::new());
+    let Some(before) = take_turn() else { return };
+    if before == RUNNING {
+        recorder::stop();
+        recorder.writer.set_end(End::Exit(status as u8));
+        report(recorder, Occasion::End);
+    }
+    STATE.store(EXITING, Ordering::Release);
+}
+
+/// Reports a signal that is about to end the process. `context` is the handler's `ucontext_t`.
+pub fn by_signal(recorder: &Recorder, signal: c_int, context: usize) {
+    let Some(before) = take_turn() else { return };
+    recorder::stop();
+    recorder.writer.set_end(End::Signal(signal as u8));
+    if signals::CRASHES.contains(&signal) {
+        crash::record_stack(&recorder.writer, context);
+    }
+    report(recorder, if before == RUNNING { Occasion::End } else { Occasion::FilesOnly });
+    STATE.store(DYING, Ordering::Release);
+}
+
+/// `multiprocessing` workers end this way, without exit handlers.
+#[unsafe(no_mangle)]
+extern "C" fn _exit(status: c_int) -> ! {
+    by_exit(status);
+    // SAFETY: that is its signature.
+    unsafe {
+        if let Some(real) = EXIT.get::<Exit>() {
+            real(status);
+        }
+        loop {
+            libc::syscall(libc::SYS_exit_group, status);
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _Exit(status: c_int) -> ! {
+    _exit(status)
+}

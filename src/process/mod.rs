@@ -1,0 +1,112 @@
+//! The life of the watched process: start, fork, signals, exit, and starting the reporter.
+
+mod crash;
+mod end;
+mod entry;
+mod helper;
+mod identity;
+pub mod reporter;
+mod settings;
+mod signals;
+pub mod stacks;
+pub mod start;
+mod stderr;
+mod watcher;
+
+use std::ffi::c_int;
+
+/// Puts `errno` back when dropped.
+pub struct SavedErrno(*mut c_int, c_int);
+
+impl SavedErrno {
+    #[inline]
+    pub fn new() -> Self {
+        // SAFETY: every thread has an errno.
+        unsafe {
+            let errno = libc::__errno_location();
+            Self(errno, *errno)
+        }
+    }
+}
+
+impl Drop for SavedErrno {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the raw pointer keeps this on the thread it came from.
+        unsafe { *self.0 = self.1 };
+    }
+}
+
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
+}
+
+/// Holds off `pthread_cancel` until dropped. It unwinds from any file operation, and that aborts in `catch_unwind`.
+pub struct Uncancellable(c_int);
+
+impl Uncancellable {
+    #[inline]
+    pub fn new() -> Self {
+        const PTHREAD_CANCEL_DISABLE: c_int = 1;
+        let mut old = 0;
+        // SAFETY: `old` is valid for writes.
+        unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut old) };
+        Self(old)
+    }
+}
+
+impl Drop for Uncancellable {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: restores a state that the same call gave.
+        unsafe { pthread_setcancelstate(self.0, &mut self.0) };
+    }
+}
+
+/// Blocks every signal on this thread until dropped.
+struct SignalsBlocked(libc::sigset_t);
+
+impl SignalsBlocked {
+    fn new() -> Self {
+        // SAFETY: both sets are valid, and all zeros is an empty one.
+        unsafe {
+            let (mut all, mut old) = std::mem::zeroed();
+            libc::sigfillset(&mut all);
+            libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut old);
+            Self(old)
+        }
+    }
+}
+
+impl Drop for SignalsBlocked {
+    fn drop(&mut self) {
+        // SAFETY: restores the mask that `new` saved.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
+    }
+}
+
+/// The set that holds `signals`.
+fn signal_set(signals: &[c_int]) -> libc::sigset_t {
+    // SAFETY: all zeros is an empty set.
+    let mut set = unsafe { std::mem::zeroed() };
+    for &signal in signals {
+        // SAFETY: the set is valid.
+        unsafe { libc::sigaddset(&mut set, signal) };
+    }
+    set
+}
+
+/// Fresh zeroed pages, without `malloc`.
+pub fn map_anonymous(bytes: usize) -> Option<*mut u8> {
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
+    let pages = unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, flags, -1, 0) };
+    (pages != libc::MAP_FAILED).then_some(pages.cast())
+}
+
+/// Sleeps for a millisecond. Safe in a signal handler, and no cancellation point.
+fn pause_briefly() {
+    let time = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+    // SAFETY: the time is valid, and the remainder may be null.
+    unsafe { libc::syscall(libc::SYS_nanosleep, &time, 0) };
+}

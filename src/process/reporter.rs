@@ -1,0 +1,114 @@
+//! Starting the reporter, which is this same library run as a program: `ld.so libgpuleak.so RECORDING OCCASION`.
+//!
+//! The watched process never diagnoses. Everything needed is prepared at the start, so a signal handler can do this.
+
+use super::helper;
+use crate::loader::{lookup, modules};
+use gpuleak_report::Occasion;
+use std::ffi::{CStr, CString, OsStr, c_char, c_int};
+use std::fs::File;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::ptr::null;
+
+/// After this the program goes on, or ends, and the reporter finishes by itself. Schedulers allow 30 s after SIGTERM.
+const WAIT_MS: u32 = 15_000;
+const KEPT_VARIABLES: [&str; 3] = ["LD_LIBRARY_PATH", "NO_COLOR", "TERM"];
+const LIBRARY_FD: c_int = 3;
+
+/// This library, and the loader that can run it.
+pub struct Program {
+    loader: CString,
+    path: CString,
+    /// For when the file is replaced during the run.
+    file: OwnedFd,
+    identity: (u64, u64),
+}
+
+pub struct Reporter {
+    program: Program,
+    recording: CString,
+    environment: Vec<CString>,
+}
+
+fn path_of(address: usize) -> Option<CString> {
+    modules::with_module_at(address, |module| module.path.to_owned())
+}
+
+impl Program {
+    /// Finds them. A relative `LD_PRELOAD` is relative to `starting_folder`.
+    pub fn locate(starting_folder: &Path) -> Option<Self> {
+        let path = starting_folder.join(OsStr::from_bytes(path_of(modules::own_range().start)?.as_bytes()));
+        let file = File::open(&path).ok()?;
+        let metadata = file.metadata().ok()?;
+        // SAFETY: the new descriptor is ours. It is moved up, out of the way of programs that expect the low numbers.
+        let high = unsafe {
+            Some(libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, 200))
+                .filter(|&fd| fd >= 0)
+                .map(|fd| OwnedFd::from_raw_fd(fd))
+        };
+        Some(Self {
+            // A function that only the loader defines. `AT_BASE` is 0 when the program was started through it.
+            loader: path_of(lookup::global(c"_dl_allocate_tls")?)?,
+            path: CString::new(path.into_os_string().into_vec()).ok()?,
+            file: high.unwrap_or_else(|| file.into()),
+            identity: (metadata.dev(), metadata.ino()),
+        })
+    }
+
+    /// A name for the file that was loaded. Changes the descriptors, so only for the helper.
+    fn name_for_exec(&self) -> &CStr {
+        let is_ours = |stat: &dyn Fn(*mut libc::stat) -> c_int| {
+            // SAFETY: all zeros is a valid `stat`.
+            let mut status = unsafe { std::mem::zeroed() };
+            stat(&mut status) == 0 && (status.st_dev, status.st_ino) == self.identity
+        };
+        let fd = self.file.as_raw_fd();
+        // SAFETY: the pointers are valid, and the helper has its own table of descriptors.
+        unsafe {
+            // The program may have closed our descriptor and reused its number.
+            let use_fd = !is_ours(&|status| libc::stat(self.path.as_ptr(), status))
+                && is_ours(&|status| libc::fstat(fd, status));
+            if use_fd {
+                libc::dup2(fd, LIBRARY_FD);
+                libc::fcntl(LIBRARY_FD, libc::F_SETFD, 0);
+            }
+            // Otherwise the reporter would keep the program's GPU, sockets and stdout open.
+            libc::syscall(libc::SYS_close_range, LIBRARY_FD + c_int::from(use_fd), c_int::MAX, 0);
+            let nothing = libc::syscall(libc::SYS_open, c"/dev/null".as_ptr(), libc::O_RDWR) as c_int;
+            libc::dup2(nothing, libc::STDIN_FILENO);
+            libc::dup2(nothing, libc::STDOUT_FILENO);
+            if use_fd { c"/proc/self/fd/3" } else { &self.path }
+        }
+    }
+}
+
+impl Reporter {
+    pub fn new(program: Program, recording: &Path) -> Option<Self> {
+        let kept = |name: &str| CString::new([name.as_bytes(), b"=", std::env::var_os(name)?.as_bytes()].concat()).ok();
+        let environment = KEPT_VARIABLES.into_iter().filter_map(kept).collect();
+        Some(Self { program, recording: CString::new(recording.as_os_str().as_bytes()).ok()?, environment })
+    }
+
+    /// Runs the reporter and waits for it, for a bounded time. Safe in a signal handler.
+    pub fn run(&self, occasion: Occasion) {
+        // `exec` gives a process the usual exit signal back, so the reporter is the helper's child and not ours.
+        helper::run(WAIT_MS, || {
+            helper::clone_with(libc::CLONE_VFORK | libc::SIGCHLD, &mut || self.exec(occasion), |child| {
+                helper::reap(child, 0)
+            });
+        });
+    }
+
+    fn exec(&self, occasion: Occasion) {
+        let loader = self.program.loader.as_ptr();
+        let arguments =
+            [loader, self.program.name_for_exec().as_ptr(), self.recording.as_ptr(), occasion.name().as_ptr(), null()];
+        let environment: [*const c_char; KEPT_VARIABLES.len() + 1] =
+            std::array::from_fn(|index| self.environment.get(index).map_or(null(), |entry| entry.as_ptr()));
+        // SAFETY: both lists hold C strings and end in null. A raw call, since other preloads hook `execve`.
+        unsafe { libc::syscall(libc::SYS_execve, loader, arguments.as_ptr(), environment.as_ptr()) };
+    }
+}

@@ -1,0 +1,65 @@
+//! The `GPULEAK_*` settings. A bad value gets one line and the default.
+
+use super::stderr::say;
+use std::ffi::c_int;
+use std::path::PathBuf;
+
+pub struct Settings {
+    /// As given, so possibly relative.
+    pub folder: PathBuf,
+    pub request_signal: Option<c_int>,
+    pub own: Vec<String>,
+}
+
+/// A variable's value, unless it is unset or blank.
+pub fn variable(name: &str) -> Option<String> {
+    Some(std::env::var_os(name)?.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+fn setting<T>(name: &str, default: T, parse: impl FnOnce(&str) -> Option<T>, advice: &str) -> T {
+    let Some(value) = variable(name) else { return default };
+    parse(&value).unwrap_or_else(|| {
+        say(format_args!("ignoring {name}={value}: {advice}."));
+        default
+    })
+}
+
+/// Only signals that say nothing about how the program should end.
+fn parse_signal(text: &str) -> Option<Option<c_int>> {
+    const NAMED: [(&str, c_int); 6] = [
+        ("URG", libc::SIGURG),
+        ("USR1", libc::SIGUSR1),
+        ("USR2", libc::SIGUSR2),
+        ("WINCH", libc::SIGWINCH),
+        ("PWR", libc::SIGPWR),
+        ("IO", libc::SIGIO),
+    ];
+    let text = text.to_ascii_uppercase();
+    let name = text.trim_start_matches("SIG");
+    if name == "NONE" {
+        return Some(None);
+    }
+    let number = match name.strip_prefix("RTMIN") {
+        Some("") => Some(libc::SIGRTMIN()),
+        Some(offset) => offset.parse::<u8>().ok().map(|offset| libc::SIGRTMIN() + c_int::from(offset)),
+        None => name.parse().ok(),
+    };
+    let named =
+        NAMED.iter().find(|&&(known, signal)| known == name || Some(signal) == number).map(|&(_, signal)| signal);
+    named.or(number.filter(|number| (libc::SIGRTMIN()..=libc::SIGRTMAX()).contains(number))).map(Some)
+}
+
+impl Settings {
+    pub fn from_environment() -> Self {
+        let own = variable("GPULEAK_OWN").unwrap_or_default();
+        let signals = "use URG (the default), USR1, USR2, WINCH, PWR, IO, RTMIN+N or none";
+        Self {
+            folder: std::env::var_os("GPULEAK_DIR")
+                .filter(|folder| !folder.is_empty())
+                .unwrap_or("gpuleak-out".into())
+                .into(),
+            request_signal: setting("GPULEAK_SIGNAL", Some(libc::SIGURG), parse_signal, signals),
+            own: own.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect(),
+        }
+    }
+}

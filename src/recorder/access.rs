@@ -1,0 +1,122 @@
+//! The only way to the recorder. It keeps bookkeeping from harming the program, and a forked child from its parent's.
+
+use super::Recorder;
+use crate::process::{self, SavedErrno, start};
+use crate::thread::{self, Scoped};
+use gpuleak_recording::Gap;
+use once_cell::race::OnceRef;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering};
+use std::time::Duration;
+
+const IDLE: u8 = 0;
+const STARTING: u8 = 1;
+const RECORDING: u8 = 2;
+const STOPPED: u8 = 3;
+
+/// All zeros is a process that has not used CUDA.
+struct Slot {
+    phase: AtomicU8,
+    recorder: AtomicPtr<Recorder>,
+}
+
+static SLOT: OnceRef<Slot> = OnceRef::new();
+
+/// The slot is in a page that the kernel clears in every forked child, also where `pthread_atfork` is bypassed.
+fn new_slot() -> Result<&'static Slot, ()> {
+    let page = process::map_anonymous(4096).ok_or(())?;
+    // SAFETY: the page is ours, zeroed and never unmapped. Before Linux 4.14 the advice fails, and
+    // `forget_after_fork` does its work.
+    unsafe {
+        libc::madvise(page.cast(), 4096, libc::MADV_WIPEONFORK);
+        Ok(&*page.cast())
+    }
+}
+
+impl Slot {
+    #[inline]
+    fn recorder(&self) -> Option<&'static Recorder> {
+        // SAFETY: a recorder is never freed.
+        unsafe { self.recorder.load(Ordering::Acquire).as_ref() }
+    }
+}
+
+/// Abandons the parent's recorder, whose locks other threads may have held. The child starts its own if it needs one.
+pub extern "C" fn forget_after_fork() {
+    if let Some(slot) = SLOT.get() {
+        slot.recorder.store(std::ptr::null_mut(), Ordering::Release);
+        slot.phase.store(IDLE, Ordering::Release);
+    }
+}
+
+/// This process's recorder, also after it has stopped. Safe in a signal handler and in a `vfork` child.
+pub fn for_signal_handler() -> Option<&'static Recorder> {
+    SLOT.get()?.recorder().filter(|recorder| recorder.pid == std::process::id())
+}
+
+/// Ends the recording; hooks only forward from now on. Safe in a signal handler.
+pub fn stop() {
+    if let Some(slot) = SLOT.get() {
+        slot.phase.store(STOPPED, Ordering::Release);
+    }
+}
+
+/// Runs `record` if this process is being recorded. `errno` is kept, and a panic stops only the recording.
+#[inline]
+pub fn if_started<R>(record: impl FnOnce(&'static Recorder) -> R) -> Option<R> {
+    let recorder = SLOT.get().filter(|slot| slot.phase.load(Ordering::Acquire) == RECORDING)?.recorder()?;
+    guarded(|| record(recorder))
+}
+
+/// The same, but starts the recording if this is the process's first use of CUDA.
+#[inline]
+pub fn starting<R>(record: impl FnOnce(&'static Recorder) -> R) -> Option<R> {
+    if SLOT.get().is_none_or(|slot| slot.phase.load(Ordering::Acquire) < RECORDING) {
+        guarded(start_once);
+    }
+    if_started(record)
+}
+
+#[inline]
+fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
+    let thread = thread::current();
+    if thread.in_recorder.get() {
+        return None;
+    }
+    let _in_recorder = Scoped::set(&thread.in_recorder, true);
+    let _errno = SavedErrno::new();
+    let _uncancellable = process::Uncancellable::new();
+    let work = AssertUnwindSafe(|| {
+        if thread.stack_bounds.get().is_none() {
+            process::stacks::prepare_thread(thread);
+        }
+        work()
+    });
+    catch_unwind(work).map_err(|_| give_up()).ok()
+}
+
+#[cold]
+fn give_up() {
+    stop();
+    if let Some(recorder) = for_signal_handler() {
+        recorder.writer.set_gap(Gap::StoppedEarly);
+    }
+}
+
+#[cold]
+fn start_once() {
+    let Ok(slot) = SLOT.get_or_try_init(new_slot) else { return };
+    // Loader calls come before the race is decided: a loser may hold the loader's lock while it waits for the winner.
+    let prepared = start::prepare();
+    if slot.phase.compare_exchange(IDLE, STARTING, Ordering::AcqRel, Ordering::Acquire).is_err() {
+        for _ in (0..30_000).take_while(|_| slot.phase.load(Ordering::Acquire) == STARTING) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        return;
+    }
+    let Some((recorder, settings)) = start::create(prepared) else { return stop() };
+    let recorder: &'static Recorder = Box::leak(Box::new(recorder));
+    slot.recorder.store(std::ptr::from_ref(recorder).cast_mut(), Ordering::Release);
+    slot.phase.store(RECORDING, Ordering::Release);
+    start::activate(recorder, &settings);
+}

@@ -1,0 +1,90 @@
+//! Calls that failed: out of memory, and frees that CUDA refused.
+
+use super::{CudaRequest, Recorder};
+use crate::cuda::driver;
+use crate::thread;
+use gpuleak_ledger::{Family, Map, Misuse, lock};
+use gpuleak_recording::notes::{FailedFree, FreeFault, Note, OutOfMemory};
+use gpuleak_recording::write::NoteRing;
+use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
+use std::sync::Mutex;
+
+/// This many snapshots are kept from the start of the run, and as many from its end.
+const KEPT_SNAPSHOTS: usize = 8;
+/// Explaining a refused free looks at every block, so after this many at one stack they are only counted.
+const EXPLAINED_FREES: u64 = 32;
+
+pub struct Failures {
+    /// How many requests have failed, and the latest snapshots.
+    snapshots: Mutex<(u64, NoteRing)>,
+    noted_frees: Map<(RecordId, FreeFault), ()>,
+}
+
+impl Default for Failures {
+    fn default() -> Self {
+        Self { snapshots: Mutex::new((0, NoteRing::new(KEPT_SNAPSHOTS))), noted_frees: Map::default() }
+    }
+}
+
+impl Recorder {
+    /// A CUDA call ran out of memory. If a pool asked, that is not yet an error: it will empty itself and retry.
+    pub fn cuda_refused(&self, request: &CudaRequest) {
+        let site = self.cuda_site(request);
+        match site.is_some().then(|| self.writer.site_kind(site)).flatten() {
+            Some(SiteKind { role: Role::Segment, .. }) => thread::current().segment_refused.set(true),
+            Some(kind) => self.out_of_memory(site, kind, Some(request.bytes), true),
+            None => {}
+        }
+    }
+
+    /// A pool gave up on a request.
+    pub fn pool_refused(&self, kind: SiteKind, bytes: Option<u64>) {
+        let site = self.array_site(kind);
+        if site.is_some() {
+            self.out_of_memory(site, kind, bytes, thread::current().segment_refused.replace(false));
+        }
+    }
+
+    fn out_of_memory(&self, site: RecordId, kind: SiteKind, request_bytes: Option<u64>, cuda_refused: bool) {
+        self.writer.failed(site);
+        let card_free_bytes = kind.device.and_then(driver::free_bytes);
+        let (count, latest) = &mut *lock(&self.failures.snapshots);
+        *count += 1;
+        let note = Note::OutOfMemory(OutOfMemory {
+            number: *count,
+            clock: self.writer.clock(),
+            elapsed_ms: self.writer.elapsed_ms(),
+            site,
+            layer: kind.layer,
+            memory: kind.memory,
+            device: kind.device,
+            request_bytes,
+            cuda_refused,
+            card_free_bytes,
+            holdings: self.writer.holdings(),
+        });
+        if *count <= KEPT_SNAPSHOTS as u64 {
+            self.writer.add_note(&note);
+        } else {
+            self.writer.add_note_to(latest, &note);
+        }
+    }
+
+    pub fn free_refused(&self, call: &'static str, family: Family, address: u64, code: i32) {
+        let site =
+            self.call_site(SiteKind { role: Role::Failure, ..SiteKind::new(Layer::Cuda, Memory::Device, None) }, call);
+        if !site.is_some() || self.writer.failed(site) > EXPLAINED_FREES {
+            return;
+        }
+        let (fault, allocated_at) = match self.blocks.misuse(address, family) {
+            Misuse::Double(owner) => (FreeFault::Double, owner),
+            Misuse::Interior(owner) => (FreeFault::Interior, owner),
+            Misuse::WrongKind(owner) => (FreeFault::WrongKind, owner),
+            Misuse::Unknown => (FreeFault::UnknownAddress, 0),
+        };
+        if self.failures.noted_frees.insert((site, fault), ()).is_none() {
+            let allocated_at = RecordId(allocated_at);
+            self.writer.add_note(&Note::FailedFree(FailedFree { site, fault, address, code, allocated_at }));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Where hooks meet the ledger and the recording. There is one recorder a process, from its first use of CUDA.
+
+mod access;
+mod blocks;
+mod failures;
+mod modules;
+mod sites;
+mod stacks;
+
+pub use access::{for_signal_handler, forget_after_fork, if_started, starting, stop};
+pub use blocks::CudaRequest;
+
+use crate::cuda::allocate::Location;
+use crate::cuda::driver;
+use crate::pools::Adapters;
+use crate::process::reporter::Reporter;
+use gpuleak_ledger::{Blocks, Charge, Contexts, Map, VirtualMemory};
+use gpuleak_recording::notes::Note;
+use gpuleak_recording::write::Writer;
+use std::borrow::Cow;
+
+pub struct Recorder {
+    /// A `vfork` child shares all this memory, and is told apart by its pid.
+    pub pid: u32,
+    pub writer: Writer,
+    pub reporter: Option<Reporter>,
+    pub blocks: Blocks,
+    pub contexts: Contexts,
+    pub virtual_memory: VirtualMemory,
+    /// The pools from `cuMemPoolCreate`.
+    pub cuda_pools: Map<u64, Location>,
+    pub adapters: Adapters,
+    /// Frameworks' live arrays, by address.
+    arrays: Map<u64, Charge>,
+    sites: sites::Sites,
+    stacks: stacks::Stacks,
+    modules: modules::Modules,
+    failures: failures::Failures,
+    devices: Map<u8, ()>,
+    blind_spots: Map<Cow<'static, str>, ()>,
+}
+
+impl Recorder {
+    pub fn new(writer: Writer, reporter: Option<Reporter>) -> Self {
+        Self {
+            pid: std::process::id(),
+            writer,
+            reporter,
+            blocks: Blocks::default(),
+            contexts: Contexts::default(),
+            virtual_memory: VirtualMemory::default(),
+            cuda_pools: Map::default(),
+            adapters: Adapters::default(),
+            arrays: Map::default(),
+            sites: sites::Sites::default(),
+            stacks: stacks::Stacks::default(),
+            modules: modules::Modules::default(),
+            failures: failures::Failures::default(),
+            devices: Map::default(),
+            blind_spots: Map::default(),
+        }
+    }
+
+    /// Has the report say, once, what could not be seen.
+    pub fn blind_spot(&self, text: impl Into<Cow<'static, str>>) {
+        let text = text.into();
+        if self.blind_spots.insert(text.clone(), ()).is_none() {
+            self.writer.add_note(&Note::BlindSpot(text.into_owned()));
+        }
+    }
+
+    /// Describes a device, the first time it is used.
+    pub fn note_device(&self, device: Option<u8>) {
+        if let Some(device) = device.filter(|&device| self.devices.insert(device, ()).is_none()) {
+            self.writer.add_note(&Note::Device(driver::describe(device)));
+        }
+    }
+
+    /// The devices used so far.
+    pub fn devices(&self) -> impl Iterator<Item = u8> {
+        self.devices.iter().map(|entry| *entry.key()).collect::<Vec<_>>().into_iter()
+    }
+
+    /// Looks for an interpreter, which a program may load at any time.
+    pub fn find_python(&self) {
+        if let Err(reason) = crate::python::find() {
+            self.blind_spot(reason);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Writing each string, frame and stack once.
+
+use super::Recorder;
+use crate::python::frames::{self, Frame};
+use crate::python::object::TextBuffer;
+use crate::python::{self, Interpreter};
+use foldhash::fast::FixedState;
+use gpuleak_ledger::{Map, Memo};
+use gpuleak_recording::RecordId;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub struct Stacks {
+    python_by_fingerprint: Memo,
+    frames_by_fingerprint: Memo,
+    /// By a 64-bit hash of the content, so that the content is kept only in the file.
+    by_content: Map<u64, RecordId>,
+    has_seen_python: AtomicBool,
+}
+
+impl Default for Stacks {
+    fn default() -> Self {
+        Self {
+            python_by_fingerprint: Memo::new(18),
+            frames_by_fingerprint: Memo::new(16),
+            by_content: Map::default(),
+            has_seen_python: AtomicBool::new(false),
+        }
+    }
+}
+
+impl Stacks {
+    pub fn has_seen_python(&self) -> bool {
+        self.has_seen_python.load(Relaxed)
+    }
+
+    fn intern(&self, content: impl Hash, add: impl FnOnce() -> RecordId) -> RecordId {
+        let hash = foldhash::quality::FixedState::default().hash_one(content);
+        let add = || Some(add()).filter(|id| id.is_some()).ok_or(());
+        self.by_content.entry(hash).or_try_insert_with(add).map_or(RecordId::NONE, |id| *id)
+    }
+}
+
+impl Recorder {
+    pub(super) fn text(&self, bytes: &[u8]) -> RecordId {
+        if bytes.is_empty() {
+            RecordId::NONE
+        } else {
+            self.stacks.intern(("text", bytes), || self.writer.add_text(bytes))
+        }
+    }
+
+    pub(super) fn native_stack(&self, addresses: &[usize]) -> RecordId {
+        let frames: Vec<_> = addresses.iter().map(|&address| self.native_frame(address)).collect();
+        self.stacks.intern(("native", &frames), || self.writer.add_native_stack(&frames))
+    }
+
+    /// The calling thread's Python stack, if it has frames.
+    #[inline]
+    pub fn python_stack(&self) -> RecordId {
+        let Some(python) = python::interpreter() else { return RecordId::NONE };
+        let mut hasher = FixedState::default().build_hasher();
+        if python.frames().inspect(|frame| frame.fingerprint(&mut hasher)).count() == 0 {
+            return RecordId::NONE;
+        }
+        let hash = hasher.finish();
+        self.stacks.python_by_fingerprint.get(hash).map_or_else(|| self.new_python_stack(python, hash), RecordId)
+    }
+
+    /// Stacks are stored by line, so several instructions of one line are one stack.
+    #[cold]
+    fn new_python_stack(&self, python: &Interpreter, hash: u64) -> RecordId {
+        self.stacks.has_seen_python.store(true, Relaxed);
+        let frames: Vec<_> = python.frames().filter_map(|frame| self.python_frame(&frame)).collect();
+        if frames.len() == frames::MAX_FRAMES {
+            self.blind_spot(format!(
+                "Python stacks deeper than {} frames lack their outer frames.",
+                frames::MAX_FRAMES
+            ));
+        }
+        if !frames.iter().all(|frame| frame.is_some()) {
+            return RecordId::NONE;
+        }
+        let stack = self.stacks.intern(("python", &frames), || self.writer.add_python_stack(&frames));
+        self.stacks.python_by_fingerprint.insert(hash, stack.0);
+        stack
+    }
+
+    fn python_frame(&self, frame: &Frame) -> Option<RecordId> {
+        let mut hasher = FixedState::default().build_hasher();
+        frame.fingerprint(&mut hasher);
+        let hash = hasher.finish();
+        if let Some(known) = self.stacks.frames_by_fingerprint.get(hash) {
+            return Some(RecordId(known));
+        }
+        let line = frame.line()?;
+        let mut buffer: TextBuffer = [0; _];
+        let file = self.text(frame.file().encode(&mut buffer));
+        let function = self.text(frame.function().encode(&mut buffer));
+        let id =
+            self.stacks.intern(("frame", file, function, line), || self.writer.add_python_frame(file, function, line));
+        self.stacks.frames_by_fingerprint.insert(hash, id.0);
+        Some(id)
+    }
+}

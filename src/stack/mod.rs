@@ -1,0 +1,89 @@
+//! Native stacks. Python's are in [`crate::python`].
+
+pub mod rule;
+pub mod unwind;
+
+use crate::loader::modules;
+use crate::thread;
+use foldhash::fast::FixedState;
+use gpuleak_ledger::Memo;
+use rule::Rule;
+use std::hash::BuildHasher;
+use unwind::{Outcome, Registers};
+
+pub const MAX_FRAMES: usize = 128;
+
+/// The calling thread's frames, innermost first and without gpuleak's own. Each address lies inside a call.
+pub struct NativeStack {
+    addresses: [usize; MAX_FRAMES],
+    length: usize,
+}
+
+impl NativeStack {
+    pub const EMPTY: Self = Self { addresses: [0; MAX_FRAMES], length: 0 };
+
+    pub fn addresses(&self) -> &[usize] {
+        &self.addresses[..self.length]
+    }
+
+    /// Adds a frame, and says whether there is room for another.
+    #[inline]
+    fn push(&mut self, address: usize) -> bool {
+        if !modules::own_range().contains(&address) {
+            self.addresses[self.length] = address;
+            self.length += 1;
+        }
+        self.length < MAX_FRAMES
+    }
+}
+
+/// Unwinds by each module's call frame information, so frame pointers are not needed. Reading that takes
+/// microseconds, so each address's rule is kept.
+pub struct Unwinder {
+    rules: Memo,
+}
+
+impl Default for Unwinder {
+    fn default() -> Self {
+        Self { rules: Memo::new(16) }
+    }
+}
+
+impl Unwinder {
+    #[inline]
+    fn rule_at(&self, address: usize, unloads: u64) -> Rule {
+        let hash = FixedState::default().hash_one((address, unloads));
+        self.rules.get(hash).map_or_else(|| self.learn_rule(address, hash), Rule::unpack)
+    }
+
+    #[cold]
+    fn learn_rule(&self, address: usize, hash: u64) -> Rule {
+        let rule = Rule::read(address);
+        if let Some(packed) = rule.and_then(Rule::pack) {
+            self.rules.insert(hash, packed);
+        }
+        // An address in no module is not remembered: a library may be loaded there later.
+        rule.unwrap_or(Rule::End)
+    }
+
+    /// Fills `stack` with the caller's frames.
+    pub fn capture(&self, stack: &mut NativeStack) {
+        let (lowest, highest) = thread::current().stack_bounds.get().unwrap_or_default();
+        let (registers, unloads) = (Registers::here(), modules::unloads());
+        stack.length = 0;
+        let rule_at = |address| self.rule_at(address, unloads);
+        // SAFETY: from the stack pointer to the top, the thread's own stack is mapped.
+        let walk = || unsafe { unwind::walk(registers, registers.sp..highest, rule_at, |address| stack.push(address)) };
+        if (lowest..highest).contains(&registers.sp).then(walk) != Some(Outcome::Complete) {
+            capture_slowly(stack);
+        }
+    }
+}
+
+/// For coroutines, signal stacks and rules that need a DWARF interpreter.
+#[cold]
+fn capture_slowly(stack: &mut NativeStack) {
+    stack.length = 0;
+    // SAFETY: on Linux this calls libgcc's unwinder, which is thread-safe.
+    unsafe { backtrace::trace_unsynchronized(|frame| !frame.ip().is_null() && stack.push(frame.ip() as usize - 1)) };
+}

@@ -1,0 +1,58 @@
+//! Each thread's state. Nothing here has a destructor, because hooks still fire after those have run.
+
+use std::cell::Cell;
+
+pub struct Thread {
+    /// Inside gpuleak's own bookkeeping.
+    pub in_recorder: Cell<bool>,
+    /// Inside a driver call that a hook is already recording.
+    pub in_driver: Cell<bool>,
+    /// Counts allocation calls, so that a runtime hook can tell whether a driver hook fired beneath it.
+    pub allocation_calls: Cell<u32>,
+    /// The address that a hook further out is freeing.
+    pub freeing: Cell<u64>,
+    /// CUDA has refused a pool a segment since the pool last handed out a block.
+    pub segment_refused: Cell<bool>,
+    /// One of PyTorch's threads for backward passes.
+    pub is_autograd: Cell<bool>,
+    /// The lowest and highest address of the thread's stack, once it has recorded something.
+    pub stack_bounds: Cell<Option<(usize, usize)>>,
+}
+
+thread_local! {
+    static THREAD: Thread = const {
+        Thread {
+            in_recorder: Cell::new(false),
+            in_driver: Cell::new(false),
+            allocation_calls: Cell::new(0),
+            freeing: Cell::new(0),
+            segment_refused: Cell::new(false),
+            is_autograd: Cell::new(false),
+            stack_bounds: Cell::new(None),
+        }
+    };
+}
+
+/// The calling thread's state.
+#[inline]
+pub fn current() -> &'static Thread {
+    // SAFETY: the value lasts as long as its thread, and the reference cannot leave it, as `Thread` is not `Sync`.
+    THREAD.with(|thread| unsafe { &*std::ptr::from_ref(thread) })
+}
+
+/// Sets a cell until dropped, which a C++ exception passing through also does.
+pub struct Scoped<'a, T: Copy>(&'a Cell<T>, T);
+
+impl<'a, T: Copy> Scoped<'a, T> {
+    #[inline]
+    pub fn set(cell: &'a Cell<T>, value: T) -> Self {
+        Self(cell, cell.replace(value))
+    }
+}
+
+impl<T: Copy> Drop for Scoped<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.set(self.1);
+    }
+}

@@ -1,0 +1,130 @@
+/* Plain, pitched, managed, pinned and registered memory. It is real host memory, so frameworks can copy to it, and a
+   freed address is reused by the next allocation of its size. */
+#define _GNU_SOURCE
+#include "state.h"
+#include <search.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+typedef struct Block {
+    Address address;
+    size_t bytes;
+    int device;
+    enum Memory memory;
+    enum Family family;
+    Context *owner;
+    struct Block *next, *previous;
+} Block;
+
+static void *by_address;
+static Block all = {.next = &all, .previous = &all}, *freed[64];
+
+/* Blocks that overlap are equal, so an interior address finds its block. */
+static int compare(const void *first, const void *second) {
+    const Block *a = first, *b = second;
+    return a->address + a->bytes <= b->address ? -1 : b->address + b->bytes <= a->address;
+}
+
+static Block *block_around(Address address, size_t bytes) {
+    Block **found = tfind(&(Block){.address = address, .bytes = bytes}, &by_address, compare);
+    return found ? *found : NULL;
+}
+
+static int size_class(size_t bytes) { return bytes <= 512 ? 9 : 64 - __builtin_clzll(bytes - 1); }
+
+Address new_address(size_t bytes) {
+    static Address next, end;
+    size_t alignment = bytes > MIB ? PAGE_BYTES : 512, chunk = bytes + 256 * MIB;
+    if (end - next < bytes + alignment) {
+        void *pages = mmap(NULL, chunk, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (pages == MAP_FAILED) return 0;
+        end = (next = (Address)pages) + chunk;
+    }
+    Address address = (next + alignment - 1) / alignment * alignment;
+    next = address + bytes;
+    return address;
+}
+
+int new_block(Address *out, size_t bytes, int device, enum Memory memory, enum Family family, Context *owner) {
+    Address address = family == REGISTERED ? *out : 0;
+    *out = address;
+    if (!bytes) return INVALID_VALUE;
+    if (bytes > 65536 * MIB || !charge(device, memory, bytes)) return OUT_OF_MEMORY;
+    Block **reusable = &freed[size_class(bytes)], *block = address ? NULL : *reusable;
+    if (block) {
+        *reusable = block->next;
+        address = block->address;
+    } else {
+        block = malloc(sizeof *block);
+        if (!address) address = new_address((size_t)1 << size_class(bytes));
+    }
+    *block = (Block){address, bytes, device, memory, family, owner, all.next, &all};
+    all.next = block;
+    block->next->previous = block;
+    tsearch(block, &by_address, compare);
+    *out = address;
+    return OK;
+}
+
+static void free_block(Block *block) {
+    charge(block->device, block->memory, -(int64_t)block->bytes);
+    tdelete(block, &by_address, compare);
+    block->previous->next = block->next;
+    block->next->previous = block->previous;
+    if (block->family == REGISTERED) {
+        free(block);
+        return;
+    }
+    if (block->bytes > MIB) madvise((void *)block->address, block->bytes, MADV_DONTNEED);
+    block->next = freed[size_class(block->bytes)];
+    freed[size_class(block->bytes)] = block;
+}
+
+void free_blocks_of(Context *owner) {
+    for (Block *block = all.next, *next; next = block->next, block != &all; block = next)
+        if (block->owner == owner) free_block(block);
+}
+
+static int allocate(Address *out, size_t bytes, enum Memory memory, enum Family family) {
+    LOCKED;
+    Context *context;
+    int status = current(&context);
+    if (status) return status;
+    if (family == REGISTERED && block_around(*out, bytes)) return ALREADY_REGISTERED;
+    return new_block(out, bytes, context->device, memory, family, context);
+}
+
+static int release(Address address, enum Family family) {
+    LOCKED;
+    if (!is_initialized) return NOT_INITIALIZED;
+    if (!address) return OK;
+    Block *block = block_around(address, 1);
+    if (!block && family == REGISTERED) return NOT_REGISTERED;
+    if (!block || block->address != address || block->family != family) return INVALID_VALUE;
+    free_block(block);
+    return OK;
+}
+
+int cuMemAlloc_v2(Address *out, size_t bytes) { return allocate(out, bytes, DEVICE_MEMORY, LINEAR); }
+int cuMemAllocManaged(Address *out, size_t bytes, unsigned flags) { return flags ? allocate(out, bytes, MANAGED_MEMORY, LINEAR) : INVALID_VALUE; }
+int cuMemAllocHost_v2(Address *out, size_t bytes) { return allocate(out, bytes, PINNED_MEMORY, PINNED); }
+int cuMemHostAlloc(Address *out, size_t bytes, unsigned flags) { (void)flags; return allocate(out, bytes, PINNED_MEMORY, PINNED); }
+int cuMemHostRegister_v2(Address address, size_t bytes, unsigned flags) { (void)flags; return allocate(&address, bytes, PINNED_MEMORY, REGISTERED); }
+int cuMemFree_v2(Address address) { return release(address, LINEAR); }
+int cuMemFreeHost(Address address) { return release(address, PINNED); }
+int cuMemHostUnregister(Address address) { return release(address, REGISTERED); }
+
+int cuMemAllocPitch_v2(Address *out, size_t *pitch, size_t width, size_t height, unsigned element) {
+    (void)element;
+    *pitch = (width + 511) / 512 * 512;
+    return allocate(out, *pitch * height, DEVICE_MEMORY, LINEAR);
+}
+
+int cuPointerGetAttribute(void *value, int attribute, Address address) {
+    enum { DEVICE_ORDINAL = 9 };
+    LOCKED;
+    Block *block = block_around(address, 1);
+    if (!block || attribute != DEVICE_ORDINAL) return INVALID_VALUE;
+    *(int *)value = block->device;
+    return OK;
+}
