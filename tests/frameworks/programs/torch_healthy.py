@@ -1,0 +1,15 @@
+"""Trains without keeping anything, and prints PyTorch's own account."""
+
+import json
+
+import torch
+
+weights = torch.ones(512, 512, device="cuda", requires_grad=True)
+for _ in range(300):
+    batch = torch.ones(512, 512, device="cuda")
+    loss = (batch * weights).relu().sum()
+    loss.backward()
+    with torch.no_grad():
+        weights -= 0.1 * weights.grad
+    weights.grad = None
+print(json.dumps({"live": torch.cuda.memory_allocated(), "peak": torch.cuda.max_memory_allocated()}))
