@@ -3,6 +3,8 @@
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Symbolized};
 use gpuleak_recording::notes::Module;
+use gpuleak_recording::read::open_regular;
+use object::Object;
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -57,8 +59,11 @@ fn name(symbol: &str, code: Option<&CodeInfo>) -> Name {
 }
 
 fn inspect(path: &Path) -> Option<OnDisk> {
-    let file = path.metadata().ok().filter(|file| file.is_file())?;
-    let build_id = blazesym::helper::read_elf_build_id(path).ok()?.unwrap_or_default().into_owned();
+    let opened = open_regular(path).ok()?;
+    let file = opened.metadata().ok()?;
+    // blazesym's own reader misses the build id of a library that has other notes before it, as PyTorch's do.
+    let cache = object::ReadCache::new(opened);
+    let build_id = object::File::parse(&cache).ok()?.build_id().ok()?.unwrap_or_default().to_vec();
     Some(OnDisk { build_id, size_and_time: (file.len(), file.mtime() * 1_000_000_000 + file.mtime_nsec()) })
 }
 
