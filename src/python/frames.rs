@@ -114,11 +114,10 @@ impl Frame {
     }
 
     fn fingerprint_content(&self, hasher: &mut impl Hasher) {
-        const SAMPLE_BYTES: usize = 32;
         let (first_line, table) = self.line_table();
         hasher.write_u64((first_line as u64) << 32 | table.len() as u64);
-        hasher.write(&table[..table.len().min(SAMPLE_BYTES)]);
-        hasher.write(&table[table.len().saturating_sub(SAMPLE_BYTES)..]);
+        // All of it: two versions of a function may differ only in the middle.
+        hasher.write(table);
         hasher.write(self.file().units);
         hasher.write(self.function().units);
     }
