@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 from signal import SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGKILL, SIGSEGV, SIGTERM, SIGURG, SIGUSR2
 
-from harness import MIB, PROGRAMS, TIMEOUT_S, build_with_runtime, gpuleak, passes_through, run, sites_at, start
+from harness import MIB, PROGRAMS, TIMEOUT_S, build_with_runtime, gpuleak, passes_through, sites_at, start
 
 
 def native(how):
