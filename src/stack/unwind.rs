@@ -66,8 +66,8 @@ pub unsafe fn walk(
     mut rule_at: impl FnMut(usize) -> Rule,
     mut visit: impl FnMut(usize) -> bool,
 ) -> Outcome {
-    // SAFETY: the caller vouches for the range.
     let read = |address: usize| {
+        // SAFETY: the caller vouches for the range.
         (readable.contains(&address) && address.is_multiple_of(8)).then(|| unsafe { *(address as *const usize) })
     };
     while registers.pc != 0 && visit(registers.pc) {
