@@ -1,5 +1,6 @@
 //! Each thread's state. Nothing here has a destructor, because hooks still fire after those have run.
 
+use gpuleak_recording::{Layer, RecordId};
 use std::cell::Cell;
 
 pub struct Thread {
@@ -13,6 +14,12 @@ pub struct Thread {
     pub freeing: Cell<u64>,
     /// CUDA has refused a pool a segment since the pool last handed out a block.
     pub segment_refused: Cell<bool>,
+    /// The number and size of the CUDA call that failed last, if no other has followed it.
+    pub last_refusal: Cell<Option<(u64, u64)>>,
+    /// Inside this framework's allocator, so that what it takes from CUDA is a segment.
+    pub in_pool: Cell<Option<Layer>>,
+    /// The Python stack that queued the work which this thread is doing.
+    pub carried_stack: Cell<RecordId>,
     /// One of PyTorch's threads for backward passes.
     pub is_autograd: Cell<bool>,
     /// The lowest and highest address of the thread's stack, once it has recorded something.
@@ -27,6 +34,9 @@ thread_local! {
             allocation_calls: Cell::new(0),
             freeing: Cell::new(0),
             segment_refused: Cell::new(false),
+            last_refusal: Cell::new(None),
+            in_pool: Cell::new(None),
+            carried_stack: Cell::new(RecordId::NONE),
             is_autograd: Cell::new(false),
             stack_bounds: Cell::new(None),
         }

@@ -7,7 +7,6 @@ use crate::recorder::{self, CudaRequest, Recorder};
 use crate::thread;
 use gpuleak_ledger::{Block, Family, Owner};
 use gpuleak_recording::Memory;
-use gpuleak_recording::write::Release;
 
 /// A stream handle in which the default stream is spelled out.
 #[derive(Clone, Copy)]
@@ -160,9 +159,7 @@ fn record(
     }
     let owner = if is_ordered { Owner::Process } else { recorder.contexts.owner(driver::current_context, device) };
     let block = Block { charge: recorder.cuda_allocated(&request), family: kind.family(), owner };
-    if let Some(stale) = recorder.blocks.insert(address, block) {
-        recorder.released(stale.charge, Release::Freed);
-    }
+    recorder.insert_block(address, block);
 }
 
 pub fn create_pool(call: Call<impl Real>, out: Out<u64>, properties: Out<PoolProperties>) -> Status {

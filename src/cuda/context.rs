@@ -73,7 +73,7 @@ fn end(call: Call<impl Real>, owner: Option<Owner>) -> Status {
         SUCCESS => tear_down(recorder, taken),
         _ => {
             for (address, block) in taken {
-                recorder.blocks.insert(address, block);
+                recorder.insert_block(address, block);
             }
         }
     });
@@ -81,7 +81,8 @@ fn end(call: Call<impl Real>, owner: Option<Owner>) -> Status {
 }
 
 fn tear_down(recorder: &Recorder, blocks: Vec<(u64, Block)>) {
-    for (_, block) in blocks {
+    for (address, block) in blocks {
+        recorder.segments.remove(address, 1);
         recorder.released(block.charge, Release::Teardown);
     }
 }

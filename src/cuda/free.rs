@@ -26,13 +26,13 @@ pub fn block(call: Call<impl Real>, family: Family, address: u64) -> Status {
     }
     let _freeing = Scoped::set(freeing, address);
     let entry = call.entry;
-    let taken = recorder::if_started(|recorder| recorder.blocks.take(address)).flatten();
+    let taken = recorder::if_started(|recorder| recorder.take_block(address)).flatten();
     let status = call.forward();
     recorder::if_started(|recorder| match taken {
         Some(block) if status == SUCCESS => recorder.released(block.charge, Release::Freed),
         _ => {
             if let Some(block) = taken {
-                recorder.blocks.insert(address, block);
+                recorder.insert_block(address, block);
             }
             if blames_address(entry.provider, status) {
                 recorder.free_refused(entry.name(), family, address, status);

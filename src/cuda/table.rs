@@ -67,9 +67,9 @@ hooks! {
     cuMemExportToShareableHandle(out: usize, handle: u64, kind: u32, flags: u64) since 10020
         => |call| virtual_memory::export(call);
     cuMemUnmap(address: u64, bytes: u64) since 10020
-        => |call| virtual_memory::end(call, |memory| memory.take_mappings(address, bytes));
+        => |call| virtual_memory::unmap(call, address, bytes);
     cuMemRelease(handle: u64) since 10020
-        => |call| virtual_memory::end(call, |memory| memory.take_handle(handle));
+        => |call| virtual_memory::release(call, handle);
 
     cuCtxCreate(out: Out<u64>, flags: u32, device: i32) since 2000
         => |call| context::create(call, out, device);

@@ -4,7 +4,7 @@ use super::allocate::{Location, forward_innermost};
 use super::{Real, SUCCESS, Status};
 use crate::loader::{Call, Out};
 use crate::recorder::{self, CudaRequest};
-use gpuleak_ledger::{Hold, VirtualMemory};
+use gpuleak_ledger::{Charge, Hold, VirtualMemory};
 use gpuleak_recording::write::Release;
 
 pub fn create(call: Call<impl Real>, out: Out<u64>, bytes: u64, location: impl FnOnce() -> Location) -> Status {
@@ -22,7 +22,11 @@ pub fn create(call: Call<impl Real>, out: Out<u64>, bytes: u64, location: impl F
 }
 
 pub fn map(call: Call<impl Real>, address: u64, bytes: u64, handle: u64) -> Status {
-    super::on_success(call, |recorder| recorder.virtual_memory.map(address, bytes, handle))
+    super::on_success(call, |recorder| {
+        if let Some(charge) = recorder.virtual_memory.map(address, bytes, handle) {
+            recorder.place(address, Charge { bytes, ..charge });
+        }
+    })
 }
 
 pub fn retain(call: Call<impl Real>, out: Out<u64>, address: u64) -> Status {
@@ -36,8 +40,16 @@ pub fn export(call: Call<impl Real>) -> Status {
     })
 }
 
-/// A release or an unmap.
-pub fn end(call: Call<impl Real>, take: impl FnOnce(&VirtualMemory) -> Vec<Hold>) -> Status {
+pub fn release(call: Call<impl Real>, handle: u64) -> Status {
+    end(call, |memory| memory.take_handle(handle))
+}
+
+pub fn unmap(call: Call<impl Real>, address: u64, bytes: u64) -> Status {
+    recorder::if_started(|recorder| recorder.segments.remove(address, bytes));
+    end(call, |memory| memory.take_mappings(address, bytes))
+}
+
+fn end(call: Call<impl Real>, take: impl FnOnce(&VirtualMemory) -> Vec<Hold>) -> Status {
     let holds = recorder::if_started(|recorder| take(&recorder.virtual_memory)).unwrap_or_default();
     let status = call.forward();
     recorder::if_started(|recorder| match status {

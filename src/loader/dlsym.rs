@@ -28,12 +28,19 @@ unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_v
     )
 }
 
+/// How a hooked name's real function is wrapped.
+enum Hook {
+    Cuda(&'static Entry),
+    Plugin(fn(usize) -> usize),
+}
+
 /// # Safety
 /// `name` is null or a C string.
-unsafe fn entry_named(name: *const c_char) -> Option<&'static Entry> {
+unsafe fn hook_named(name: *const c_char) -> Option<Hook> {
     // SAFETY: as the caller promises.
     let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })?;
-    crate::cuda::entries().find(|entry| entry.symbol == name)
+    let cuda = crate::cuda::entries().find(|entry| entry.symbol == name).map(Hook::Cuda);
+    cuda.or_else(|| crate::pools::plugin_wrapper(name).map(Hook::Plugin))
 }
 
 /// Allocators call `dlsym` while they start, so passing a name through uses no heap and no thread-local.
@@ -42,7 +49,7 @@ unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, caller: usi
     // On WSL2 the driver is a thin loader that fills its own table this way.
     let from_the_driver = || modules::with_module_at(caller, |module| module.is_named("libcuda.so")) == Some(true);
     // SAFETY: `name` is `dlsym`'s argument.
-    if on_a_library && unsafe { entry_named(name) }.is_some() && !from_the_driver() {
+    if on_a_library && unsafe { hook_named(name) }.is_some() && !from_the_driver() {
         look_up_and_wrap
     } else {
         lookup::next_dlsym()
@@ -51,9 +58,13 @@ unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, caller: usi
 
 unsafe extern "C" fn look_up_and_wrap(handle: *mut c_void, name: *const c_char) -> *mut c_void {
     // SAFETY: these are `dlsym`'s arguments.
-    let (target, entry) = unsafe { (lookup::next_dlsym()(handle, name), entry_named(name)) };
+    let (target, hook) = unsafe { (lookup::next_dlsym()(handle, name), hook_named(name)) };
     let _errno = crate::process::SavedErrno::new();
-    entry.map_or(target, |entry| entry.wrap(target as usize) as *mut c_void)
+    match hook.filter(|_| !target.is_null()) {
+        Some(Hook::Cuda(entry)) => entry.wrap(target as usize) as *mut c_void,
+        Some(Hook::Plugin(wrap)) => wrap(target as usize) as *mut c_void,
+        None => target,
+    }
 }
 
 /// Another library may be loaded at the same address next, so what is known by address must be forgotten.

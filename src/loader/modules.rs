@@ -58,6 +58,11 @@ impl<'a> Loaded<'a> {
         })
     }
 
+    /// Whether its path contains `part`.
+    pub fn path_contains(&self, part: &str) -> bool {
+        self.path.to_bytes().windows(part.len()).any(|window| window == part.as_bytes())
+    }
+
     /// Whether its file name starts with `prefix`.
     pub fn is_named(&self, prefix: &str) -> bool {
         self.path.to_bytes().rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(prefix.as_bytes()))

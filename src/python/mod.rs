@@ -1,5 +1,6 @@
 //! CPython, read from the inside. gpuleak links to no Python; it finds the one that the process has.
 
+pub mod api;
 pub mod frames;
 mod layout;
 mod lines;

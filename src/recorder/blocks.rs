@@ -2,9 +2,9 @@
 
 use super::Recorder;
 use crate::{python, thread};
-use gpuleak_ledger::Charge;
+use gpuleak_ledger::{Block, Charge};
 use gpuleak_recording::write::Release;
-use gpuleak_recording::{Layer, Memory, RecordId, SiteKind};
+use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
 
 /// What a CUDA call asked for.
 pub struct CudaRequest {
@@ -26,7 +26,46 @@ impl Recorder {
 
     /// Counts a CUDA block against the calling stack.
     pub fn cuda_allocated(&self, request: &CudaRequest) -> Charge {
+        self.cuda_granted(request.bytes);
         self.charge(self.cuda_site(request), request.bytes)
+    }
+
+    pub fn kind_of(&self, charge: Charge) -> Option<SiteKind> {
+        (charge.site != 0).then(|| self.writer.site_kind(RecordId(charge.site)))?
+    }
+
+    fn is_segment(&self, charge: Charge) -> bool {
+        self.kind_of(charge).is_some_and(|kind| kind.role == Role::Segment)
+    }
+
+    /// Notes where CUDA memory lies, if it is a segment.
+    pub fn place(&self, address: u64, charge: Charge) {
+        if self.is_segment(charge) {
+            self.segments.insert(address, charge);
+        }
+    }
+
+    /// Enters a CUDA block in the ledger, or puts it back.
+    pub fn insert_block(&self, address: u64, block: Block) {
+        self.place(address, block.charge);
+        if let Some(stale) = self.blocks.insert(address, block) {
+            self.released(stale.charge, Release::Freed);
+        }
+    }
+
+    /// Takes a CUDA block out of the ledger, before the call that frees it.
+    pub fn take_block(&self, address: u64) -> Option<Block> {
+        let block = self.blocks.take(address)?;
+        if self.is_segment(block.charge) {
+            self.segments.remove(address, 1);
+        }
+        Some(block)
+    }
+
+    /// The kind of an array of `pool` at `address`, if that lies in one of the pool's segments.
+    pub fn kind_in_segment(&self, pool: Layer, address: u64) -> Option<SiteKind> {
+        let segment = self.kind_of(self.segments.around(address)?).filter(|segment| segment.pool == Some(pool))?;
+        Some(SiteKind::new(pool, segment.memory, segment.device))
     }
 
     /// Counts a framework's array against the calling stack.

@@ -17,12 +17,17 @@ const EXPLAINED_FREES: u64 = 32;
 pub struct Failures {
     /// How many requests have failed, and the latest snapshots.
     snapshots: Mutex<(u64, NoteRing)>,
+    retries: Mutex<NoteRing>,
     noted_frees: Map<(RecordId, FreeFault), ()>,
 }
 
 impl Default for Failures {
     fn default() -> Self {
-        Self { snapshots: Mutex::new((0, NoteRing::new(KEPT_SNAPSHOTS))), noted_frees: Map::default() }
+        Self {
+            snapshots: Mutex::new((0, NoteRing::new(KEPT_SNAPSHOTS))),
+            retries: Mutex::new(NoteRing::new(KEPT_SNAPSHOTS + 1)),
+            noted_frees: Map::default(),
+        }
     }
 }
 
@@ -32,8 +37,27 @@ impl Recorder {
         let site = self.cuda_site(request);
         match site.is_some().then(|| self.writer.site_kind(site)).flatten() {
             Some(SiteKind { role: Role::Segment, .. }) => thread::current().segment_refused.set(true),
-            Some(kind) => self.out_of_memory(site, kind, Some(request.bytes), true),
+            Some(kind) => {
+                let number = self.out_of_memory(site, kind, Some(request.bytes), true);
+                thread::current().last_refusal.set(Some((number, request.bytes)));
+            }
             None => {}
+        }
+    }
+
+    /// A CUDA call succeeded. If it repeats one that just failed, the caller made room, as Numba does, and all is well.
+    #[inline]
+    pub(super) fn cuda_granted(&self, bytes: u64) {
+        if let Some((number, _)) = thread::current().last_refusal.take().filter(|&(_, refused)| refused == bytes) {
+            self.add_numbered_note(number, &mut lock(&self.failures.retries), &Note::Retried(number));
+        }
+    }
+
+    fn add_numbered_note(&self, number: u64, latest: &mut NoteRing, note: &Note) {
+        if number <= KEPT_SNAPSHOTS as u64 {
+            self.writer.add_note(note);
+        } else {
+            self.writer.add_note_to(latest, note);
         }
     }
 
@@ -45,7 +69,8 @@ impl Recorder {
         }
     }
 
-    fn out_of_memory(&self, site: RecordId, kind: SiteKind, request_bytes: Option<u64>, cuda_refused: bool) {
+    /// Stores a snapshot, and returns its number.
+    fn out_of_memory(&self, site: RecordId, kind: SiteKind, request_bytes: Option<u64>, cuda_refused: bool) -> u64 {
         self.writer.failed(site);
         let card_free_bytes = kind.device.and_then(driver::free_bytes);
         let (count, latest) = &mut *lock(&self.failures.snapshots);
@@ -63,11 +88,8 @@ impl Recorder {
             card_free_bytes,
             holdings: self.writer.holdings(),
         });
-        if *count <= KEPT_SNAPSHOTS as u64 {
-            self.writer.add_note(&note);
-        } else {
-            self.writer.add_note_to(latest, &note);
-        }
+        self.add_numbered_note(*count, latest, &note);
+        *count
     }
 
     pub fn free_refused(&self, call: &'static str, family: Family, address: u64, code: i32) {

@@ -14,7 +14,7 @@ use crate::cuda::allocate::Location;
 use crate::cuda::driver;
 use crate::pools::Adapters;
 use crate::process::reporter::Reporter;
-use gpuleak_ledger::{Blocks, Charge, Contexts, Map, VirtualMemory};
+use gpuleak_ledger::{Blocks, Charge, Contexts, Map, Segments, VirtualMemory};
 use gpuleak_recording::notes::Note;
 use gpuleak_recording::write::Writer;
 use std::borrow::Cow;
@@ -30,6 +30,8 @@ pub struct Recorder {
     /// The pools from `cuMemPoolCreate`.
     pub cuda_pools: Map<u64, Location>,
     pub adapters: Adapters,
+    /// Where pools' segments lie.
+    pub segments: Segments,
     /// Frameworks' live arrays, by address.
     arrays: Map<u64, Charge>,
     sites: sites::Sites,
@@ -51,6 +53,7 @@ impl Recorder {
             virtual_memory: VirtualMemory::default(),
             cuda_pools: Map::default(),
             adapters: Adapters::default(),
+            segments: Segments::default(),
             arrays: Map::default(),
             sites: sites::Sites::default(),
             stacks: stacks::Stacks::default(),

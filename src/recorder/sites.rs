@@ -74,7 +74,8 @@ impl Recorder {
     ) -> RecordId {
         let mut stack = NativeStack::EMPTY;
         self.sites.unwinder.capture(&mut stack);
-        let key = (kind.pack(), origin.python, origin.carried, call.as_ptr(), modules::unloads(), stack.addresses());
+        let circumstances = (call.as_ptr(), modules::unloads(), crate::thread::current().in_pool.get());
+        let key = (kind.pack(), origin.python, origin.carried, circumstances, stack.addresses());
         let hash = FixedState::default().hash_one(key);
         if let Some(site) = self.sites.by_hash.get(hash) {
             return RecordId(site);
@@ -88,6 +89,7 @@ impl Recorder {
     #[cold]
     fn intern_site(&self, hash: u64, kind: SiteKind, key: SiteOrigin, origin: SiteOrigin) -> RecordId {
         self.note_device(kind.device);
+        pools::note_blind_spots(self);
         let intern = |key, origin| {
             let add = || Some(self.writer.add_site(kind, origin)).filter(|site| site.is_some()).ok_or(());
             self.sites.by_content.entry((kind, key)).or_try_insert_with(add).map(|site| *site)

@@ -8,11 +8,13 @@
 mod blocks;
 mod contexts;
 mod memo;
+mod segments;
 mod virtual_memory;
 
 pub use blocks::{Block, Blocks, Family, Misuse};
 pub use contexts::{Contexts, Owner};
 pub use memo::Memo;
+pub use segments::Segments;
 pub use virtual_memory::{Hold, VirtualMemory};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -57,12 +57,12 @@ impl VirtualMemory {
         state.add(allocation, Through::Handle(handle));
     }
 
-    /// Notes a `cuMemMap`.
-    pub fn map(&self, address: u64, bytes: u64, handle: u64) {
+    /// Notes a `cuMemMap`, and returns what was mapped.
+    pub fn map(&self, address: u64, bytes: u64, handle: u64) -> Option<Charge> {
         let mut state = lock(&self.0);
-        if let Some(&(allocation, _)) = state.handles.get(&handle) {
-            state.add(allocation, Through::Mapping { address, bytes });
-        }
+        let &(allocation, _) = state.handles.get(&handle)?;
+        state.add(allocation, Through::Mapping { address, bytes });
+        state.allocations.get(&allocation).map(|&(charge, _)| charge)
     }
 
     /// Notes a `cuMemRetainAllocationHandle`, whose address may lie anywhere inside a mapping.

@@ -20,6 +20,8 @@ pub enum Note {
     FailedFree(FailedFree),
     /// A request that could not be met.
     OutOfMemory(OutOfMemory),
+    /// The failed CUDA call of this number was at once made again, and succeeded.
+    Retried(u64),
 }
 
 /// The recorded process. Of its environment, only the job and rank are kept.

@@ -32,6 +32,16 @@ stored_enum! {
         Cuda = 0,
         /// PyTorch's allocator.
         PyTorch = 1,
+        /// MXNet's storage manager.
+        MxNet = 2,
+        /// Theano's libgpuarray, or CNMeM.
+        Theano = 3,
+        /// CuPy's memory pools.
+        CuPy = 4,
+        /// JAX's buffers.
+        Jax = 5,
+        /// TensorFlow's BFC allocator.
+        TensorFlow = 6,
     }
 }
 
@@ -41,6 +51,11 @@ impl Layer {
         match self {
             Self::Cuda => "CUDA",
             Self::PyTorch => "PyTorch",
+            Self::MxNet => "MXNet",
+            Self::Theano => "Theano",
+            Self::CuPy => "CuPy",
+            Self::Jax => "JAX",
+            Self::TensorFlow => "TensorFlow",
         }
     }
 }

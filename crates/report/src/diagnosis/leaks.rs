@@ -86,6 +86,9 @@ fn leak_in(case: &Case, loops: &Loops, sites: &[Suspect]) -> Option<Growth> {
     if until < grid.clock() - grid.clock() / 4 {
         return None;
     }
+    if sites.iter().all(|suspect| kept(suspect.site).blocks <= super::other_pools::frees_in_waiting(suspect)) {
+        return None;
+    }
     let add = |sum: Vec<Range>, history: Vec<Range>| {
         let add = |(a, b): (Range, Range)| Range {
             least: a.least.saturating_add(b.least),

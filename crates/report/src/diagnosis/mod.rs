@@ -3,6 +3,7 @@
 pub mod growth;
 mod inventory;
 mod leaks;
+mod other_pools;
 mod out_of_memory;
 mod unfreed;
 
@@ -169,6 +170,6 @@ pub fn diagnose(recording: &Recording, path: &Path, symbolizer: &mut Symbolizer,
         out_of_memory: described,
         failed_frees: inventory::failed_frees(&case),
         sites: inventory::sites(&case),
-        blind_spots: blind_spots(recording).chain(namer.blind_spots()).collect(),
+        blind_spots: blind_spots(recording).chain(other_pools::blind_spots(&case)).chain(namer.blind_spots()).collect(),
     }
 }

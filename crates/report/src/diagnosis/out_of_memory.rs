@@ -10,10 +10,13 @@ use gpuleak_recording::{Amount, Memory};
 /// A program that makes this many more allocations has worked on.
 const RECOVERY_ALLOCATIONS: u64 = 100;
 
-/// The stored snapshots, oldest first.
+/// The stored snapshots, oldest first, without those of calls that succeeded when made again.
 pub fn events<'a>(case: &Case<'a>) -> Vec<&'a OutOfMemory> {
     let event = |note: &'a Note| if let Note::OutOfMemory(event) = note { Some(event) } else { None };
     let mut events: Vec<_> = case.recording.notes.iter().filter_map(event).collect();
+    let was_retried =
+        |number| case.recording.notes.iter().any(|note| matches!(note, Note::Retried(retried) if *retried == number));
+    events.retain(|event| !was_retried(event.number));
     events.sort_by_key(|event| event.number);
     events
 }

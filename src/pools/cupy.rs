@@ -1,0 +1,135 @@
+//! CuPy. Its pool is Cython with no symbol to interpose, and its `MemoryHook`s are per thread.
+//!
+//! But `cupy.cuda.memory` gets each thread's hooks through two functions that it takes, on import, from a table of
+//! `cupy.cuda.memory_hook`. Replacing them just before adds our hook on every thread, from the first array on, and the
+//! program's own list of hooks stays as it is. A table entry's name is its C signature, which checks the ABI.
+
+use crate::cuda::driver;
+use crate::loader::modules;
+use crate::python::api::{Gil, Method, Raw};
+use crate::{recorder, thread};
+use gpuleak_recording::{Layer, Memory, SiteKind};
+use std::ffi::{CStr, c_int};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
+
+const HAS_HOOKS: (&CStr, &CStr) = (c"_has_memory_hooks", c"int (int __pyx_skip_dispatch)");
+const GET_HOOKS: (&CStr, &CStr) = (c"get_memory_hooks", c"PyObject *(int __pyx_skip_dispatch)");
+
+static MODULE_INIT: AtomicUsize = AtomicUsize::new(0);
+static REAL_GET_HOOKS: AtomicUsize = AtomicUsize::new(0);
+static HOOK: AtomicPtr<std::ffi::c_void> = AtomicPtr::new(null_mut());
+static IS_UNKNOWN_VERSION: AtomicBool = AtomicBool::new(false);
+
+static METHODS: [Method; 6] = [
+    Method::new(c"malloc_preprocess", ignore),
+    Method::new(c"malloc_postprocess", after_malloc),
+    Method::new(c"alloc_preprocess", before_segment),
+    Method::new(c"alloc_postprocess", after_segment),
+    // Before, since another thread may be given the address as soon as it is back in the pool.
+    Method::new(c"free_preprocess", before_free),
+    Method::new(c"free_postprocess", ignore),
+];
+
+pub fn wrap_module_init(real: usize) -> usize {
+    let is_cupy = modules::with_module_at(real, |module| module.path_contains("/cupy/cuda/memory.")) == Some(true);
+    if is_cupy && MODULE_INIT.compare_exchange(0, real, Relaxed, Relaxed).is_ok() {
+        module_init as *const () as usize
+    } else {
+        real
+    }
+}
+
+pub fn blind_spot() -> Option<&'static str> {
+    IS_UNKNOWN_VERSION
+        .load(Relaxed)
+        .then_some("This CuPy's arrays cannot be seen; its memory is blamed on the lines that grew its pool.")
+}
+
+extern "C-unwind" fn module_init() -> Raw {
+    // SAFETY: Python calls this, with the GIL, in place of the real function, which has the same signature.
+    unsafe {
+        IS_UNKNOWN_VERSION.store(Gil::assume().and_then(install).is_none(), Relaxed);
+        std::mem::transmute::<usize, extern "C-unwind" fn() -> Raw>(MODULE_INIT.load(Relaxed))()
+    }
+}
+
+fn install(gil: Gil) -> Option<()> {
+    let table = gil.import(c"cupy.cuda.memory_hook")?.attribute(c"__pyx_capi__")?;
+    table.item(HAS_HOOKS.0)?.capsule_pointer(HAS_HOOKS.1)?;
+    REAL_GET_HOOKS.store(table.item(GET_HOOKS.0)?.capsule_pointer(GET_HOOKS.1)?, Relaxed);
+    HOOK.store(gil.namespace(&METHODS)?.into_raw(), Relaxed);
+    table.set_item(GET_HOOKS.0, &gil.capsule(get_hooks as *const () as usize, GET_HOOKS.1)?)?;
+    table.set_item(HAS_HOOKS.0, &gil.capsule(has_hooks as *const () as usize, HAS_HOOKS.1)?)
+}
+
+extern "C" fn has_hooks(_skip_dispatch: c_int) -> c_int {
+    1
+}
+
+/// The thread's own hooks, and ours.
+extern "C-unwind" fn get_hooks(skip_dispatch: c_int) -> Raw {
+    // SAFETY: CuPy calls this, with the GIL, in place of the real function, which gives a new reference or an error.
+    unsafe {
+        let theirs = std::mem::transmute::<usize, extern "C-unwind" fn(c_int) -> Raw>(REAL_GET_HOOKS.load(Relaxed))(
+            skip_dispatch,
+        );
+        let with_ours = |gil: Gil| {
+            let theirs = gil.borrow(theirs)?;
+            let all = if theirs.is_true()? { theirs.call(c"copy")? } else { gil.new_dict()? };
+            all.set_item(c"gpuleak", &gil.borrow(HOOK.load(Relaxed))?)?;
+            (gil.api.Py_DecRef)(theirs.raw());
+            Some(all.into_raw())
+        };
+        Gil::assume().and_then(with_ours).unwrap_or(theirs)
+    }
+}
+
+/// Runs `handle` on the integer keyword arguments of these names, and returns `None` to Python.
+fn with_keywords<const N: usize>(keywords: Raw, names: [&CStr; N], handle: impl FnOnce([u64; N])) -> Raw {
+    // SAFETY: only Python calls the methods, with the GIL, and the API was found before they were made.
+    let Some(gil) = (unsafe { Gil::assume() }) else { return null_mut() };
+    // SAFETY: the caller keeps its keywords alive.
+    let keywords = unsafe { gil.borrow(keywords) };
+    let values = names.map(|name| keywords.as_ref()?.item(name)?.integer());
+    if values.iter().all(Option::is_some) {
+        handle(values.map(Option::unwrap_or_default));
+    } else {
+        IS_UNKNOWN_VERSION.store(true, Relaxed);
+    }
+    gil.none()
+}
+
+extern "C-unwind" fn ignore(_: Raw, _: Raw, keywords: Raw) -> Raw {
+    with_keywords(keywords, [], |[]| {})
+}
+
+extern "C-unwind" fn before_segment(_: Raw, _: Raw, keywords: Raw) -> Raw {
+    with_keywords(keywords, [], |[]| thread::current().in_pool.set(Some(Layer::CuPy)))
+}
+
+extern "C-unwind" fn after_segment(_: Raw, _: Raw, keywords: Raw) -> Raw {
+    with_keywords(keywords, [], |[]| thread::current().in_pool.set(None))
+}
+
+extern "C-unwind" fn after_malloc(_: Raw, _: Raw, keywords: Raw) -> Raw {
+    with_keywords(keywords, [c"mem_ptr", c"mem_size"], |[address, bytes]| {
+        recorder::starting(|recorder| match (address, recorder.kind_in_segment(Layer::CuPy, address)) {
+            _ if bytes == 0 => {}
+            (0, _) => {
+                recorder.pool_refused(SiteKind::new(Layer::CuPy, Memory::Device, driver::current_device()), Some(bytes))
+            }
+            (_, Some(kind)) => recorder.array_allocated(kind, address, bytes),
+            // A pool on top of another framework's allocator, which has counted the memory already.
+            (_, None) => {}
+        });
+    })
+}
+
+extern "C-unwind" fn before_free(_: Raw, _: Raw, keywords: Raw) -> Raw {
+    with_keywords(keywords, [c"mem_ptr"], |[address]| {
+        recorder::if_started(|recorder| {
+            recorder.kind_in_segment(Layer::CuPy, address).map(|_| recorder.array_freed(address))
+        });
+    })
+}

@@ -1,0 +1,164 @@
+//! JAX. Its CUDA plug-in exports only a table of functions, so it is handed a copy with the buffer calls wrapped.
+//! Arrays are known by their buffer handles.
+
+mod pjrt;
+
+use crate::loader::modules;
+use crate::recorder::{self, Recorder};
+use gpuleak_ledger::Map;
+use gpuleak_recording::{Layer, Memory, Role, SiteKind};
+use once_cell::race::OnceBox;
+use pjrt::{Arguments, Error, Function, SUBJECT, Table, slot};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::Relaxed};
+
+static GET_API: AtomicUsize = AtomicUsize::new(0);
+/// The plug-in's table, and our copy.
+static TABLES: OnceBox<(Table, Vec<usize>)> = OnceBox::new();
+static IS_UNKNOWN_VERSION: AtomicBool = AtomicBool::new(false);
+/// An error does not say which GPU it is about; the latest array's is the best there is.
+static LATEST_DEVICE: AtomicU8 = AtomicU8::new(0);
+
+/// Each wrapper of a call that makes a buffer names the field that receives it.
+const WRAPPERS: [(usize, Function); 11] = [
+    (slot::BUFFER_FROM_HOST, creates::<{ slot::BUFFER_FROM_HOST }, 14>),
+    (slot::COPY_TO_DEVICE, creates::<{ slot::COPY_TO_DEVICE }, 4>),
+    (slot::COPY_TO_MEMORY, creates::<{ slot::COPY_TO_MEMORY }, 4>),
+    (slot::RETRIEVE_BUFFER, creates::<{ slot::RETRIEVE_BUFFER }, 4>),
+    (slot::UNINITIALIZED_BUFFER, creates::<{ slot::UNINITIALIZED_BUFFER }, 9>),
+    (slot::DONATE_WITH_DEPENDENCY, replaces::<{ slot::DONATE_WITH_DEPENDENCY }, 5>),
+    (slot::BITCAST, replaces::<{ slot::BITCAST }, 7>),
+    (slot::BUFFER_DESTROY, frees::<{ slot::BUFFER_DESTROY }>),
+    (slot::BUFFER_DELETE, frees::<{ slot::BUFFER_DELETE }>),
+    (slot::EXECUTE, execute),
+    (slot::LOADED_EXECUTABLE_DESTROY, forget_executable),
+];
+
+/// How many outputs each loaded executable has.
+#[derive(Default)]
+pub struct Executables(Map<usize, usize>);
+
+pub fn wrap_get_api(real: usize) -> usize {
+    let is_cuda =
+        modules::with_module_at(real, |module| module.is_named("xla_cuda") || module.is_named("pjrt_c_api_gpu"));
+    let is_first = || GET_API.compare_exchange(0, real, Relaxed, Relaxed).unwrap_or_else(|other| other ^ real) == 0;
+    if is_cuda == Some(true) && is_first() { get_api as *const () as usize } else { real }
+}
+
+pub fn blind_spot() -> Option<&'static str> {
+    IS_UNKNOWN_VERSION
+        .load(Relaxed)
+        .then_some("This JAX's arrays cannot be seen; its whole pool is counted as one block.")
+}
+
+/// All that the plug-in takes from CUDA is its pool.
+pub fn claim(caller: usize) -> Option<(Layer, Role)> {
+    TABLES.get()?;
+    modules::with_module_at(GET_API.load(Relaxed), |plugin| plugin.range().contains(&caller))?
+        .then_some((Layer::Jax, Role::Segment))
+}
+
+extern "C-unwind" fn get_api() -> *const usize {
+    // SAFETY: that is the real function's signature, and what it returns is its table.
+    let (real, table) = unsafe {
+        let real = std::mem::transmute::<usize, extern "C-unwind" fn() -> *const usize>(GET_API.load(Relaxed))();
+        (real, Table::checked(real))
+    };
+    let Some(table) = table else {
+        IS_UNKNOWN_VERSION.store(true, Relaxed);
+        return real;
+    };
+    let mut copy = table.0.to_vec();
+    for (slot, wrapper) in WRAPPERS {
+        if let Some(entry) = copy.get_mut(slot).filter(|entry| **entry != 0) {
+            *entry = wrapper as usize;
+        }
+    }
+    TABLES.get_or_init(|| Box::new((table, copy))).1.as_ptr()
+}
+
+/// Makes the real call and then, unless it failed, records what it did.
+fn forward(slot: usize, arguments: Arguments, record: impl FnOnce(&Recorder, &Table)) -> Error {
+    let Some((table, _)) = TABLES.get() else { return 0 };
+    let error = table.call(slot, arguments);
+    recorder::starting(
+        |recorder| if error == 0 { record(recorder, table) } else { note_error(recorder, &table.message(error)) },
+    );
+    error
+}
+
+/// The size in a message such as "Out of memory while trying to allocate 1.50GiB."
+fn requested_bytes(message: &str) -> Option<u64> {
+    let (_, size) = message.split_once("allocate ")?;
+    let (number, unit) = size.split_at(size.find(|c: char| !c.is_ascii_digit() && c != '.')?);
+    let power =
+        ["KiB", "MiB", "GiB", "TiB"].iter().position(|name| unit.starts_with(name)).map_or(0, |index| index + 1);
+    Some((number.parse::<f64>().ok()? * 1024f64.powi(power as i32)) as u64)
+}
+
+fn note_error(recorder: &Recorder, message: &str) {
+    if message.to_ascii_lowercase().contains("out of memory") {
+        recorder.pool_refused(
+            SiteKind::new(Layer::Jax, Memory::Device, Some(LATEST_DEVICE.load(Relaxed))),
+            requested_bytes(message),
+        );
+    }
+}
+
+fn add(recorder: &Recorder, table: &Table, buffer: usize) {
+    // The pool hands out multiples of this.
+    const ALIGNMENT_BYTES: u64 = 256;
+    if let (Some(device), Some(bytes @ 1..)) = (table.device_of(buffer), table.size_bytes(buffer)) {
+        LATEST_DEVICE.store(device, Relaxed);
+        let kind = SiteKind::new(Layer::Jax, Memory::Device, Some(device));
+        recorder.array_allocated(kind, buffer as u64, bytes.next_multiple_of(ALIGNMENT_BYTES));
+    }
+}
+
+fn free_if_donated(recorder: &Recorder, table: &Table, buffer: usize) {
+    if table.is_deleted(buffer) {
+        recorder.array_freed(buffer as u64);
+    }
+}
+
+extern "C-unwind" fn creates<const SLOT: usize, const OUT: usize>(arguments: Arguments) -> Error {
+    forward(SLOT, arguments, |recorder, table| add(recorder, table, arguments.get(OUT)))
+}
+
+extern "C-unwind" fn replaces<const SLOT: usize, const OUT: usize>(arguments: Arguments) -> Error {
+    forward(SLOT, arguments, |recorder, table| {
+        free_if_donated(recorder, table, arguments.get(SUBJECT));
+        add(recorder, table, arguments.get(OUT));
+    })
+}
+
+extern "C-unwind" fn frees<const SLOT: usize>(arguments: Arguments) -> Error {
+    recorder::if_started(|recorder| recorder.array_freed(arguments.get(SUBJECT) as u64));
+    forward(SLOT, arguments, |_, _| {})
+}
+
+extern "C-unwind" fn forget_executable(arguments: Arguments) -> Error {
+    recorder::if_started(|recorder| recorder.adapters.jax.0.remove(&arguments.get(SUBJECT)));
+    forward(slot::LOADED_EXECUTABLE_DESTROY, arguments, |_, _| {})
+}
+
+extern "C-unwind" fn execute(arguments: Arguments) -> Error {
+    let [executable, inputs, devices, input_count, outputs] = [SUBJECT, 4, 5, 6, 7].map(|field| arguments.get(field));
+    // SAFETY: after a call that succeeded, each is a list for each device, of that many buffers.
+    let buffers = move |lists: usize, count: usize| unsafe {
+        let list = move |device: usize| *(lists as *const *const usize).add(device);
+        (0..if lists == 0 { 0 } else { devices })
+            .flat_map(move |device| (0..count).map(move |index| *list(device).add(index)))
+    };
+    forward(slot::EXECUTE, arguments, |recorder, table| {
+        let counts = &recorder.adapters.jax.0;
+        let known = counts.get(&executable).map(|count| *count);
+        let output_count = known.or_else(|| {
+            recorder.blind_spot("Temporaries inside a JAX computation are not seen, so the true peak is higher.");
+            let count = table.output_count(executable)?;
+            counts.insert(executable, count);
+            Some(count)
+        });
+        buffers(inputs, input_count).for_each(|buffer| free_if_donated(recorder, table, buffer));
+        buffers(outputs, output_count.unwrap_or(0)).for_each(|buffer| add(recorder, table, buffer));
+    })
+}
