@@ -2,7 +2,10 @@
 
 mod cupy;
 mod jax;
+mod mxnet;
 mod pytorch;
+mod tensorflow;
+mod theano;
 
 use crate::loader::modules;
 use crate::recorder::{CudaRequest, Recorder};
@@ -29,6 +32,9 @@ pub fn errand(recorder: &Recorder) -> Errand {
 pub struct Adapters {
     pytorch: pytorch::BackwardPasses,
     jax: jax::Executables,
+    mxnet: mxnet::Backlog,
+    tensorflow: tensorflow::DevicePools,
+    theano: theano::Buffers,
 }
 
 /// Whether a CUDA call with this native stack is a pool's, and what the block is to that pool. It must be known
@@ -57,7 +63,8 @@ pub fn plugin_wrapper(name: &CStr) -> Option<fn(usize) -> usize> {
 
 /// What adapters could not hook. They find that out on import, before there is a recording to say so in.
 pub fn note_blind_spots(recorder: &Recorder) {
-    [cupy::blind_spot(), jax::blind_spot()].into_iter().flatten().for_each(|text| recorder.blind_spot(text));
+    let texts = [cupy::blind_spot(), jax::blind_spot(), mxnet::blind_spot()];
+    texts.into_iter().flatten().for_each(|text| recorder.blind_spot(text));
 }
 
 /// Stands for any list of integer and pointer arguments, so that a hook forwards them without knowing them.

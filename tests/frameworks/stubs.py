@@ -68,8 +68,7 @@ def _simulated_parts(library: str) -> list[str | Path]:
     if _stem(library) == "cudart":
         major = int(library.split(".")[2])
         # A late minor release, since frameworks refuse a runtime older than the one they were built with.
-        sources = [simulator.SOURCES / "runtime.c", simulator.SOURCES / "runtime_for_frameworks.c"]
-        return [f"-DRUNTIME_VERSION={major * 1000 + 80}", *sources]
+        return [f"-DRUNTIME_VERSION={major * 1000 + 80}", simulator.SOURCES / "runtime_for_frameworks.c"]
     return []
 
 

@@ -2,7 +2,24 @@
    Device memory is host memory here, so copies work. Kernels do not run. */
 #include "sim.h"
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
+
+/* Once NVIDIA's runtime has shut down at exit, it answers frees with an error of their own. MXNet empties its pool
+   later than that, and aborts on any other error. */
+enum { RUNTIME_UNLOADING = 4 };
+static int is_unloading;
+static void begin_unloading(void) { is_unloading = 1; }
+
+#define atexit(release_contexts) (atexit(release_contexts), atexit(begin_unloading))
+#define cudaFree free_while_loaded
+#define cudaFreeHost free_host_while_loaded
+#include "runtime.c"
+#undef cudaFree
+#undef cudaFreeHost
+
+int cudaFree(void *pointer) { return is_unloading ? RUNTIME_UNLOADING : free_while_loaded(pointer); }
+int cudaFreeHost(void *pointer) { return is_unloading ? RUNTIME_UNLOADING : free_host_while_loaded(pointer); }
 
 #define DRIVER(name) ((__typeof__(name) *)dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name))
 #define UNUSED __attribute__((unused))
@@ -71,7 +88,11 @@ int cudaStreamCreate(Handle *stream) {
 
 int cudaStreamCreateWithFlags(Handle *stream) { return cudaStreamCreate(stream); }
 int cudaStreamCreateWithPriority(Handle *stream) { return cudaStreamCreate(stream); }
-int cudaDeviceGetStreamPriorityRange(int *least, int *greatest) { *least = 0; *greatest = -1; return OK; }
+int cudaDeviceGetStreamPriorityRange(int *least, int *greatest) {
+    if (least) *least = 0;
+    if (greatest) *greatest = -1;
+    return OK;
+}
 int cudaStreamIsCapturing(Handle stream, int *state) { return DRIVER(cuStreamIsCapturing)(stream, state); }
 int cudaStreamGetCaptureInfo(Handle stream, int *state) { return cudaStreamIsCapturing(stream, state); }
 int cudaStreamGetCaptureInfo_v2(Handle stream, int *state) { return cudaStreamIsCapturing(stream, state); }

@@ -22,6 +22,8 @@ pub enum Note {
     OutOfMemory(OutOfMemory),
     /// The failed CUDA call of this number was at once made again, and succeeded.
     Retried(u64),
+    /// The longest stretch so far in which MXNet's engine always had work waiting.
+    Backlog(Backlog),
 }
 
 /// The recorded process. Of its environment, only the job and rank are kept.
@@ -130,6 +132,19 @@ pub struct OutOfMemory {
     pub card_free_bytes: Option<u64>,
     /// Every site that held memory.
     pub holdings: Vec<(RecordId, Amount)>,
+}
+
+/// A stretch in which a queue of operators was never empty.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Backlog {
+    /// When it began, in allocations.
+    pub since: u64,
+    /// When this was noted.
+    pub clock: u64,
+    /// The most that waited at once.
+    pub most_operators: u64,
+    /// If the queue has emptied, every site that held memory then.
+    pub holdings_after: Option<Vec<(RecordId, Amount)>>,
 }
 
 /// One line of the crash record. It borrows, because nothing may be allocated after a crash.

@@ -92,6 +92,8 @@ pub struct Process {
     pub confidence: Confidence,
     /// Most important first.
     pub findings: Vec<Finding>,
+    /// Growth that is not a leak, the largest first.
+    pub observations: Vec<Observation>,
     /// The GPUs it used.
     pub devices: Vec<Device>,
     /// How many allocations it made, in all layers.
@@ -229,6 +231,20 @@ pub struct Finding {
     pub advice: String,
     /// The stack of the site that holds the most of it.
     pub stack: Stack,
+}
+
+/// Something worth knowing that does not change the verdict.
+#[derive(Debug, Serialize)]
+pub struct Observation {
+    /// What, such as `backlog` or `pool-hoarding`.
+    pub kind: &'static str,
+    /// Where.
+    #[serde(flatten)]
+    pub place: Arc<Place>,
+    /// The memory concerned.
+    pub bytes: u64,
+    /// What was seen and what to do.
+    pub text: String,
 }
 
 /// What one line holds.

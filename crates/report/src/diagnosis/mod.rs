@@ -3,6 +3,7 @@
 pub mod growth;
 mod inventory;
 mod leaks;
+mod mxnet;
 mod other_pools;
 mod out_of_memory;
 mod unfreed;
@@ -126,7 +127,8 @@ pub fn diagnose(recording: &Recording, path: &Path, symbolizer: &mut Symbolizer,
     let case = Case { recording, located: recording.sites.iter().map(|site| namer.locate(site)).collect() };
     let clock = recording.grid.clock();
 
-    let leaks = leaks::find(&case);
+    let mut leaks = leaks::find(&case);
+    let observations = mxnet::observe(&case, &mut leaks);
     let events = out_of_memory::events(&case);
     let recovered = out_of_memory::has_recovered(&events, clock);
     let described: Vec<_> = events.iter().map(|event| out_of_memory::describe(&case, event, recovered)).collect();
@@ -164,6 +166,7 @@ pub fn diagnose(recording: &Recording, path: &Path, symbolizer: &mut Symbolizer,
         verdict,
         confidence: if is_unsure { Confidence::Low } else { Confidence::High },
         findings,
+        observations,
         devices: inventory::devices(&case),
         allocations: clock,
         out_of_memory_count: events.last().map_or(0, |last| last.number),

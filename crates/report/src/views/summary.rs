@@ -68,6 +68,11 @@ pub(super) fn write(page: &mut Page, process: &Process, detail: &Detail) {
         write_finding(page, finding, detail);
     }
     more(page, 1, process.findings.len(), detail.items, "finding");
+    for observation in process.observations.iter().take(detail.items) {
+        page.line(1, quoted(&observation.place));
+        page.line(2, &observation.text);
+    }
+    more(page, 1, process.observations.len(), detail.items, "observation");
     write_out_of_memory(page, process, detail);
     for free in process.failed_frees.iter().take(detail.items) {
         page.gap();

@@ -1,0 +1,124 @@
+//! Two ways in which MXNet's memory grows without a leak: a queue of work, and a pool that hoards.
+
+use super::growth::{self, Growth};
+use super::leaks::{Leak, kept};
+use super::{Case, Suspect, by_line, grouped};
+use crate::model::Observation;
+use crate::views::words::{count, size};
+use gpuleak_recording::notes::{Backlog, Note};
+use gpuleak_recording::{Amount, Layer, Range};
+
+/// Fewer blocks cannot show growth. They are what the last step leaves behind.
+const LEFTOVER_BLOCKS: u64 = 5;
+/// One operator holds only a few arrays of one line.
+const ARRAYS_PER_OPERATOR: u64 = 4;
+/// Rounding and a few phases with their own sizes can take a pool to this many times its arrays' peak.
+const ORDINARY_POOL_FACTOR: u64 = 4;
+/// A line that took fewer segments is not meeting ever-new sizes.
+const HOARDED_SEGMENTS: u64 = 16;
+
+/// What MXNet's ways explain. Growth that a backlog explains is taken out of `leaks`.
+pub fn observe(case: &Case, leaks: &mut Vec<Leak>) -> Vec<Observation> {
+    let arrays = || case.suspects().filter(|suspect| suspect.site.kind.layer == Layer::MxNet);
+    let mut observations = Vec::new();
+    if let Some(backlog) = longest_backlog(case) {
+        for line in by_line(arrays()).iter().filter(|line| is_held_by(backlog, case, line)) {
+            leaks.retain(|leak| !leak.sites.iter().any(|leaking| has_site(line, leaking.site.id)));
+            observations.push(describe_backlog(backlog, line));
+        }
+    }
+    let segments = case.suspects().filter(|suspect| suspect.site.kind.pool == Some(Layer::MxNet));
+    for pool in grouped(segments, |suspect| suspect.site.kind.device) {
+        let arrays: Vec<_> = arrays().filter(|array| array.site.kind.device == pool[0].site.kind.device).collect();
+        observations.extend(hoarding(case, &pool, &arrays));
+    }
+    observations.sort_by_key(|observation| std::cmp::Reverse(observation.bytes));
+    observations
+}
+
+fn has_site(sites: &[Suspect], id: gpuleak_recording::RecordId) -> bool {
+    sites.iter().any(|suspect| suspect.site.id == id)
+}
+
+fn kept_by(sites: &[Suspect]) -> Amount {
+    sites.iter().map(|suspect| kept(suspect.site)).sum()
+}
+
+fn summed_history(case: &Case, sites: &[Suspect]) -> Vec<Range> {
+    let mut sum = vec![Range::default(); case.recording.grid.buckets().count()];
+    for suspect in sites {
+        for (sum, range) in sum.iter_mut().zip(case.recording.history(suspect.site)) {
+            sum.least = sum.least.saturating_add(range.least);
+            sum.greatest = sum.greatest.saturating_add(range.greatest);
+        }
+    }
+    sum
+}
+
+fn growth_of(case: &Case, sites: &[Suspect]) -> Option<Growth> {
+    let grid = &case.recording.grid;
+    let until = sites.iter().map(|suspect| suspect.site.last_allocation_clock).max()?.min(grid.clock());
+    growth::find(grid, &summed_history(case, sites), until, kept_by(sites).bytes)
+}
+
+/// Each note outdoes those before it.
+fn longest_backlog<'a>(case: &Case<'a>) -> Option<&'a Backlog> {
+    let backlog = |note: &'a Note| if let Note::Backlog(backlog) = note { Some(backlog) } else { None };
+    case.recording.notes.iter().filter_map(backlog).max_by_key(|note| (note.clock, note.holdings_after.is_some()))
+}
+
+/// Whether a line grew while the queue was never empty, and gave that back if the queue then emptied.
+fn is_held_by(backlog: &Backlog, case: &Case, line: &[Suspect]) -> bool {
+    let Some(growth) = growth_of(case, line) else { return false };
+    let amount = kept_by(line);
+    let is_during = backlog.since <= growth.since.midpoint(growth.last_rise);
+    let is_deep_enough = backlog.most_operators.saturating_mul(ARRAYS_PER_OPERATOR) >= amount.blocks;
+    let went_with_the_queue = backlog.holdings_after.as_ref().is_none_or(|holdings| {
+        let left: Amount = holdings.iter().filter(|&&(id, _)| has_site(line, id)).map(|&(_, left)| left).sum();
+        backlog.clock >= growth.last_rise
+            && (left.blocks < LEFTOVER_BLOCKS || left.bytes <= amount.bytes.saturating_sub(growth.gained_bytes))
+    });
+    is_during && is_deep_enough && went_with_the_queue
+}
+
+fn describe_backlog(backlog: &Backlog, line: &[Suspect]) -> Observation {
+    let amount = kept_by(line);
+    let outcome = match backlog.holdings_after {
+        Some(_) => "They were freed when the queue emptied.",
+        None => "The queue never emptied, so it could hide a leak.",
+    };
+    let text = format!(
+        "Work was queued faster than it ran: {}, {}, piled up behind {}. {outcome} Call mx.nd.waitall() once a step.",
+        count(amount.blocks, "array"),
+        size(amount.bytes),
+        count(backlog.most_operators, "pending operator"),
+    );
+    Observation { kind: "backlog", place: line[0].located.place.clone(), bytes: amount.bytes, text }
+}
+
+/// A pool far larger than its arrays ever were, which still took segments in the later half of the run.
+fn hoarding(case: &Case, pool: &[Suspect], arrays: &[Suspect]) -> Option<Observation> {
+    let kind = pool.first()?.site.kind;
+    let account = case.recording.accounts.iter().find(|it| (it.device, it.memory) == (kind.device, kind.memory))?;
+    // Not the final size, since a pool empties itself when the card is full.
+    let reserved_bytes = summed_history(case, pool).iter().map(|range| range.least).max()?;
+    if reserved_bytes <= account.pool_peak_bytes.saturating_mul(ORDINARY_POOL_FACTOR)
+        || growth_of(case, arrays).is_some()
+    {
+        return None;
+    }
+    let taken = |line: &[Suspect]| line.iter().map(|suspect| suspect.site.allocated).sum::<Amount>();
+    let is_late = |suspect: &Suspect| suspect.site.last_allocation_clock >= case.recording.grid.clock() / 2;
+    let line = by_line(pool.iter().copied())
+        .into_iter()
+        .filter(|line| taken(line).blocks >= HOARDED_SEGMENTS && line.iter().any(is_late))
+        .max_by_key(|line| taken(line).bytes)?;
+    let text = format!(
+        "MXNet's pool grew to {} for arrays that never exceeded {}: it keeps a block of every size it meets. \
+         Set MXNET_GPU_MEM_POOL_TYPE=Round, or pad to a few fixed shapes.",
+        size(reserved_bytes),
+        size(account.pool_peak_bytes),
+    );
+    let bytes = reserved_bytes - account.pool_peak_bytes;
+    Some(Observation { kind: "pool-hoarding", place: line[0].located.place.clone(), bytes, text })
+}
