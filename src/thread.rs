@@ -20,6 +20,14 @@ pub struct Thread {
     pub in_pool: Cell<Option<Layer>>,
     /// The Python stack that queued the work which this thread is doing.
     pub carried_stack: Cell<RecordId>,
+    /// A framework is fetching a library's workspace.
+    pub in_workspace: Cell<bool>,
+    /// The context that was last made current, or 0. It only tells apart first uses of a kernel.
+    pub context: Cell<u64>,
+    /// The JAX buffer that this thread last asked about.
+    pub jax_buffer: Cell<usize>,
+    /// Counts this thread's launches, which reach the recording in batches.
+    pub launches: Cell<u32>,
     /// One of PyTorch's threads for backward passes.
     pub is_autograd: Cell<bool>,
     /// The lowest and highest address of the thread's stack, once it has recorded something.
@@ -37,6 +45,10 @@ thread_local! {
             last_refusal: Cell::new(None),
             in_pool: Cell::new(None),
             carried_stack: Cell::new(RecordId::NONE),
+            in_workspace: Cell::new(false),
+            context: Cell::new(0),
+            jax_buffer: Cell::new(0),
+            launches: Cell::new(0),
             is_autograd: Cell::new(false),
             stack_bounds: Cell::new(None),
         }

@@ -68,6 +68,7 @@ pub enum Kind {
     Managed,
     Pinned,
     Registered,
+    Array,
     /// Stream-ordered, from the given pool or else from that of the stream's device.
     Ordered(Stream, Option<u64>),
 }
@@ -77,13 +78,14 @@ impl Kind {
         match self {
             Self::Pinned => Family::Pinned,
             Self::Registered => Family::Registered,
+            Self::Array => Family::Array,
             Self::Plain | Self::Managed | Self::Ordered(..) => Family::Linear,
         }
     }
 
     fn location(self, recorder: &Recorder, address: u64, current_device: impl FnOnce() -> Option<u8>) -> Location {
         let memory = match self {
-            Self::Plain => Memory::Device,
+            Self::Plain | Self::Array => Memory::Device,
             Self::Managed => Memory::Managed,
             Self::Pinned | Self::Registered => Memory::Pinned,
             Self::Ordered(_, pool) => {
@@ -103,18 +105,23 @@ pub fn current_device(entry: &Entry, target: usize) -> Option<u8> {
 }
 
 pub fn block(call: Call<impl Real>, kind: Kind, out: Out<u64>, bytes: u64) -> Status {
-    allocate(call, kind, bytes, || (out.get(), bytes))
+    allocate(call, kind, || bytes, || (out.get(), bytes))
 }
 
 pub fn pitched(call: Call<impl Real>, width: u64, rows: u64, address_and_pitch: impl FnOnce() -> (u64, u64)) -> Status {
-    allocate(call, Kind::Plain, width.saturating_mul(rows), || {
-        let (address, pitch) = address_and_pitch();
-        (address, pitch.saturating_mul(rows))
-    })
+    allocate(
+        call,
+        Kind::Plain,
+        || width.saturating_mul(rows),
+        || {
+            let (address, pitch) = address_and_pitch();
+            (address, pitch.saturating_mul(rows))
+        },
+    )
 }
 
 pub fn registered(call: Call<impl Real>, address: u64, bytes: u64) -> Status {
-    allocate(call, Kind::Registered, bytes, || (address, bytes))
+    allocate(call, Kind::Registered, || bytes, || (address, bytes))
 }
 
 /// Forwards a call, and says whether it is the one to record: the innermost, if it succeeded or ran out of memory.
@@ -126,12 +133,18 @@ pub fn forward_innermost(call: Call<impl Real>) -> (Status, bool) {
     (status, calls.get() == number && matches!(status, SUCCESS | OUT_OF_MEMORY))
 }
 
-fn allocate(call: Call<impl Real>, kind: Kind, asked_bytes: u64, granted: impl FnOnce() -> (u64, u64)) -> Status {
+/// The closures read the call's arguments, which is safe only once the driver has accepted them.
+pub fn allocate(
+    call: Call<impl Real>,
+    kind: Kind,
+    asked_bytes: impl FnOnce() -> u64,
+    granted: impl FnOnce() -> (u64, u64),
+) -> Status {
     let (entry, target) = (call.entry, call.target);
     let (status, is_ours) = forward_innermost(call);
     if is_ours {
         let granted = (status == SUCCESS).then(granted);
-        recorder::starting(|recorder| record(recorder, entry, target, kind, asked_bytes, granted));
+        recorder::starting(|recorder| record(recorder, entry, target, kind, asked_bytes(), granted));
     }
     status
 }
@@ -149,13 +162,17 @@ fn record(
         return;
     }
     if matches!(kind, Kind::Ordered(stream, _) if stream.is_capturing()) {
-        return recorder.blind_spot("Memory that CUDA graphs allocate when they are launched is not counted.");
+        // The call only adds a node; the block comes with the graph's launch.
+        return;
     }
     let is_ordered = matches!(kind, Kind::Ordered(..));
     let Location { memory, device } = kind.location(recorder, address, || current_device(entry, target));
     let request = CudaRequest { call: entry.name(), memory, device, is_ordered, bytes };
     if granted.is_none() {
         return recorder.cuda_refused(&request);
+    }
+    if is_ordered {
+        recorder.graphs.note_driver_pools();
     }
     let owner = if is_ordered { Owner::Process } else { recorder.contexts.owner(driver::current_context, device) };
     let block = Block { charge: recorder.cuda_allocated(&request), family: kind.family(), owner };

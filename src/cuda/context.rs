@@ -1,20 +1,32 @@
 //! Contexts. Ending one takes its plain, managed, pinned and registered blocks with it.
 
-use super::{Real, SUCCESS, Status, allocate, driver, on_success};
+use super::{Real, SUCCESS, Status, allocate, driver, on_success, overhead};
 use crate::loader::{Call, Out};
 use crate::recorder::{self, Recorder};
+use crate::thread;
 use gpuleak_ledger::{Block, Contexts, Owner};
 use gpuleak_recording::write::Release;
 
 pub fn create(call: Call<impl Real>, out: Out<u64>, device: i32) -> Status {
-    on_success(call, |recorder| {
+    overhead::create_context(call, device, |recorder, device| {
         recorder.contexts.create(out.get());
-        recorder.note_device(device.try_into().ok());
+        thread::current().context.set(out.get());
+        recorder.contexts.owner(|| Some(out.get()), Some(device))
     })
 }
 
 pub fn retain_primary(call: Call<impl Real>, device: i32) -> Status {
-    on_success(call, |recorder| recorder.note_device(device.try_into().ok()))
+    let is_active = |_: &Recorder| driver::is_primary_context_active(device.try_into().ok()?);
+    match recorder::if_started(is_active).flatten() {
+        Some(true) => on_success(call, |recorder| recorder.note_device(device.try_into().ok())),
+        _ => overhead::create_context(call, device, |_, device| Owner::Primary(device)),
+    }
+}
+
+#[inline]
+pub fn switch(call: Call<impl Real>, handle: u64) -> Status {
+    thread::current().context.set(handle);
+    call.forward()
 }
 
 pub fn attach(call: Call<impl Real>, out: Out<u64>) -> Status {
@@ -53,12 +65,13 @@ pub fn reset_runtime(call: Call<impl Real>) -> Status {
 
 /// Only the last release resets a primary context. The driver is asked, since we may not have seen every retain.
 pub fn release_primary(call: Call<impl Real>, device: Option<i32>) -> Status {
+    recorder::if_started(Recorder::sample_cards_before_teardown);
     let status = call.forward();
     if status == SUCCESS {
         recorder::if_started(|recorder| {
             let candidates = recorder.devices().filter(|&known| device.is_none_or(|device| device == i32::from(known)));
             for ended in candidates.filter(|&known| driver::is_primary_context_active(known) == Some(false)) {
-                tear_down(recorder, recorder.blocks.take_all_of(Owner::Primary(ended)));
+                tear_down(recorder, Owner::Primary(ended), recorder.blocks.take_all_of(Owner::Primary(ended)));
             }
         });
     }
@@ -66,11 +79,15 @@ pub fn release_primary(call: Call<impl Real>, device: Option<i32>) -> Status {
 }
 
 fn end(call: Call<impl Real>, owner: Option<Owner>) -> Status {
-    let taken = owner.and_then(|owner| recorder::if_started(|recorder| recorder.blocks.take_all_of(owner)));
+    let Some(owner) = owner else { return call.forward() };
+    let taken = recorder::if_started(|recorder| {
+        recorder.sample_cards_before_teardown();
+        recorder.blocks.take_all_of(owner)
+    });
     let taken = taken.unwrap_or_default();
     let status = call.forward();
     recorder::if_started(|recorder| match status {
-        SUCCESS => tear_down(recorder, taken),
+        SUCCESS => tear_down(recorder, owner, taken),
         _ => {
             for (address, block) in taken {
                 recorder.insert_block(address, block);
@@ -80,9 +97,12 @@ fn end(call: Call<impl Real>, owner: Option<Owner>) -> Status {
     status
 }
 
-fn tear_down(recorder: &Recorder, blocks: Vec<(u64, Block)>) {
+fn tear_down(recorder: &Recorder, owner: Owner, blocks: Vec<(u64, Block)>) {
+    recorder.overheads.end_context(owner);
+    recorder.note_teardown();
     for (address, block) in blocks {
         recorder.segments.remove(address, 1);
+        recorder.imports.remove(&address);
         recorder.released(block.charge, Release::Teardown);
     }
 }

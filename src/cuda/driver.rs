@@ -3,6 +3,7 @@
 //! Functions are found by exact exported name, because `cuGetProcAddress` changes some signatures with the version.
 //! All of these are harmless during a graph capture, and none touches the runtime's last error.
 
+use super::allocate::PoolProperties;
 use super::{SUCCESS, Status};
 use crate::loader::lookup::Library;
 use gpuleak_recording::notes::Device;
@@ -96,4 +97,86 @@ pub fn describe(index: u8) -> Device {
         name: has_name.and_then(|()| Some(CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into_owned())),
         total_bytes: has_total.map(|()| total),
     }
+}
+
+pub fn size_of_block(address: u64) -> Option<u64> {
+    let (mut base, mut bytes) = (0, 0);
+    ask!(c"cuMemGetAddressRange_v2"(&mut base => *mut u64, &mut bytes => *mut u64, address => u64))?;
+    Some(bytes)
+}
+
+/// What the driver holds for the graphs' allocations on `device`.
+pub fn graph_pool_bytes(device: u8) -> Option<u64> {
+    const RESERVED_NOW: i32 = 2;
+    let mut bytes = 0;
+    outside_capture(
+        || ask!(c"cuDeviceGetGraphMemAttribute"(device.into() => i32, RESERVED_NOW => i32, &mut bytes => *mut u64)),
+    )?;
+    Some(bytes)
+}
+
+/// What the driver holds for a stream-ordered pool.
+pub fn pool_bytes(pool: u64) -> Option<u64> {
+    const RESERVED_NOW: i32 = 5;
+    let mut bytes = 0;
+    outside_capture(|| ask!(c"cuMemPoolGetAttribute"(pool => u64, RESERVED_NOW => i32, &mut bytes => *mut u64)))?;
+    Some(bytes)
+}
+
+pub fn default_pool(device: u8) -> Option<u64> {
+    let mut pool = 0;
+    outside_capture(|| ask!(c"cuDeviceGetDefaultMemPool"(&mut pool => *mut u64, device.into() => i32)))?;
+    Some(pool)
+}
+
+/// Asking about a pool ruins a capture that any thread has begun, unless the asking thread's mode is relaxed.
+fn outside_capture(question: impl FnOnce() -> Option<()>) -> Option<()> {
+    const RELAXED: i32 = 2;
+    let exchange = |mode: &mut i32| ask!(c"cuThreadExchangeStreamCaptureMode"(mode => *mut i32));
+    let mut mode = RELAXED;
+    exchange(&mut mode)?;
+    let answer = question();
+    exchange(&mut mode);
+    answer
+}
+
+/// A node that allocates or frees.
+pub enum MemoryNode {
+    Allocates { address: u64, bytes: u64, properties: PoolProperties },
+    Frees(u64),
+}
+
+/// `CUDA_MEM_ALLOC_NODE_PARAMS`.
+#[repr(C)]
+#[derive(Default)]
+struct AllocationNode {
+    properties: PoolProperties,
+    other_properties_and_access: [u64; 11],
+    bytes: u64,
+    address: u64,
+}
+
+pub fn memory_nodes(graph: u64) -> Option<Vec<MemoryNode>> {
+    const ALLOCATES: i32 = 10;
+    const FREES: i32 = 11;
+    let list = |nodes: *mut u64, count: &mut usize| ask!(c"cuGraphGetNodes"(graph => u64, nodes => *mut u64, count => *mut usize));
+    let mut count = 0;
+    list(std::ptr::null_mut(), &mut count)?;
+    let mut nodes = vec![0; count];
+    (count > 0).then(|| list(nodes.as_mut_ptr(), &mut count))??;
+    let describe = |node: u64| {
+        let (mut kind, mut found) = (0, AllocationNode::default());
+        ask!(c"cuGraphNodeGetType"(node => u64, &mut kind => *mut i32))?;
+        match kind {
+            ALLOCATES => {
+                ask!(c"cuGraphMemAllocNodeGetParams"(node => u64, &mut found => *mut AllocationNode)).map(|()| {
+                    MemoryNode::Allocates { address: found.address, bytes: found.bytes, properties: found.properties }
+                })
+            }
+            FREES => ask!(c"cuGraphMemFreeNodeGetParams"(node => u64, &mut found.address => *mut u64))
+                .map(|()| MemoryNode::Frees(found.address)),
+            _ => None,
+        }
+    };
+    Some(nodes.into_iter().filter_map(describe).collect())
 }

@@ -1,9 +1,13 @@
 //! Hooks on the CUDA driver and runtime. [`table`] lists them; the other files say what each family of calls means.
 
 pub mod allocate;
+mod arrays;
 mod context;
 pub mod driver;
 mod free;
+pub mod graphs;
+mod imports;
+pub mod overhead;
 mod resolver;
 mod runtime;
 mod table;
@@ -45,4 +49,9 @@ fn on_success(call: Call<impl Real>, record: impl FnOnce(&Recorder)) -> Status {
         recorder::starting(record);
     }
     status
+}
+
+/// A call whose memory cannot be followed.
+fn unseen(call: Call<impl Real>, blind_spot: &'static str) -> Status {
+    on_success(call, |recorder| recorder.blind_spot(blind_spot))
 }

@@ -4,11 +4,18 @@
 //! alone. A runtime name whose signature differs between major versions must never be exported.
 
 use super::allocate::{self, Kind, Location, PoolProperties, Stream};
+use super::arrays::{self, Descriptor, Descriptor3d};
+use super::imports::{self, IpcHandle};
 use super::runtime::{Extent, PitchedPointer};
-use super::{Status, context, free, resolver, virtual_memory};
+use super::{Status, context, free, graphs, overhead, resolver, unseen, virtual_memory};
 use crate::loader::Out;
 use gpuleak_ledger::Family;
 use std::ffi::c_char;
+
+/// The arguments of a launch that are passed on the stack.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct LaunchArguments([usize; 5]);
 
 hooks! {
     /// The ledger lives at this layer: shared, static and duplicated runtimes all end here.
@@ -65,7 +72,7 @@ hooks! {
     cuMemRetainAllocationHandle(out: Out<u64>, address: u64) since 11000
         => |call| virtual_memory::retain(call, out, address);
     cuMemExportToShareableHandle(out: usize, handle: u64, kind: u32, flags: u64) since 10020
-        => |call| virtual_memory::export(call);
+        => |call| unseen(call, "The program exported memory to share it. That can stay on the card after it is freed here.");
     cuMemUnmap(address: u64, bytes: u64) since 10020
         => |call| virtual_memory::unmap(call, address, bytes);
     cuMemRelease(handle: u64) since 10020
@@ -99,6 +106,91 @@ hooks! {
         => |call| context::reset_primary(call, device);
     cuGreenCtxDestroy(handle: u64) since 12040
         => |call| context::release_primary(call, None);
+    cuCtxSetCurrent(handle: u64) since 4000 => |call| context::switch(call, handle);
+    cuCtxPushCurrent_v2(handle: u64) since 4000 => |call| context::switch(call, handle);
+    cuCtxPopCurrent_v2(out: usize) since 4000 => |call| context::switch(call, 0);
+
+    cuArrayCreate_v2(out: Out<u64>, shape: Out<Descriptor>) since 3020
+        => |call| arrays::create(call, out, || shape.get().into(), 1);
+    cuArray3DCreate_v2(out: Out<u64>, shape: Out<Descriptor3d>) since 3020
+        => |call| arrays::create(call, out, || shape.get(), 1);
+    cuMipmappedArrayCreate(out: Out<u64>, shape: Out<Descriptor3d>, levels: u32) since 5000
+        => |call| arrays::create(call, out, || shape.get(), levels);
+    cuArrayDestroy(handle: u64) since 2000 => |call| free::block(call, Family::Array, handle);
+    cuMipmappedArrayDestroy(handle: u64) since 5000 => |call| free::block(call, Family::Array, handle);
+
+    cuIpcOpenMemHandle(out: Out<u64>, handle: IpcHandle, flags: u32) since 4010 => |call| imports::open(call, out);
+    cuIpcOpenMemHandle_v2(out: Out<u64>, handle: IpcHandle, flags: u32) since 11000 => |call| imports::open(call, out);
+    cuIpcCloseMemHandle(address: u64) since 4010 => |call| imports::close(call, address);
+    cuMemImportFromShareableHandle(out: usize, handle: usize, kind: u32) since 10020 => |call| unseen(call, imports::SHARED);
+    cuMemPoolImportPointer(out: usize, pool: u64, data: usize) since 11020 => |call| unseen(call, imports::SHARED);
+    cuImportExternalMemory(out: usize, description: usize) since 10000
+        => |call| unseen(call, "External memory, such as Vulkan's, is not counted.");
+    cuMulticastCreate(out: usize, properties: usize) since 12010
+        => |call| unseen(call, "Multicast objects are not counted, and may keep memory on the card after it is freed.");
+
+    cuStreamBeginCapture_v2(stream: usize, mode: i32) since 10010 => |call| graphs::begin_capture(call);
+    cuStreamBeginCapture_v2_ptsz(stream: usize, mode: i32) since 10010 => |call| graphs::begin_capture(call);
+    cuStreamEndCapture(stream: usize, out: usize) since 10000 => |call| graphs::end_capture(call);
+    cuStreamEndCapture_ptsz(stream: usize, out: usize) since 10000 => |call| graphs::end_capture(call);
+    cuGraphInstantiate(out: Out<u64>, graph: u64, node: usize, log: usize, bytes: u64) since 10000
+        => |call| graphs::instantiate(call, out, graph);
+    cuGraphInstantiate_v2(out: Out<u64>, graph: u64, node: usize, log: usize, bytes: u64) since 11000
+        => |call| graphs::instantiate(call, out, graph);
+    cuGraphInstantiateWithFlags(out: Out<u64>, graph: u64, flags: u64) since 11040
+        => |call| graphs::instantiate(call, out, graph);
+    cuGraphInstantiateWithParams(out: Out<u64>, graph: u64, parameters: usize) since 12000
+        => |call| graphs::instantiate(call, out, graph);
+    cuGraphInstantiateWithParams_ptsz(out: Out<u64>, graph: u64, parameters: usize) since 12000
+        => |call| graphs::instantiate(call, out, graph);
+    cuGraphUpload(graph: u64, stream: usize) since 11010 => |call| overhead::first_use(call, graph);
+    cuGraphUpload_ptsz(graph: u64, stream: usize) since 11010 => |call| overhead::first_use(call, graph);
+    cuGraphLaunch(graph: u64, stream: usize) since 10000 => |call| graphs::launch(call, graph);
+    cuGraphLaunch_ptsz(graph: u64, stream: usize) since 10000 => |call| graphs::launch(call, graph);
+    cuGraphExecDestroy(graph: u64) since 10000 => |call| graphs::destroy(call, graph);
+
+    // The calls in which the driver takes memory for itself. Kernels are loaded at their first use.
+    cuLaunchKernel(kernel: u64, a: u32, b: u32, c: u32, d: u32, e: u32, rest: LaunchArguments) since 4000
+        => |call| overhead::launch(call, kernel);
+    cuLaunchKernel_ptsz(kernel: u64, a: u32, b: u32, c: u32, d: u32, e: u32, rest: LaunchArguments) since 7000
+        => |call| overhead::launch(call, kernel);
+    cuLaunchCooperativeKernel(kernel: u64, a: u32, b: u32, c: u32, d: u32, e: u32, rest: LaunchArguments) since 9000
+        => |call| overhead::launch(call, kernel);
+    cuLaunchCooperativeKernel_ptsz(kernel: u64, a: u32, b: u32, c: u32, d: u32, e: u32, rest: LaunchArguments) since 9000
+        => |call| overhead::launch(call, kernel);
+    cuLaunchKernelEx(shape: usize, kernel: u64, arguments: usize, extra: usize) since 11060
+        => |call| overhead::launch(call, kernel);
+    cuLaunchKernelEx_ptsz(shape: usize, kernel: u64, arguments: usize, extra: usize) since 11060
+        => |call| overhead::launch(call, kernel);
+    cuKernelGetFunction(out: usize, kernel: u64) since 12000 => |call| overhead::first_use(call, kernel);
+    cuKernelGetAttribute(out: usize, which: i32, kernel: u64, device: i32) since 12000 => |call| overhead::first_use(call, kernel);
+    cuKernelSetAttribute(which: i32, value: i32, kernel: u64, device: i32) since 12000 => |call| overhead::first_use(call, kernel);
+    cuFuncGetAttribute(out: usize, which: i32, kernel: u64) since 2020 => |call| overhead::first_use(call, kernel);
+    cuFuncSetAttribute(kernel: u64, which: i32, value: i32) since 9000 => |call| overhead::first_use(call, kernel);
+    cuFuncLoad(kernel: u64) since 12040 => |call| overhead::first_use(call, kernel);
+    cuOccupancyMaxActiveBlocksPerMultiprocessor(out: usize, kernel: u64, threads: i32, bytes: u64) since 6050
+        => |call| overhead::first_use(call, kernel);
+    cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(out: usize, kernel: u64, threads: i32, bytes: u64, flags: u32) since 7000
+        => |call| overhead::first_use(call, kernel);
+    cuModuleGetFunction(out: usize, module: u64, name: u64) since 2000 => |call| overhead::measure(call);
+    cuModuleGetGlobal_v2(out: usize, bytes: usize, module: u64, name: u64) since 3020 => |call| overhead::first_use(call, module);
+    cuLibraryGetGlobal(out: usize, bytes: usize, library: u64, name: u64) since 12000 => |call| overhead::first_use(call, library);
+    cuLibraryGetModule(out: usize, library: u64) since 12000 => |call| overhead::first_use(call, library);
+    cuLibraryGetKernel(out: usize, library: u64, name: u64) since 12000 => |call| overhead::first_use(call, library);
+    cuLibraryLoadData(out: usize, code: usize, a: usize, b: usize, c: u32, d: usize, e: usize, f: u32) since 12000
+        => |call| overhead::measure(call);
+    cuLibraryLoadFromFile(out: usize, path: usize, a: usize, b: usize, c: u32, d: usize, e: usize, f: u32) since 12000
+        => |call| overhead::measure(call);
+    cuLibraryUnload(library: u64) since 12000 => |call| overhead::unload(call);
+    cuModuleLoad(out: usize, path: usize) since 2000 => |call| overhead::measure(call);
+    cuModuleLoadData(out: usize, code: usize) since 2000 => |call| overhead::measure(call);
+    cuModuleLoadDataEx(out: usize, code: usize, count: u32, options: usize, values: usize) since 2010 => |call| overhead::measure(call);
+    cuModuleLoadFatBinary(out: usize, code: usize) since 2000 => |call| overhead::measure(call);
+    cuModuleUnload(module: u64) since 2000 => |call| overhead::unload(call);
+    cuStreamCreate(out: usize, flags: u32) since 2000 => |call| overhead::measure(call);
+    cuStreamCreateWithPriority(out: usize, flags: u32, priority: i32) since 5050 => |call| overhead::measure(call);
+    cuStreamDestroy_v2(stream: usize) since 4000 => |call| overhead::measure(call);
+    cuCtxSetLimit(limit: i32, value: u64) since 3010 => |call| overhead::measure(call);
 }
 
 hooks! {

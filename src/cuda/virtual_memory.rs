@@ -33,13 +33,6 @@ pub fn retain(call: Call<impl Real>, out: Out<u64>, address: u64) -> Status {
     super::on_success(call, |recorder| recorder.virtual_memory.retain(out.get(), address))
 }
 
-pub fn export(call: Call<impl Real>) -> Status {
-    super::on_success(call, |recorder| {
-        recorder
-            .blind_spot("The program exported memory to share it. That can stay on the card after it is freed here.");
-    })
-}
-
 pub fn release(call: Call<impl Real>, handle: u64) -> Status {
     end(call, |memory| memory.take_handle(handle))
 }

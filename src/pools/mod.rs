@@ -7,6 +7,8 @@ mod pytorch;
 mod tensorflow;
 mod theano;
 
+pub use jax::buffer_asked_about;
+
 use crate::loader::modules;
 use crate::recorder::{CudaRequest, Recorder};
 use crate::thread;

@@ -32,6 +32,8 @@ hooks! {
     thread_init "_ZN5torch8autograd6Engine11thread_initEiRKSt10shared_ptrINS0_10ReadyQueueEEb"
         (engine: usize, device: usize, queue: usize, counted: usize)
         => |call| on_autograd_thread(call);
+    blas_handle "_ZN2at4cuda24getCurrentCUDABlasHandleEv"() => |call| on_workspace(call);
+    blas_lt_workspace "_ZN2at4cuda22getCUDABlasLtWorkspaceEv"() => |call| on_workspace(call);
 }
 
 /// `c10::Device` is a type byte and an index byte. CPU tensors come through the same functions.
@@ -122,6 +124,12 @@ fn on_backward(call: Call<impl FnOnce() -> usize>) -> usize {
             OpenPass(stack)
         })
     });
+    call.forward()
+}
+
+/// cuBLAS's workspace comes from the tensors' pool, on the line of the first matrix product.
+fn on_workspace(call: Call<impl FnOnce() -> usize>) -> usize {
+    let _workspace = Scoped::set(&thread::current().in_workspace, true);
     call.forward()
 }
 

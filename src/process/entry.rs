@@ -37,7 +37,8 @@ unsafe extern "C" fn main(count: usize, arguments: *const *const c_char) -> ! {
     let status = match (arguments.first(), arguments.get(1).and_then(|name| Occasion::named(name))) {
         (Some(recording), Some(occasion)) => {
             let recording = Path::new(OsStr::from_bytes(recording.to_bytes()));
-            if std::panic::catch_unwind(|| gpuleak_report::announce(recording, occasion)).is_ok() { 0 } else { 2 }
+            let found = std::panic::catch_unwind(|| gpuleak_report::announce(recording, occasion));
+            found.map_or(2, |found| if found { super::reporter::FOUND_STATUS } else { 0 })
         }
         _ => {
             super::stderr::say("this is a library. Run your program with: LD_PRELOAD=/path/to/libgpuleak.so PROGRAM");

@@ -25,10 +25,12 @@ pub fn clone_with<R>(flags: c_int, mut work: &mut dyn FnMut(), wait: impl FnOnce
     }
 }
 
-/// Whether `child` has ended. A raw system call, as `waitpid` is a cancellation point.
-pub fn reap(child: libc::pid_t, flags: c_int) -> bool {
-    // SAFETY: the status and usage pointers may be null.
-    unsafe { libc::syscall(libc::SYS_wait4, child, 0, libc::__WALL | flags, 0) != 0 }
+/// The exit status of `child`, once it has ended. A raw system call, as `waitpid` is a cancellation point.
+pub fn reap(child: libc::pid_t, flags: c_int) -> Option<c_int> {
+    let mut status = 0;
+    // SAFETY: the status is valid for writes, and the usage pointer may be null.
+    let has_ended = unsafe { libc::syscall(libc::SYS_wait4, child, &mut status, libc::__WALL | flags, 0) != 0 };
+    has_ended.then_some(libc::WEXITSTATUS(status))
 }
 
 /// Runs `work` in a helper with every signal blocked, and kills it after `timeout_ms`.
@@ -36,7 +38,7 @@ pub fn run(timeout_ms: u32, mut work: impl FnMut()) {
     let _blocked = SignalsBlocked::new();
     clone_with(0, &mut work, |helper| {
         for _ in 0..timeout_ms {
-            if reap(helper, libc::WNOHANG) {
+            if reap(helper, libc::WNOHANG).is_some() {
                 return;
             }
             pause_briefly();

@@ -4,6 +4,7 @@ mod crash;
 mod end;
 mod entry;
 mod helper;
+mod host_memory;
 mod identity;
 pub mod reporter;
 mod settings;
@@ -11,7 +12,7 @@ mod signals;
 pub mod stacks;
 pub mod start;
 mod stderr;
-mod watcher;
+pub mod watcher;
 
 use std::ffi::c_int;
 

@@ -12,10 +12,13 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::ptr::null;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// After this the program goes on, or ends, and the reporter finishes by itself. Schedulers allow 30 s after SIGTERM.
 const WAIT_MS: u32 = 15_000;
 const KEPT_VARIABLES: [&str; 3] = ["LD_LIBRARY_PATH", "NO_COLOR", "TERM"];
+/// The reporter's exit status when it found what it was started for.
+pub const FOUND_STATUS: c_int = 23;
 const LIBRARY_FD: c_int = 3;
 
 /// This library, and the loader that can run it.
@@ -92,14 +95,20 @@ impl Reporter {
         Some(Self { program, recording: CString::new(recording.as_os_str().as_bytes()).ok()?, environment })
     }
 
-    /// Runs the reporter and waits for it, for a bounded time. Safe in a signal handler.
-    pub fn run(&self, occasion: Occasion) {
+    /// Runs the reporter, waits for it for a bounded time, and says whether it found what the occasion is about. Safe
+    /// in a signal handler.
+    pub fn run(&self, occasion: Occasion) -> bool {
+        let found = AtomicBool::new(false);
         // `exec` gives a process the usual exit signal back, so the reporter is the helper's child and not ours.
         helper::run(WAIT_MS, || {
-            helper::clone_with(libc::CLONE_VFORK | libc::SIGCHLD, &mut || self.exec(occasion), |child| {
+            // The program may ignore SIGCHLD, which would discard the status.
+            super::signals::set_handler(libc::SIGCHLD, libc::SIG_DFL);
+            let status = helper::clone_with(libc::CLONE_VFORK | libc::SIGCHLD, &mut || self.exec(occasion), |child| {
                 helper::reap(child, 0)
             });
+            found.store(status.flatten() == Some(FOUND_STATUS), Ordering::Release);
         });
+        found.load(Ordering::Acquire)
     }
 
     fn exec(&self, occasion: Occasion) {

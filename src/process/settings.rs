@@ -9,6 +9,7 @@ pub struct Settings {
     pub folder: PathBuf,
     pub request_signal: Option<c_int>,
     pub own: Vec<String>,
+    pub names_holders: bool,
 }
 
 /// A variable's value, unless it is unset or blank.
@@ -22,6 +23,14 @@ fn setting<T>(name: &str, default: T, parse: impl FnOnce(&str) -> Option<T>, adv
         say(format_args!("ignoring {name}={value}: {advice}."));
         default
     })
+}
+
+fn parse_switch(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "1" | "on" | "yes" | "true" => Some(true),
+        "0" | "off" | "no" | "false" => Some(false),
+        _ => None,
+    }
 }
 
 /// Only signals that say nothing about how the program should end.
@@ -59,6 +68,7 @@ impl Settings {
                 .unwrap_or("gpuleak-out".into())
                 .into(),
             request_signal: setting("GPULEAK_SIGNAL", Some(libc::SIGURG), parse_signal, signals),
+            names_holders: setting("GPULEAK_HOLDERS", true, parse_switch, "use 1 (the default) or 0"),
             own: own.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect(),
         }
     }

@@ -100,7 +100,7 @@ pub fn create(program: Option<reporter::Program>) -> Option<(Recorder, Settings)
             writer.path().display()
         ));
     }
-    Some((Recorder::new(writer, reporter), settings))
+    Some((Recorder::new(writer, reporter, settings.names_holders), settings))
 }
 
 /// Everything that can wait until other threads are recording.
@@ -108,6 +108,7 @@ pub fn activate(recorder: &'static Recorder, settings: &Settings) {
     end::reset_after_fork();
     recorder.find_python();
     crate::cuda::note_missed_calls(recorder);
+    recorder.holders.start();
     signals::stand_in(settings.request_signal);
     watcher::spawn(recorder);
 }

@@ -1,4 +1,4 @@
-//! The part of CPython's C API that gpuleak calls. All of it needs the GIL, and is the same from 3.6 on.
+//! The part of CPython's C API that gpuleak calls. All but `Py_AddPendingCall` needs the GIL. It is the same from 3.6 on.
 
 use crate::loader::lookup;
 use once_cell::race::OnceBox;
@@ -31,6 +31,22 @@ macro_rules! api {
 }
 
 api! {
+    Py_AddPendingCall(extern "C-unwind" fn(Raw) -> c_int, Raw) -> c_int;
+    PyInterpreterState_Head() -> Raw;
+    PyInterpreterState_ThreadHead(Raw) -> Raw;
+    PyThreadState_Next(Raw) -> Raw;
+    PySys_GetObject(*const c_char) -> Raw;
+    PyErr_GetExcInfo(*mut Raw, *mut Raw, *mut Raw);
+    PyErr_ExceptionMatches(Raw) -> c_int;
+    PyException_GetContext(Raw) -> Raw;
+    PyException_GetTraceback(Raw) -> Raw;
+    PyObject_GenericGetDict(Raw, Raw) -> Raw;
+    PyDict_GetItemString(Raw, *const c_char) -> Raw;
+    PyDict_Next(Raw, *mut isize, *mut Raw, *mut Raw) -> c_int;
+    PyTuple_New(isize) -> Raw;
+    PyTuple_Size(Raw) -> isize;
+    PyTuple_GetItem(Raw, isize) -> Raw;
+    PyTuple_SetItem(Raw, isize, Raw) -> c_int;
     Py_IncRef(Raw);
     Py_DecRef(Raw);
     PyErr_Clear();
@@ -49,6 +65,13 @@ api! {
     PyCapsule_GetPointer(Raw, *const c_char) -> *mut c_void;
     PyCFunction_NewEx(*const Method, Raw, Raw) -> Raw;
     Py_BuildValue(*const c_char) -> Raw;
+}
+
+impl Api {
+    pub fn get() -> Option<&'static Self> {
+        static API: OnceBox<Api> = OnceBox::new();
+        API.get_or_try_init(|| Self::find().map(Box::new).ok_or(())).ok()
+    }
 }
 
 /// A `PyMethodDef` for a function that takes arguments and keywords.
@@ -87,9 +110,7 @@ impl Gil {
     /// # Safety
     /// The thread must hold the GIL for as long as the result, and anything made from it, is used.
     pub unsafe fn assume() -> Option<Self> {
-        static API: OnceBox<Api> = OnceBox::new();
-        let api = API.get_or_try_init(|| Api::find().map(Box::new).ok_or(())).ok()?;
-        Some(Self { api, this_thread_only: PhantomData })
+        Some(Self { api: Api::get()?, this_thread_only: PhantomData })
     }
 
     fn checked<T>(self, result: Option<T>) -> Option<T> {
@@ -123,6 +144,25 @@ impl Gil {
     pub fn import(self, name: &CStr) -> Option<Object> {
         // SAFETY: the GIL is held, and the result is a new reference.
         unsafe { self.own((self.api.PyImport_ImportModule)(name.as_ptr())) }
+    }
+
+    /// Imports a module for later use. That runs Python, so an exception may be the program's; it is then left set.
+    pub fn import_or_raise(self, name: &CStr) -> Result<(), ()> {
+        // SAFETY: the GIL is held, and the symbol is a pointer to the exception's type.
+        unsafe {
+            let module = (self.api.PyImport_ImportModule)(name.as_ptr());
+            let is_ours = || {
+                lookup::global(c"PyExc_ImportError")
+                    .is_some_and(|class| (self.api.PyErr_ExceptionMatches)(*(class as *const Raw)) != 0)
+            };
+            (!module.is_null() || is_ours()).then(|| drop(self.own(module))).ok_or(())
+        }
+    }
+
+    /// An attribute of `sys`.
+    pub fn system(self, name: &CStr) -> Option<Object> {
+        // SAFETY: the GIL is held, and the result is borrowed.
+        unsafe { self.borrow((self.api.PySys_GetObject)(name.as_ptr())) }
     }
 
     pub fn new_dict(self) -> Option<Object> {
@@ -189,6 +229,27 @@ impl Object {
     pub fn call(&self, method: &CStr) -> Option<Self> {
         // SAFETY: as for `attribute`.
         unsafe { self.gil.own((self.gil.api.PyObject_CallObject)(self.attribute(method)?.raw(), null_mut())) }
+    }
+
+    /// Calls the object with one argument.
+    pub fn apply(&self, argument: &Self) -> Option<Self> {
+        let (gil, api) = (self.gil, self.gil.api);
+        // SAFETY: as for `attribute`; the tuple takes over the reference that it is given.
+        unsafe {
+            let arguments = gil.own((api.PyTuple_New)(1))?;
+            (api.PyTuple_SetItem)(arguments.raw(), 0, gil.borrow(argument.raw())?.into_raw());
+            gil.own((api.PyObject_CallObject)(self.raw(), arguments.raw()))
+        }
+    }
+
+    /// The elements of a tuple; none for any other object.
+    pub fn elements(&self) -> impl Iterator<Item = Self> {
+        // SAFETY: the GIL is held, the object is alive, and the elements are borrowed.
+        unsafe {
+            let length = self.gil.checked(Some((self.gil.api.PyTuple_Size)(self.raw())).filter(|&length| length >= 0));
+            (0..length.unwrap_or(0))
+                .filter_map(|index| self.gil.borrow((self.gil.api.PyTuple_GetItem)(self.raw(), index)))
+        }
     }
 
     pub fn is_true(&self) -> Option<bool> {

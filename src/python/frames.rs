@@ -1,7 +1,7 @@
 //! The calling thread's Python frames, without the GIL.
 //!
 //! They cannot change while that thread is inside a hook, and they keep their code objects and strings alive. Another
-//! thread's frames are never read.
+//! thread's frames are read only with the GIL.
 
 use super::Interpreter;
 use super::layout::{Layout, Position};
@@ -16,6 +16,7 @@ pub const MAX_FRAMES: usize = 512;
 #[derive(Clone, Copy)]
 pub struct Frame {
     layout: &'static Layout,
+    address: usize,
     code: usize,
     offset_bytes: usize,
     this_thread_only: PhantomData<*const ()>,
@@ -27,13 +28,30 @@ impl Interpreter {
     pub fn frames(&self) -> impl Iterator<Item = Frame> {
         // Shutdown frees the state of daemon threads that are still in native code.
         let state = if self.is_running() { (self.this_thread_state)() } else { 0 };
-        // SAFETY: each pointer is null or leads to this thread's live state or frames.
+        // SAFETY: this thread is here, and so is not running Python.
+        unsafe { self.frames_of(state) }
+    }
+
+    /// The frame behind a frame object.
+    ///
+    /// # Safety
+    /// `object` must be one, and the GIL must be held.
+    pub(super) unsafe fn frame_in(&self, object: usize) -> Option<Frame> {
+        // SAFETY: as the caller promises.
+        unsafe { self.frame_at(self.layout.frame_in_object.map_or(object, |offset| field(object, offset))) }
+    }
+
+    /// # Safety
+    /// `state` must be 0, or that of a thread which runs no Python while the frames are used.
+    #[inline]
+    pub(super) unsafe fn frames_of(&self, state: usize) -> impl Iterator<Item = Frame> {
+        // SAFETY: each pointer is null or leads to the thread's live state or frames.
         let follow =
             |address: usize, offset: usize| Some(unsafe { field::<usize>(address, offset) }).filter(|&next| next != 0);
         let innermost =
             (state != 0).then(|| self.layout.to_frame.iter().try_fold(state, |at, &offset| follow(at, offset)));
         std::iter::successors(innermost.flatten(), move |&frame| follow(frame, self.layout.frame_previous))
-            // SAFETY: these are this thread's live frames.
+            // SAFETY: these are the thread's live frames.
             .filter_map(|frame| unsafe { self.frame_at(frame) })
             .take(MAX_FRAMES)
     }
@@ -66,12 +84,20 @@ impl Interpreter {
                     pointer().saturating_sub(field(copies, 8 + 8 * field::<i32>(frame, index).max(0) as usize))
                 }
             };
-            Some(Frame { layout, code, offset_bytes, this_thread_only: PhantomData })
+            Some(Frame { layout, address: frame, code, offset_bytes, this_thread_only: PhantomData })
         }
     }
 }
 
 impl Frame {
+    pub(super) fn address(&self) -> usize {
+        self.address
+    }
+
+    pub(super) fn code_address(&self) -> usize {
+        self.code
+    }
+
     pub fn file(&self) -> Text<'_> {
         // SAFETY: the frame keeps its code object alive, and that its file name.
         unsafe { Text::of(self.layout, field(self.code, self.layout.code_file)) }

@@ -19,6 +19,10 @@ pub struct Layout {
     pub frame_previous: usize,
     pub frame_code: usize,
     pub frame_instruction: usize,
+    /// Where its local variables start.
+    pub frame_locals: usize,
+    /// Where a frame object points at its frame. Before 3.11 they are one and the same.
+    pub frame_in_object: Option<usize>,
     /// Tells the interpreter's own entry frames from real ones.
     pub frame_owner: Option<usize>,
     pub position: Position,
@@ -42,6 +46,8 @@ const V3_6: Layout = Layout {
     frame_previous: 24,
     frame_code: 32,
     frame_instruction: 120,
+    frame_locals: 376,
+    frame_in_object: None,
     frame_owner: None,
     position: Position::Index { unit_bytes: 1 },
     code_file: 96,
@@ -55,10 +61,11 @@ const V3_6: Layout = Layout {
     unicode_data: 72,
     string_flags_shift: 2,
 };
-const V3_7: Layout = Layout { frame_instruction: 104, ..V3_6 };
+const V3_7: Layout = Layout { frame_instruction: 104, frame_locals: 360, ..V3_6 };
 const V3_8: Layout = Layout { code_file: 104, code_name: 112, code_first_line: 40, code_lines: 120, ..V3_7 };
 const V3_10: Layout = Layout {
     frame_instruction: 96,
+    frame_locals: 352,
     position: Position::Index { unit_bytes: 2 },
     line_format: LineFormat::Ranges,
     ..V3_8
@@ -67,6 +74,8 @@ const V3_11: Layout = Layout {
     to_frame: &[56, 8],
     frame_previous: 48,
     frame_instruction: 56,
+    frame_locals: 72,
+    frame_in_object: Some(24),
     position: Position::Pointer { bytecode: 184 },
     code_file: 112,
     code_name: 120,
@@ -100,7 +109,8 @@ const V3_13_FREE_THREADED: Layout = Layout {
     unicode_data: 72,
     ..V3_13
 };
-const V3_14: Layout = Layout { frame_owner: Some(74), position: Position::Pointer { bytecode: 208 }, ..V3_13 };
+const V3_14: Layout =
+    Layout { frame_owner: Some(74), frame_locals: 80, position: Position::Pointer { bytecode: 208 }, ..V3_13 };
 const V3_14_FREE_THREADED: Layout = Layout {
     frame_owner: Some(78),
     position: Position::PointerIntoCopy { copies: 224, index: 72 },
@@ -109,6 +119,10 @@ const V3_14_FREE_THREADED: Layout = Layout {
 };
 
 impl Layout {
+    pub fn is_free_threaded(&self) -> bool {
+        self.object_header != V3_6.object_header
+    }
+
     /// The layout for what `Py_GetVersion` says. Structures still move in alphas and betas, so those get none.
     pub fn of(version: &str) -> Option<&'static Self> {
         let (minor, patch) = version.split(' ').next()?.strip_prefix("3.")?.split_once('.')?;

@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod frames;
+pub mod holders;
 mod layout;
 mod lines;
 pub mod object;

@@ -61,10 +61,16 @@ pub fn stop() {
     }
 }
 
+/// The recorder, unguarded, for a hot path that only reads and writes atomics.
+#[inline]
+pub fn recording() -> Option<&'static Recorder> {
+    SLOT.get().filter(|slot| slot.phase.load(Ordering::Acquire) == RECORDING)?.recorder()
+}
+
 /// Runs `record` if this process is being recorded. `errno` is kept, and a panic stops only the recording.
 #[inline]
 pub fn if_started<R>(record: impl FnOnce(&'static Recorder) -> R) -> Option<R> {
-    let recorder = SLOT.get().filter(|slot| slot.phase.load(Ordering::Acquire) == RECORDING)?.recorder()?;
+    let recorder = recording()?;
     guarded(|| record(recorder))
 }
 
@@ -95,8 +101,9 @@ fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
     catch_unwind(work).map_err(|_| give_up()).ok()
 }
 
+/// Ends the recording after a panic.
 #[cold]
-fn give_up() {
+pub fn give_up() {
     stop();
     if let Some(recorder) = for_signal_handler() {
         recorder.writer.set_gap(Gap::StoppedEarly);

@@ -17,9 +17,9 @@ pub struct CudaRequest {
 
 impl Recorder {
     #[inline]
-    fn charge(&self, site: RecordId, bytes: u64) -> Charge {
+    pub fn charge(&self, site: RecordId, bytes: u64) -> Charge {
         if site.is_some() {
-            self.writer.allocated(site, bytes);
+            self.alarms.allocated(self, site, self.writer.allocated(site, bytes));
         }
         Charge { site: site.0, bytes }
     }
@@ -74,6 +74,11 @@ impl Recorder {
         if let Some(stale) = self.arrays.insert(address, self.charge(self.array_site(kind), bytes)) {
             self.released(stale, Release::Freed);
         }
+    }
+
+    /// Every live array, by address.
+    pub fn live_arrays(&self) -> Vec<(u64, Charge)> {
+        self.arrays.iter().map(|entry| (*entry.key(), *entry.value())).collect()
     }
 
     pub fn array_freed(&self, address: u64) {

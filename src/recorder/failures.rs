@@ -1,10 +1,10 @@
 //! Calls that failed: out of memory, and frees that CUDA refused.
 
-use super::{CudaRequest, Recorder};
+use super::{Budget, CudaRequest, Recorder};
 use crate::cuda::driver;
 use crate::thread;
-use gpuleak_ledger::{Family, Map, Misuse, lock};
-use gpuleak_recording::notes::{FailedFree, FreeFault, Note, OutOfMemory};
+use gpuleak_ledger::{Family, Map, Misuse, lock, space};
+use gpuleak_recording::notes::{FailedFree, FreeFault, Holes, Note, OutOfMemory};
 use gpuleak_recording::write::NoteRing;
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
 use std::sync::Mutex;
@@ -18,6 +18,8 @@ pub struct Failures {
     /// How many requests have failed, and the latest snapshots.
     snapshots: Mutex<(u64, NoteRing)>,
     retries: Mutex<NoteRing>,
+    /// For the slow parts of a snapshot, so that thousands of errors stay cheap.
+    details: Budget,
     noted_frees: Map<(RecordId, FreeFault), ()>,
 }
 
@@ -26,6 +28,7 @@ impl Default for Failures {
         Self {
             snapshots: Mutex::new((0, NoteRing::new(KEPT_SNAPSHOTS))),
             retries: Mutex::new(NoteRing::new(KEPT_SNAPSHOTS + 1)),
+            details: Budget::new(500, 20),
             noted_frees: Map::default(),
         }
     }
@@ -69,10 +72,39 @@ impl Recorder {
         }
     }
 
+    /// A call that names no size, such as creating a context or launching a kernel, ran out of memory.
+    pub fn call_refused(&self, call: &'static str, device: Option<u8>) {
+        let site = self.call_site(Role::Call, device, call);
+        if site.is_some() {
+            self.out_of_memory(site, SiteKind::new(Layer::Cuda, Memory::Device, device), None, true);
+        }
+    }
+
+    /// The free space in the pool of these arrays. JAX's arrays have no address, so its pool cannot be mapped.
+    fn holes(&self, arrays: SiteKind) -> Option<Holes> {
+        const PINNING_SITES: usize = 16;
+        let is_the_pools =
+            |kind: SiteKind| kind.pool == Some(arrays.layer) && kind.device == arrays.device && !kind.captured;
+        let mut segments = self.segments.all();
+        segments.retain(|&(_, segment)| self.kind_of(segment).is_some_and(is_the_pools));
+        if segments.is_empty() || arrays.layer == Layer::Jax {
+            return None;
+        }
+        let holes = space::holes(&segments, self.live_arrays());
+        let pinned_by = holes.pinned_by.iter().take(PINNING_SITES).map(|pin| (RecordId(pin.site), pin.bytes)).collect();
+        Some(Holes { free_bytes: holes.free_bytes, largest_bytes: holes.largest_bytes, pinned_by })
+    }
+
     /// Stores a snapshot, and returns its number.
     fn out_of_memory(&self, site: RecordId, kind: SiteKind, request_bytes: Option<u64>, cuda_refused: bool) -> u64 {
         self.writer.failed(site);
         let card_free_bytes = kind.device.and_then(driver::free_bytes);
+        let details = self
+            .failures
+            .details
+            .spend(&self.writer, || (kind.device.and_then(|device| self.usage(device)), self.holes(kind)));
+        let (usage, holes) = details.unwrap_or_default();
+        self.alarms.ran_out(self);
         let (count, latest) = &mut *lock(&self.failures.snapshots);
         *count += 1;
         let note = Note::OutOfMemory(OutOfMemory {
@@ -87,14 +119,16 @@ impl Recorder {
             cuda_refused,
             card_free_bytes,
             holdings: self.writer.holdings(),
+            launches: self.writer.launches(),
+            usage,
+            holes,
         });
         self.add_numbered_note(*count, latest, &note);
         *count
     }
 
     pub fn free_refused(&self, call: &'static str, family: Family, address: u64, code: i32) {
-        let site =
-            self.call_site(SiteKind { role: Role::Failure, ..SiteKind::new(Layer::Cuda, Memory::Device, None) }, call);
+        let site = self.call_site(Role::Call, None, call);
         if !site.is_some() || self.writer.failed(site) > EXPLAINED_FREES {
             return;
         }

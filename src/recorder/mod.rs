@@ -1,14 +1,18 @@
 //! Where hooks meet the ledger and the recording. There is one recorder a process, from its first use of CUDA.
 
 mod access;
+mod alarms;
 mod blocks;
+mod budget;
+mod card;
 mod failures;
 mod modules;
 mod sites;
 mod stacks;
 
-pub use access::{for_signal_handler, forget_after_fork, if_started, starting, stop};
+pub use access::{for_signal_handler, forget_after_fork, give_up, if_started, recording, starting, stop};
 pub use blocks::CudaRequest;
+pub use budget::Budget;
 
 use crate::cuda::allocate::Location;
 use crate::cuda::driver;
@@ -30,6 +34,13 @@ pub struct Recorder {
     /// The pools from `cuMemPoolCreate`.
     pub cuda_pools: Map<u64, Location>,
     pub adapters: Adapters,
+    pub graphs: crate::cuda::graphs::Graphs,
+    pub overheads: crate::cuda::overhead::Overheads,
+    /// How often each block of another process has been opened.
+    pub imports: Map<u64, u32>,
+    pub alarms: alarms::Alarms,
+    pub holders: crate::python::holders::Holders,
+    cards: card::Cards,
     /// Where pools' segments lie.
     pub segments: Segments,
     /// Frameworks' live arrays, by address.
@@ -38,12 +49,13 @@ pub struct Recorder {
     stacks: stacks::Stacks,
     modules: modules::Modules,
     failures: failures::Failures,
-    devices: Map<u8, ()>,
+    /// With their UUIDs.
+    devices: Map<u8, Option<String>>,
     blind_spots: Map<Cow<'static, str>, ()>,
 }
 
 impl Recorder {
-    pub fn new(writer: Writer, reporter: Option<Reporter>) -> Self {
+    pub fn new(writer: Writer, reporter: Option<Reporter>, names_holders: bool) -> Self {
         Self {
             pid: std::process::id(),
             writer,
@@ -53,6 +65,12 @@ impl Recorder {
             virtual_memory: VirtualMemory::default(),
             cuda_pools: Map::default(),
             adapters: Adapters::default(),
+            graphs: Default::default(),
+            overheads: Default::default(),
+            imports: Map::default(),
+            alarms: alarms::Alarms::default(),
+            holders: crate::python::holders::Holders::new(names_holders),
+            cards: card::Cards::default(),
             segments: Segments::default(),
             arrays: Map::default(),
             sites: sites::Sites::default(),
@@ -74,8 +92,11 @@ impl Recorder {
 
     /// Describes a device, the first time it is used.
     pub fn note_device(&self, device: Option<u8>) {
-        if let Some(device) = device.filter(|&device| self.devices.insert(device, ()).is_none()) {
-            self.writer.add_note(&Note::Device(driver::describe(device)));
+        if let Some(device) = device.filter(|device| !self.devices.contains_key(device)) {
+            let described = driver::describe(device);
+            if self.devices.insert(device, described.uuid.clone()).is_none() {
+                self.writer.add_note(&Note::Device(described));
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use crate::pools;
 use crate::stack::{NativeStack, Unwinder};
 use foldhash::fast::FixedState;
 use gpuleak_ledger::{Map, Memo};
-use gpuleak_recording::{Layer, RecordId, Role, SiteKind, SiteOrigin};
+use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind, SiteOrigin};
 use std::hash::BuildHasher;
 
 pub struct Sites {
@@ -24,7 +24,10 @@ impl Default for Sites {
 impl Recorder {
     /// The site of a CUDA allocation, which may turn out to be a pool's.
     pub(super) fn cuda_site(&self, request: &CudaRequest) -> RecordId {
-        let kind = SiteKind::new(Layer::Cuda, request.memory, request.device);
+        let kind = SiteKind {
+            captured: self.graphs.is_capturing(),
+            ..SiteKind::new(Layer::Cuda, request.memory, request.device)
+        };
         let (kind, origin) = self.python_origin(kind);
         self.site_by_native_stack(kind, origin, request.call, |stack| match pools::claim(self, request, stack) {
             Some((pool, Role::Segment)) => SiteKind { role: Role::Segment, pool: Some(pool), ..kind },
@@ -33,9 +36,10 @@ impl Recorder {
         })
     }
 
-    /// The site of a call that allocates nothing.
-    pub(super) fn call_site(&self, kind: SiteKind, call: &'static str) -> RecordId {
-        let (kind, origin) = self.python_origin(kind);
+    /// The site of a call that allocates nothing for the program.
+    pub fn call_site(&self, role: Role, device: Option<u8>, call: &'static str) -> RecordId {
+        let (kind, origin) =
+            self.python_origin(SiteKind { role, ..SiteKind::new(Layer::Cuda, Memory::Device, device) });
         self.site_by_native_stack(kind, origin, call, |_| kind)
     }
 
@@ -55,7 +59,10 @@ impl Recorder {
     fn python_origin(&self, kind: SiteKind) -> (SiteKind, SiteOrigin) {
         let errand = pools::errand(self);
         let origin = SiteOrigin { python: self.python_stack(), carried: errand.stack, ..SiteOrigin::default() };
-        (SiteKind { backward: errand.is_backward, ..kind }, origin)
+        (
+            SiteKind { backward: errand.is_backward, workspace: crate::thread::current().in_workspace.get(), ..kind },
+            origin,
+        )
     }
 
     #[cold]

@@ -14,6 +14,10 @@ pub enum Family {
     Pinned,
     /// `cuMemHostUnregister`.
     Registered,
+    /// `cuArrayDestroy` or `cuMipmappedArrayDestroy`. Known by handle, not by address.
+    Array,
+    /// `cuIpcCloseMemHandle`.
+    Imported,
 }
 
 /// A live block.
@@ -77,6 +81,11 @@ impl Blocks {
             block.owner != owner
         });
         taken
+    }
+
+    /// Every live block.
+    pub fn all(&self) -> Vec<(u64, Block)> {
+        self.live.iter().map(|entry| (*entry.key(), *entry.value())).collect()
     }
 
     /// Explains a refused free. Looks at every block.

@@ -9,6 +9,7 @@ mod blocks;
 mod contexts;
 mod memo;
 mod segments;
+pub mod space;
 mod virtual_memory;
 
 pub use blocks::{Block, Blocks, Family, Misuse};

@@ -22,6 +22,16 @@ impl Segments {
         }
     }
 
+    /// Every segment, by address.
+    pub fn all(&self) -> Vec<(u64, Charge)> {
+        self.0
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .map(|(&address, &charge)| (address, charge))
+            .collect()
+    }
+
     /// The segment that holds `address`.
     pub fn around(&self, address: u64) -> Option<Charge> {
         let segments = self.0.read().unwrap_or_else(PoisonError::into_inner);

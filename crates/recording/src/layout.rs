@@ -42,6 +42,8 @@ pub mod header {
     /// A set of [`super::Gap`] bits.
     pub const GAPS: usize = 4;
     pub const CLOCK: usize = 8;
+    /// Roughly how many kernels and graphs were launched.
+    pub const LAUNCHES: usize = 9;
     /// A series of the milliseconds since the recording began.
     pub const TIMELINE: usize = 16;
     pub const WORDS: usize = 32;
@@ -108,6 +110,7 @@ pub mod site {
     pub const FAILURES: usize = 25;
     pub const PYTHON_STACKS: usize = 26;
     pub const NATIVE_STACK_AND_CALL: usize = 27;
+    pub const LAST_ALLOCATION_LAUNCHES: usize = 28;
     pub const WORDS: usize = 32;
 }
 

@@ -24,6 +24,12 @@ pub enum Note {
     Retried(u64),
     /// The longest stretch so far in which MXNet's engine always had work waiting.
     Backlog(Backlog),
+    /// What was on a card at one moment.
+    Card(Card),
+    /// What keeps arrays alive.
+    Holders(Holders),
+    /// How full the host's memory was.
+    HostMemory(HostMemory),
 }
 
 /// The recorded process. Of its environment, only the job and rank are kept.
@@ -132,6 +138,125 @@ pub struct OutOfMemory {
     pub card_free_bytes: Option<u64>,
     /// Every site that held memory.
     pub holdings: Vec<(RecordId, Amount)>,
+    /// How many kernels had been launched.
+    #[serde(default)]
+    pub launches: u64,
+    /// What NVML said of the card, if it was asked and answered.
+    pub usage: Option<Usage>,
+    /// The free space in the pool that refused, if it was looked at.
+    pub holes: Option<Holes>,
+}
+
+/// The free space inside a pool's segments, not counting those that belong to a graph.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Holes {
+    /// All of it.
+    pub free_bytes: u64,
+    /// The largest piece.
+    pub largest_bytes: u64,
+    /// The free space that each site's arrays keep from being returned, the largest first.
+    pub pinned_by: Vec<(RecordId, u64)>,
+}
+
+/// A card, as NVML sees it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// Used by all processes.
+    pub used_bytes: u64,
+    /// Free.
+    pub free_bytes: u64,
+    /// Used by this process, if NVML lists it; in many containers it does not.
+    pub own_bytes: Option<u64>,
+    /// The other processes that it lists.
+    pub others: Vec<Neighbour>,
+}
+
+/// Another process on a card.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Neighbour {
+    /// Its id, as NVML gives it.
+    pub pid: u32,
+    /// Its name, if it can be seen from here.
+    pub name: Option<String>,
+    /// What it uses.
+    pub bytes: Option<u64>,
+}
+
+/// All that is known of one card at one moment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Card {
+    /// The device's ordinal.
+    pub device: u8,
+    /// When, in allocations.
+    pub clock: u64,
+    /// When, since the recording began.
+    pub elapsed_ms: u64,
+    /// What NVML said.
+    pub usage: Option<Usage>,
+    /// Every site that held memory on it.
+    pub holdings: Vec<(RecordId, Amount)>,
+    /// What the driver took, or gave back, inside each call that allocates nothing for the program.
+    pub overheads: Vec<(RecordId, i64)>,
+    /// Whether some overhead could not be told from other processes' allocations.
+    pub is_estimate: bool,
+    /// The unused rest of the pages that plain blocks lie in.
+    pub rounding_bytes: u64,
+    /// Held by the driver's stream-ordered and graph pools, beyond their live blocks.
+    pub driver_cache_bytes: u64,
+}
+
+/// The latest answer for each site that the holder walk has ever found arrays of.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Holders {
+    /// Counts the walks.
+    pub number: u64,
+    /// The holders of each site.
+    pub sites: Vec<SiteHolders>,
+    /// The holders of autograd graphs that have grown since an earlier walk, with the number of nodes, the largest first.
+    pub graphs: Vec<(String, u64)>,
+}
+
+/// What held one site's arrays at one walk.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SiteHolders {
+    /// The site.
+    pub site: RecordId,
+    /// When, in allocations.
+    pub clock: u64,
+    /// How many of its blocks no Python object was found for.
+    pub unreached_blocks: u64,
+    /// The largest first.
+    pub holders: Vec<Holder>,
+}
+
+/// A path from a Python variable to arrays.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Holder {
+    /// Such as `trainer.samples[*]`.
+    pub path: String,
+    /// What it holds.
+    pub amount: Amount,
+    /// Whether it leads through an old traceback, or is a cycle that waits for the collector.
+    pub is_dead: bool,
+}
+
+/// The host's memory, against the tightest limit on this process.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostMemory {
+    /// When, since the recording began.
+    pub elapsed_ms: u64,
+    /// In use under that limit, not counting caches that the kernel can drop.
+    pub used_bytes: u64,
+    /// The control group's limit, or the machine's memory.
+    pub limit_bytes: u64,
 }
 
 /// A stretch in which a queue of operators was never empty.

@@ -81,8 +81,10 @@ stored_enum! {
         Segment = 1,
         /// A framework's array that has a CUDA block to itself, and so counts in both layers.
         Unpooled = 2,
-        /// No blocks: the stack of a call that failed.
-        Failure = 3,
+        /// No blocks: the stack of a call that failed, or that took memory for the driver's own use.
+        Call = 3,
+        /// Another process's memory, opened here. Listed, but in no total.
+        Imported = 4,
     }
 }
 
@@ -101,12 +103,25 @@ pub struct SiteKind {
     pub pool: Option<Layer>,
     /// Allocated during a backward pass.
     pub backward: bool,
+    /// Scratch memory that a framework keeps for a library such as cuBLAS.
+    pub workspace: bool,
+    /// Allocated during a graph capture. Such a segment is the graph's own, and is not free cache.
+    pub captured: bool,
 }
 
 impl SiteKind {
     /// Ordinary blocks.
     pub const fn new(layer: Layer, memory: Memory, device: Option<u8>) -> Self {
-        Self { layer, memory, role: Role::Block, device, pool: None, backward: false }
+        Self {
+            layer,
+            memory,
+            role: Role::Block,
+            device,
+            pool: None,
+            backward: false,
+            workspace: false,
+            captured: false,
+        }
     }
 
     /// Whether the blocks count towards `peak_bytes`.
@@ -132,7 +147,7 @@ impl SiteKind {
     pub fn pack(self) -> u64 {
         let device = self.device.unwrap_or(u8::MAX);
         let pool = self.pool.unwrap_or(Layer::Cuda) as u8;
-        let flags = u8::from(self.backward);
+        let flags = u8::from(self.backward) | u8::from(self.workspace) << 1 | u8::from(self.captured) << 2;
         u64::from_le_bytes([self.layer as u8, self.memory as u8, self.role as u8, device, pool, flags, 0, 0])
     }
 
@@ -146,6 +161,8 @@ impl SiteKind {
             device: (device != u8::MAX).then_some(device),
             pool: Layer::from_code(pool).filter(|&pool| pool != Layer::Cuda),
             backward: flags & 1 != 0,
+            workspace: flags & 2 != 0,
+            captured: flags & 4 != 0,
         })
     }
 }

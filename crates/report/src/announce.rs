@@ -1,7 +1,7 @@
 //! The reporter's job: write the `.txt` and `.json` beside a recording, and print the summary.
 
 use crate::diagnosis::diagnose;
-use crate::model::Report;
+use crate::model::{Confidence, How, Process, Report, Verdict};
 use crate::symbols::Symbolizer;
 use crate::views::{full, json, summary, words::printable};
 use gpuleak_recording::read::Recording;
@@ -20,6 +20,12 @@ pub enum Occasion {
     Request,
     /// The summary is out already, but the files need a correction.
     FilesOnly,
+    /// Memory has grown while it runs. Says nothing.
+    LeakCheck,
+    /// The last check found a leak. Warns if this one agrees.
+    LeakWarning,
+    /// It ran out of memory a moment ago, and is still running. Warns unless it has recovered.
+    FirstError,
 }
 
 impl Occasion {
@@ -29,12 +35,17 @@ impl Occasion {
             Self::End => c"end",
             Self::Request => c"request",
             Self::FilesOnly => c"files-only",
+            Self::LeakCheck => c"leak-check",
+            Self::LeakWarning => c"leak-warning",
+            Self::FirstError => c"first-error",
         }
     }
 
     /// The reverse of [`Self::name`].
     pub fn named(name: &CStr) -> Option<Self> {
-        [Self::End, Self::Request, Self::FilesOnly].into_iter().find(|occasion| occasion.name() == name)
+        [Self::End, Self::Request, Self::FilesOnly, Self::LeakCheck, Self::LeakWarning, Self::FirstError]
+            .into_iter()
+            .find(|occasion| occasion.name() == name)
     }
 }
 
@@ -46,27 +57,42 @@ fn publish(path: &Path, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<(
     published.inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
-/// The summary for stderr.
-fn report_on(path: &Path, recording: &Recording) -> String {
-    let report = Report::new(vec![diagnose(recording, path, &mut Symbolizer::default(), &[])]);
+/// Writes the files, and returns the summary for stderr.
+fn report_on(path: &Path, process: Process) -> String {
+    let folder = process.folder.clone();
+    let report = Report::new(vec![process]);
     let text_path = path.with_extension("txt");
     let published = publish(&text_path, |out| out.write_all(full::render(&report).as_bytes()))
         .and_then(|()| publish(&path.with_extension("json"), |out| json::write(&report, out)));
     let full_report = match published {
-        Ok(()) => text_path.strip_prefix(&recording.process.folder).unwrap_or(&text_path).display().to_string(),
+        Ok(()) => text_path.strip_prefix(folder).unwrap_or(&text_path).display().to_string(),
         Err(error) => format!("not written ({error}). Run: gpuleak report {}", path.display()),
     };
     report.processes.iter().map(|process| summary::render(process, Some(&full_report))).collect()
 }
 
-/// Reports on the recording at `path`. Failures are printed, since nobody is there to be told of them.
-pub fn announce(path: &Path, occasion: Occasion) {
-    let text = match Recording::open(path) {
-        Ok(recording) => report_on(path, &recording),
-        Err(error) => printable(&format!("gpuleak: cannot read {}: {error}.", path.display())) + "\n",
+/// Reports on the recording at `path`, and says whether it shows the problem that a check or warning is about. Failures
+/// are printed, since nobody is there to be told of them.
+pub fn announce(path: &Path, occasion: Occasion) -> bool {
+    let process = Recording::open(path).map(|recording| diagnose(&recording, path, &mut Symbolizer::default(), &[]));
+    let is_found = process.as_ref().is_ok_and(|process| {
+        let is_certain_leak = process.verdict == Verdict::Leak && process.confidence == Confidence::High;
+        process.end.how == How::Running
+            && if occasion == Occasion::FirstError { process.verdict.is_out_of_memory() } else { is_certain_leak }
+    });
+    let text = match (occasion, process) {
+        (Occasion::End | Occasion::Request, Ok(process)) => report_on(path, process),
+        (Occasion::End | Occasion::Request, Err(error)) => {
+            printable(&format!("gpuleak: cannot read {}: {error}.", path.display())) + "\n"
+        }
+        (Occasion::FilesOnly, Ok(process)) => {
+            report_on(path, process);
+            String::new()
+        }
+        (Occasion::LeakWarning | Occasion::FirstError, Ok(process)) if is_found => summary::render(&process, None),
+        _ => String::new(),
     };
-    if occasion != Occasion::FilesOnly {
-        // One write, so that the reports of several processes do not interleave.
-        let _ = io::stderr().write_all(text.as_bytes());
-    }
+    // One write, so that the reports of several processes do not interleave.
+    let _ = io::stderr().write_all(text.as_bytes());
+    is_found
 }

@@ -34,10 +34,18 @@ impl Report {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
-    /// One request was above the card's total.
+    /// One request was above the card's total or a pool's cap.
     OomTooBigRequest,
     /// It ran out because a site kept growing.
     OomLeak,
+    /// It would fit but for dead objects: an old traceback, or uncollected cycles.
+    OomRetained,
+    /// It would fit but for other processes.
+    OomNeighbour,
+    /// A pool sits on mostly unused memory, and the request came from outside it.
+    OomPoolReserved,
+    /// Enough is free in the request's pool, but in no one piece.
+    OomFragmentation,
     /// The work itself does not fit.
     OomWorkingSet,
     /// A site keeps growing.
@@ -137,6 +145,77 @@ pub struct Ending {
     pub signal: Option<u8>,
     /// After a crash, the crashing thread's stack.
     pub stack: Stack,
+    /// The last sample of the host's memory.
+    pub host_memory: Option<HostMemory>,
+}
+
+/// The host's memory, against the tightest limit on the process.
+#[derive(Debug, Serialize)]
+pub struct HostMemory {
+    /// In use under that limit.
+    pub used_bytes: u64,
+    /// The control group's limit, or the machine's memory.
+    pub limit_bytes: u64,
+    /// Whether nine tenths or more were in use.
+    pub at_limit: bool,
+}
+
+/// What memory is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    /// A model's parameters and buffers.
+    Weights,
+    /// What a model's forward pass makes.
+    Activations,
+    /// What a backward pass makes.
+    Gradients,
+    /// What an optimizer keeps.
+    OptimizerState,
+    /// A library's scratch memory.
+    Workspace,
+    /// Inputs, results and whatever else the frames say nothing of.
+    Other,
+    /// The unused part of CUDA graphs' private pools.
+    Graphs,
+    /// The unused part of frameworks' pools.
+    Cache,
+}
+
+/// The memory for one purpose.
+#[derive(Debug, Serialize)]
+pub struct Share {
+    /// What for.
+    pub purpose: Purpose,
+    /// How much.
+    pub bytes: u64,
+}
+
+/// Where a card's memory went.
+#[derive(Debug, Serialize)]
+pub struct Card {
+    /// They add up to the card, where NVML gives its figures.
+    pub rows: Vec<CardRow>,
+    /// This process's use, as NVML and `nvidia-smi` give it.
+    pub process_bytes: Option<u64>,
+    /// Why some figures are estimates or missing.
+    pub caveat: Option<&'static str>,
+    /// If the program allocated after this was measured: when it was, in seconds since the first use of CUDA.
+    pub earlier_at_seconds: Option<f64>,
+}
+
+/// One part of a card.
+#[derive(Debug, Serialize)]
+pub struct CardRow {
+    /// `arrays`, `blocks`, `cache`, `library`, `context`, `kernels`, `streams`, `graphs`, `limits`, `rounding`,
+    /// `unexplained`, `others`, `driver` or `free`.
+    pub kind: &'static str,
+    /// In words.
+    pub name: String,
+    /// Negative where the driver gave back more than it was seen to take.
+    pub bytes: i64,
+    /// The lines that caused most of it.
+    pub lines: Vec<Holding>,
 }
 
 /// One frame. A Python frame has no module.
@@ -225,6 +304,12 @@ pub struct Finding {
     pub device: Option<u8>,
     /// The Python names that keep it alive.
     pub held_by: Vec<String>,
+    /// What it is for.
+    pub purpose: Purpose,
+    /// How fast a leak grows.
+    pub bytes_per_second: Option<f64>,
+    /// When the card will be full, if all its leaks go on.
+    pub seconds_until_full: Option<f64>,
     /// What was seen, in words.
     pub evidence: String,
     /// What to do.
@@ -255,6 +340,8 @@ pub struct Holding {
     pub place: Arc<Place>,
     /// Its bytes.
     pub bytes: u64,
+    /// The Python names that keep them alive.
+    pub held_by: Vec<String>,
 }
 
 /// One GPU, as one process used it.
@@ -284,7 +371,11 @@ pub struct Device {
     pub managed_bytes: u64,
     /// Live page-locked host memory.
     pub pinned_bytes: u64,
-    /// The process's use of the card that nothing above accounts for.
+    /// Other processes' memory, opened through IPC.
+    pub imported_bytes: u64,
+    /// Where the card's memory went.
+    pub card: Card,
+    /// The process's use of the card that no row accounts for.
     pub unexplained_bytes: Option<i64>,
     /// The lines that held most at the peak.
     pub at_peak: Vec<Holding>,
@@ -316,6 +407,12 @@ pub struct OutOfMemory {
     pub cached_bytes: u64,
     /// What the driver said was free.
     pub card_free_bytes: Option<u64>,
+    /// What filled the card, the largest first.
+    pub by_purpose: Vec<Share>,
+    /// The largest free piece in the pool that refused.
+    pub largest_hole_bytes: Option<u64>,
+    /// The free space in that pool that each line's arrays keep from being returned.
+    pub pinned_by: Vec<Holding>,
     /// What each line held at that moment, the largest first.
     pub holdings: Vec<Holding>,
     /// The request's stack.
@@ -355,6 +452,10 @@ pub struct Site {
     pub device: Option<u8>,
     /// Whether they are CUDA blocks that a pool took for its own.
     pub segment: bool,
+    /// Whether they are another process's, opened through IPC.
+    pub imported: bool,
+    /// What they are for.
+    pub purpose: Purpose,
     /// The CUDA call.
     pub call: Option<String>,
     /// Held at the end of the program's work.

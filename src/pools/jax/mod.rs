@@ -5,6 +5,7 @@ mod pjrt;
 
 use crate::loader::modules;
 use crate::recorder::{self, Recorder};
+use crate::thread;
 use gpuleak_ledger::Map;
 use gpuleak_recording::{Layer, Memory, Role, SiteKind};
 use once_cell::race::OnceBox;
@@ -19,7 +20,7 @@ static IS_UNKNOWN_VERSION: AtomicBool = AtomicBool::new(false);
 static LATEST_DEVICE: AtomicU8 = AtomicU8::new(0);
 
 /// Each wrapper of a call that makes a buffer names the field that receives it.
-const WRAPPERS: [(usize, Function); 11] = [
+const WRAPPERS: [(usize, Function); 12] = [
     (slot::BUFFER_FROM_HOST, creates::<{ slot::BUFFER_FROM_HOST }, 14>),
     (slot::COPY_TO_DEVICE, creates::<{ slot::COPY_TO_DEVICE }, 4>),
     (slot::COPY_TO_MEMORY, creates::<{ slot::COPY_TO_MEMORY }, 4>),
@@ -29,6 +30,7 @@ const WRAPPERS: [(usize, Function); 11] = [
     (slot::BITCAST, replaces::<{ slot::BITCAST }, 7>),
     (slot::BUFFER_DESTROY, frees::<{ slot::BUFFER_DESTROY }>),
     (slot::BUFFER_DELETE, frees::<{ slot::BUFFER_DELETE }>),
+    (slot::IS_DELETED, is_deleted),
     (slot::EXECUTE, execute),
     (slot::LOADED_EXECUTABLE_DESTROY, forget_executable),
 ];
@@ -134,6 +136,19 @@ extern "C-unwind" fn replaces<const SLOT: usize, const OUT: usize>(arguments: Ar
 extern "C-unwind" fn frees<const SLOT: usize>(arguments: Arguments) -> Error {
     recorder::if_started(|recorder| recorder.array_freed(arguments.get(SUBJECT) as u64));
     forward(SLOT, arguments, |_, _| {})
+}
+
+extern "C-unwind" fn is_deleted(arguments: Arguments) -> Error {
+    thread::current().jax_buffer.set(arguments.get(SUBJECT));
+    TABLES.get().map_or(0, |(table, _)| table.call(slot::IS_DELETED, arguments))
+}
+
+/// The buffer behind an array, found by watching `ask` call its `is_deleted()`. Its address would mean waiting for it.
+pub fn buffer_asked_about(ask: impl FnOnce()) -> Option<u64> {
+    let buffer = &thread::current().jax_buffer;
+    buffer.set(0);
+    ask();
+    Some(buffer.get() as u64).filter(|&buffer| buffer != 0)
 }
 
 extern "C-unwind" fn forget_executable(arguments: Arguments) -> Error {

@@ -164,6 +164,11 @@ impl Recording {
         self.words[header::GAPS] & gap as u64 != 0
     }
 
+    /// Roughly how many kernels and graphs were launched.
+    pub fn launches(&self) -> u64 {
+        self.words[header::LAUNCHES]
+    }
+
     /// A stored string.
     pub fn text(&self, id: RecordId) -> Option<String> {
         Some(String::from_utf8_lossy(&text_of(self.record(id, kind::TEXT)?)?).into_owned())

@@ -31,6 +31,8 @@ pub struct Site {
     pub first_allocation_clock: u64,
     /// When it last allocated.
     pub last_allocation_clock: u64,
+    /// How many kernels had been launched by then.
+    pub last_allocation_launches: u64,
     /// When it last held more blocks than ever before.
     pub most_blocks_clock: u64,
     /// How many of its calls failed.
@@ -98,6 +100,7 @@ impl Site {
             bytes_at_peak: if changed_since_peak { words[site::BYTES_AT_PEAK] } else { live.bytes },
             first_allocation_clock: words[site::FIRST_ALLOCATION_CLOCK],
             last_allocation_clock: words[site::LAST_ALLOCATION_CLOCK],
+            last_allocation_launches: words[site::LAST_ALLOCATION_LAUNCHES],
             most_blocks_clock: words[site::MOST_BLOCKS_CLOCK],
             failures: words[site::FAILURES],
             series: Series { words: words[site::SERIES..][..series::WORDS].try_into().ok()?, last_value: live.bytes },

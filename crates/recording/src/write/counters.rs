@@ -2,7 +2,7 @@
 
 use super::{Need, Writer, lock};
 use crate::layout::{RecordId, Words, account, kind, series, site};
-use crate::{Amount, Layer, SiteKind, SiteOrigin};
+use crate::{Amount, Layer, Memory, SiteKind, SiteOrigin};
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -18,6 +18,15 @@ pub enum Release {
     AtShutdown,
     /// It was still live when its context was destroyed or reset.
     Teardown,
+}
+
+/// The records that an allocation set. Each is 0 if it set none.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Records {
+    /// The most blocks that its site has held.
+    pub site_blocks: u64,
+    /// The most that was in use on its device.
+    pub peak_bytes: u64,
 }
 
 #[derive(Default)]
@@ -125,9 +134,9 @@ impl Writer {
         account
     }
 
-    /// Counts a new block, and returns what its site now holds.
+    /// Counts a new block.
     #[inline]
-    pub fn allocated(&self, id: RecordId, bytes: u64) -> Amount {
+    pub fn allocated(&self, id: RecordId, bytes: u64) -> Records {
         let clock = self.advance_clock();
         let words = self.record(id, site::WORDS);
         let _updating = lock(self.sites.lock_of(id));
@@ -138,7 +147,10 @@ impl Writer {
         }
         set_amount(words, site::AFTER_LAST_ALLOCATION, live);
         words.set(site::LAST_ALLOCATION_CLOCK, clock);
+        words.set(site::LAST_ALLOCATION_LAUNCHES, self.launches());
+        let mut records = Records::default();
         if live.blocks > words.at(site::MOST_BLOCKS) {
+            records.site_blocks = live.blocks;
             words.set(site::MOST_BLOCKS, live.blocks);
             words.set(site::MOST_BLOCKS_CLOCK, clock);
         }
@@ -146,10 +158,13 @@ impl Writer {
             let level = account[gauge].fetch_add(bytes, Relaxed).wrapping_add(bytes);
             if level > account.at(gauge + account::PEAK) {
                 account[gauge + account::PEAK].fetch_max(level, Relaxed);
+                if gauge == account::IN_USE {
+                    records.peak_bytes = level;
+                }
             }
         }
         self.update_series(&words[site::SERIES..][..series::WORDS], clock, live.bytes - bytes, live.bytes);
-        live
+        records
     }
 
     /// Counts a block that went away.
@@ -183,6 +198,13 @@ impl Writer {
     /// Counts a failed call, and returns how many its site has had.
     pub fn failed(&self, id: RecordId) -> u64 {
         self.record(id, site::WORDS)[site::FAILURES].fetch_add(1, Relaxed) + 1
+    }
+
+    /// The device memory that is live through CUDA calls on `device`.
+    pub fn cuda_bytes(&self, device: u8) -> u64 {
+        let account =
+            lock(&self.sites.accounts).get(&SiteKind::new(Layer::Cuda, Memory::Device, Some(device))).copied();
+        account.filter(|id| id.is_some()).map_or(0, |id| self.record(id, account::WORDS).at(account::CUDA))
     }
 
     /// Every site that holds memory now.

@@ -7,7 +7,7 @@ mod notes;
 mod series;
 mod stacks;
 
-pub use counters::Release;
+pub use counters::{Records, Release};
 pub use notes::NoteRing;
 pub use stacks::NativeFrame;
 
@@ -82,6 +82,18 @@ impl Writer {
     #[inline]
     pub fn clock(&self) -> u64 {
         self.file.words().at(header::CLOCK)
+    }
+
+    /// Roughly how many kernels and graphs were launched so far.
+    #[inline]
+    pub fn launches(&self) -> u64 {
+        self.file.words().at(header::LAUNCHES)
+    }
+
+    /// Counts launches. Racing threads may lose a few, which costs less than a locked instruction would.
+    #[inline]
+    pub fn add_launches(&self, count: u64) {
+        self.file.words().set(header::LAUNCHES, self.launches() + count);
     }
 
     /// The time since the recording began.

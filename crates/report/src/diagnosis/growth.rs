@@ -27,6 +27,11 @@ pub struct Growth {
 }
 
 impl Growth {
+    /// How long it went on, in allocations.
+    pub fn length(&self) -> u64 {
+        self.last_rise - self.since
+    }
+
     /// Whether it can still be called growing at `clock`, or has levelled off.
     pub fn goes_on_at(&self, clock: u64) -> bool {
         clock.saturating_sub(self.last_rise) <= self.recent_gap.saturating_mul(3)

@@ -1,7 +1,7 @@
 //! The parts of a report that list and do not judge: devices, sites, failed frees and the ending.
 
-use super::{Case, Suspect, holdings_by_line};
-use crate::model::{Device, Ending, FailedFree, How, Site, Stack};
+use super::{Case, Suspect, card, holders, holdings_by_line};
+use crate::model::{Device, Ending, FailedFree, HostMemory, How, Site, Stack};
 use gpuleak_recording::notes::Note;
 use gpuleak_recording::read::Recording;
 use gpuleak_recording::{Amount, End, Memory, Role, SiteKind, host};
@@ -34,8 +34,10 @@ fn device(case: &Case, index: u8) -> Device {
         .iter()
         .find(|account| (account.device, account.memory) == (Some(index), Memory::Device));
     let described = case.device(index).cloned().unwrap_or_default();
-    let mut at_peak = holdings_by_line(sites(Memory::Device).map(|suspect| (suspect, suspect.site.bytes_at_peak)));
+    let mut at_peak =
+        holdings_by_line(case, sites(Memory::Device).map(|suspect| (suspect, suspect.site.bytes_at_peak)));
     at_peak.truncate(LINES_AT_PEAK);
+    let (card, unexplained_bytes) = card::explain(case, index);
     Device {
         index,
         uuid: described.uuid,
@@ -49,13 +51,15 @@ fn device(case: &Case, index: u8) -> Device {
         cuda_peak_bytes: peaks.map_or(0, |peaks| peaks.cuda_peak_bytes),
         managed_bytes: live_bytes(Memory::Managed, SiteKind::is_cuda_block),
         pinned_bytes: live_bytes(Memory::Pinned, SiteKind::is_cuda_block),
-        unexplained_bytes: None,
+        imported_bytes: live_bytes(Memory::Device, |kind| kind.role == Role::Imported),
+        unexplained_bytes,
+        card,
         at_peak,
     }
 }
 
 pub fn sites(case: &Case) -> Vec<Site> {
-    let describe = |Suspect { site, located }: Suspect| Site {
+    let describe = |suspect @ Suspect { site, located, purpose }: Suspect| Site {
         layer: site.kind.layer,
         memory: site.kind.memory,
         device: site.kind.device,
@@ -66,7 +70,9 @@ pub fn sites(case: &Case) -> Vec<Site> {
         bytes_at_peak: site.bytes_at_peak,
         allocations: site.allocated.blocks,
         allocated_bytes: site.allocated.bytes,
-        held_by: Vec::new(),
+        imported: site.kind.role == Role::Imported,
+        purpose,
+        held_by: holders::of(case, &[suspect]).paths,
         stack: located.stack.clone(),
         place: located.place.clone(),
     };
@@ -78,7 +84,7 @@ pub fn sites(case: &Case) -> Vec<Site> {
 pub fn failed_frees(case: &Case) -> Vec<FailedFree> {
     let describe = |note: &Note| {
         let Note::FailedFree(free) = note else { return None };
-        let Suspect { site, located } = case.suspect(free.site)?;
+        let Suspect { site, located, .. } = case.suspect(free.site)?;
         Some(FailedFree {
             fault: free.fault,
             place: located.place.clone(),
@@ -103,5 +109,13 @@ pub fn ending(recording: &Recording, stack: Stack) -> Ending {
         None if ran_here() => (How::Killed, None, None),
         None => (How::Unknown, None, None),
     };
-    Ending { how, code, signal, stack }
+    let samples =
+        recording.notes.iter().filter_map(|note| if let Note::HostMemory(sample) = note { Some(sample) } else { None });
+    let host_memory = samples.max_by_key(|sample| sample.elapsed_ms).map(|sample| HostMemory {
+        used_bytes: sample.used_bytes,
+        limit_bytes: sample.limit_bytes,
+        // Samples are a second apart, so the last one is below the limit even if that killed the process.
+        at_limit: sample.used_bytes >= sample.limit_bytes / 10 * 9,
+    });
+    Ending { how, code, signal, stack, host_memory }
 }

@@ -1,22 +1,26 @@
 //! From a recording to a verdict. The rules are pure functions of the recording; `docs/diagnosis.md` explains them.
 
+mod card;
+mod excuses;
 pub mod growth;
+mod holders;
 mod inventory;
 mod leaks;
+mod loops;
 mod mxnet;
 mod other_pools;
 mod out_of_memory;
+mod purpose;
 mod unfreed;
 
-use crate::model::{Confidence, Finding, Holding, Place, Process, Verdict};
+use crate::model::{Confidence, Device, Finding, Holding, Process, Purpose, Verdict};
 use crate::symbols::{Located, Namer, Symbolizer};
 use gpuleak_recording::notes::{self, Note};
 use gpuleak_recording::read::{Recording, Site};
-use gpuleak_recording::{Amount, Gap, RecordId};
-use std::collections::HashMap;
+use gpuleak_recording::{Amount, Gap, Memory, RecordId};
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::path::Path;
-use std::sync::Arc;
 
 /// A run of fewer allocations is too short to be sure that it is healthy.
 const SHORT_RUN_ALLOCATIONS: u64 = 100;
@@ -27,7 +31,8 @@ const CERTAIN_RISES: usize = 10;
 struct Case<'a> {
     recording: &'a Recording,
     /// One for each site.
-    located: Vec<Located>,
+    located: Vec<(Located, Purpose)>,
+    holders: holders::Answers<'a>,
 }
 
 /// A site with its stack named.
@@ -35,16 +40,22 @@ struct Case<'a> {
 struct Suspect<'a> {
     site: &'a Site,
     located: &'a Located,
+    purpose: Purpose,
 }
 
 impl<'a> Case<'a> {
     fn suspects(&self) -> impl Iterator<Item = Suspect<'_>> {
-        self.recording.sites.iter().zip(&self.located).map(|(site, located)| Suspect { site, located })
+        self.recording.sites.iter().zip(&self.located).map(|(site, (located, purpose))| Suspect {
+            site,
+            located,
+            purpose: *purpose,
+        })
     }
 
     fn suspect(&self, id: RecordId) -> Option<Suspect<'_>> {
         let index = self.recording.sites.binary_search_by_key(&id, |site| site.id).ok()?;
-        Some(Suspect { site: &self.recording.sites[index], located: &self.located[index] })
+        let (located, purpose) = &self.located[index];
+        Some(Suspect { site: &self.recording.sites[index], located, purpose: *purpose })
     }
 
     fn device(&self, index: u8) -> Option<&'a notes::Device> {
@@ -65,7 +76,10 @@ impl Suspect<'_> {
             layer: self.site.kind.layer,
             memory: self.site.kind.memory,
             device: self.site.kind.device,
+            purpose: self.purpose,
             held_by: Vec::new(),
+            bytes_per_second: None,
+            seconds_until_full: None,
             evidence,
             advice,
             stack: self.located.stack.clone(),
@@ -86,21 +100,27 @@ pub(crate) fn grouped<T, K: Hash + Eq>(items: impl Iterator<Item = T>, key: impl
 
 /// Groups sites by blamed line, layer, kind of memory and device.
 fn by_line<'a>(suspects: impl Iterator<Item = Suspect<'a>>) -> Vec<Vec<Suspect<'a>>> {
-    grouped(suspects, |&Suspect { site, located }| {
+    grouped(suspects, |&Suspect { site, located, .. }| {
         (&located.place, site.kind.layer, site.kind.memory, site.kind.device)
     })
 }
 
-/// Sums memory in use by blamed line, the largest first. Segments are left out, as their arrays are counted.
-fn holdings_by_line<'a>(held: impl Iterator<Item = (Suspect<'a>, u64)>) -> Vec<Holding> {
-    let held = held.filter(|&(suspect, bytes)| suspect.site.kind.is_in_use() && bytes > 0);
+/// Sums bytes by blamed line, the largest first.
+fn sum_by_line<'a>(case: &Case, parts: impl Iterator<Item = (Suspect<'a>, u64)>) -> Vec<Holding> {
     let sum = |line: Vec<(Suspect, u64)>| {
-        let place: Arc<Place> = line[0].0.located.place.clone();
-        Holding { place, bytes: line.iter().fold(0u64, |sum, &(_, bytes)| sum.saturating_add(bytes)) }
+        let sites: Vec<_> = line.iter().map(|&(suspect, _)| suspect).collect();
+        let bytes = line.iter().fold(0u64, |sum, &(_, bytes)| sum.saturating_add(bytes));
+        Holding { place: sites[0].located.place.clone(), bytes, held_by: holders::of(case, &sites).paths }
     };
-    let mut holdings: Vec<_> = grouped(held, |&(suspect, _)| &suspect.located.place).into_iter().map(sum).collect();
+    let lines = grouped(parts.filter(|&(_, bytes)| bytes > 0), |&(suspect, _)| &suspect.located.place);
+    let mut holdings: Vec<_> = lines.into_iter().map(sum).collect();
     holdings.sort_by_key(|holding| std::cmp::Reverse(holding.bytes));
     holdings
+}
+
+/// The same for memory in use. Segments are left out, as their arrays are counted.
+fn holdings_by_line<'a>(case: &Case, held: impl Iterator<Item = (Suspect<'a>, u64)>) -> Vec<Holding> {
+    sum_by_line(case, held.filter(|(suspect, _)| suspect.site.kind.is_in_use()))
 }
 
 fn blind_spots(recording: &Recording) -> impl Iterator<Item = String> {
@@ -121,29 +141,55 @@ fn blind_spots(recording: &Recording) -> impl Iterator<Item = String> {
     )
 }
 
+/// Works out when each card will be full, from all its leaks together.
+fn forecast(findings: &mut [Finding], devices: &[Device]) {
+    for device in devices {
+        let is_here = |finding: &Finding| {
+            (finding.kind, finding.memory, finding.device) == (Verdict::Leak, Memory::Device, Some(device.index))
+        };
+        let rate: f64 =
+            findings.iter().filter(|finding| is_here(finding)).filter_map(|finding| finding.bytes_per_second).sum();
+        let bytes_of = |kind| device.card.rows.iter().filter(move |row| row.kind == kind).map(|row| row.bytes as f64);
+        let unknown_others = || Some(device.total_bytes?.saturating_sub(device.cuda_bytes) as f64);
+        let room = bytes_of("free").next().or_else(unknown_others).map(|free| free + bytes_of("cache").sum::<f64>());
+        for finding in findings.iter_mut().filter(|finding| is_here(finding) && rate > 0.0) {
+            finding.seconds_until_full = room.map(|room| room / rate);
+        }
+    }
+}
+
 /// Reports on the recording read from `path`. `own` names more packages and folders that count as the user's.
 pub fn diagnose(recording: &Recording, path: &Path, symbolizer: &mut Symbolizer, own: &[String]) -> Process {
     let mut namer = Namer::new(recording, symbolizer, own);
-    let case = Case { recording, located: recording.sites.iter().map(|site| namer.locate(site)).collect() };
-    let clock = recording.grid.clock();
+    let locate = |site: &Site| {
+        let located = namer.locate(site);
+        let purpose = purpose::of(site.kind, &located.stack);
+        (located, purpose)
+    };
+    let case = Case {
+        recording,
+        located: recording.sites.iter().map(locate).collect(),
+        holders: holders::Answers::of(recording),
+    };
+    let (clock, devices) = (recording.grid.clock(), inventory::devices(&case));
 
-    let mut leaks = leaks::find(&case);
+    let mut leaks = leaks::find(&case, &leaks::Moment::end(&case));
     let observations = mxnet::observe(&case, &mut leaks);
-    let events = out_of_memory::events(&case);
-    let recovered = out_of_memory::has_recovered(&events, clock);
+    let events = out_of_memory::events(recording);
+    let recovered = out_of_memory::has_recovered(recording, &events);
     let described: Vec<_> = events.iter().map(|event| out_of_memory::describe(&case, event, recovered)).collect();
-    let fatal = events.last().zip(described.last()).filter(|_| !recovered);
-    let mut findings =
-        fatal.map_or_else(Vec::new, |(event, described)| out_of_memory::explain(&case, event, described, &leaks));
-    let others = leaks.iter().filter_map(|leak| leak.finding(Verdict::Leak));
-    for other in others.chain(if fatal.is_some() { Vec::new() } else { unfreed::find(&case) }) {
-        if !findings
-            .iter()
-            .any(|known| (&known.place, known.memory, known.device) == (&other.place, other.memory, other.device))
-        {
-            findings.push(other);
+    let mut findings = match (events.first(), events.last(), described.last()) {
+        (Some(first), Some(last), Some(described)) if !recovered => {
+            out_of_memory::explain(&case, first, last, described)
         }
-    }
+        _ => Vec::new(),
+    };
+    let others = leaks.iter().filter_map(|leak| leak.finding(&case, Verdict::Leak));
+    let mut blamed: HashSet<_> =
+        findings.iter().map(|known| (known.place.clone(), known.memory, known.device)).collect();
+    let others = others.chain(if recovered { unfreed::find(&case) } else { Vec::new() });
+    findings.extend(others.filter(|other| blamed.insert((other.place.clone(), other.memory, other.device))));
+    forecast(&mut findings, &devices);
 
     let is_incomplete = recording.damage.is_some() || recording.has_gap(Gap::StoppedEarly);
     let verdict =
@@ -167,7 +213,7 @@ pub fn diagnose(recording: &Recording, path: &Path, symbolizer: &mut Symbolizer,
         confidence: if is_unsure { Confidence::Low } else { Confidence::High },
         findings,
         observations,
-        devices: inventory::devices(&case),
+        devices,
         allocations: clock,
         out_of_memory_count: events.last().map_or(0, |last| last.number),
         out_of_memory: described,

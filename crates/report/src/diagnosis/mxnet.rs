@@ -1,12 +1,12 @@
 //! Two ways in which MXNet's memory grows without a leak: a queue of work, and a pool that hoards.
 
 use super::growth::{self, Growth};
-use super::leaks::{Leak, kept};
+use super::leaks::{Leak, kept, summed_history};
 use super::{Case, Suspect, by_line, grouped};
 use crate::model::Observation;
 use crate::views::words::{count, size};
 use gpuleak_recording::notes::{Backlog, Note};
-use gpuleak_recording::{Amount, Layer, Range};
+use gpuleak_recording::{Amount, Layer};
 
 /// Fewer blocks cannot show growth. They are what the last step leaves behind.
 const LEFTOVER_BLOCKS: u64 = 5;
@@ -42,17 +42,6 @@ fn has_site(sites: &[Suspect], id: gpuleak_recording::RecordId) -> bool {
 
 fn kept_by(sites: &[Suspect]) -> Amount {
     sites.iter().map(|suspect| kept(suspect.site)).sum()
-}
-
-fn summed_history(case: &Case, sites: &[Suspect]) -> Vec<Range> {
-    let mut sum = vec![Range::default(); case.recording.grid.buckets().count()];
-    for suspect in sites {
-        for (sum, range) in sum.iter_mut().zip(case.recording.history(suspect.site)) {
-            sum.least = sum.least.saturating_add(range.least);
-            sum.greatest = sum.greatest.saturating_add(range.greatest);
-        }
-    }
-    sum
 }
 
 fn growth_of(case: &Case, sites: &[Suspect]) -> Option<Growth> {

@@ -1,5 +1,6 @@
 //! Ways to show a report, one file each.
 
+mod device;
 pub mod full;
 pub mod json;
 mod page;

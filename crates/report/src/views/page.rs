@@ -13,6 +13,19 @@ impl Page {
         self.0.push('\n');
     }
 
+    /// A list separated by commas, wrapped under its first item.
+    pub fn list(&mut self, depth: usize, heading: &str, items: &[String]) {
+        const WIDTH: usize = 110;
+        let mut line = heading.to_owned();
+        for (index, item) in items.iter().enumerate() {
+            if line.len() + item.len() > WIDTH && index > 0 {
+                self.line(depth, std::mem::replace(&mut line, " ".repeat(heading.len())));
+            }
+            line.extend([item.as_str(), if index + 1 < items.len() { ", " } else { "" }]);
+        }
+        self.line(depth, line);
+    }
+
     /// Separates paragraphs.
     pub fn gap(&mut self) {
         if !self.0.is_empty() && !self.0.ends_with("\n\n") {

@@ -2,7 +2,7 @@
 
 use super::page::Page;
 use super::words::{self, count, position, quoted, size, whereabouts};
-use crate::model::{Author, Confidence, Device, FailedFree, Finding, Holding, How, Process, Stack, Verdict};
+use crate::model::{Author, Confidence, FailedFree, Finding, Holding, How, Process, Stack, Verdict};
 use gpuleak_recording::Amount;
 use gpuleak_recording::notes::FreeFault;
 
@@ -46,12 +46,23 @@ fn problem(process: &Process, first: &Finding) -> String {
         .findings
         .iter()
         .filter(|other| (other.kind, other.memory, other.device) == (first.kind, first.memory, first.device));
-    let total = alike.map(|finding| finding.amount).sum::<Amount>();
+    let total = alike.clone().map(|finding| finding.amount).sum::<Amount>();
     let cause = match first.kind {
         Verdict::OomTooBigRequest => format!("one request of {} can never fit", size(first.amount.bytes)),
         Verdict::OomLeak => format!("a leak had taken {}", size(first.amount.bytes)),
+        Verdict::OomRetained => format!("dead objects still held {}", size(first.amount.bytes)),
+        Verdict::OomNeighbour => "other processes hold too much of the card".into(),
+        Verdict::OomPoolReserved => "a pool sits on memory that it does not use".into(),
+        Verdict::OomFragmentation => "enough is free, but in no one piece".into(),
         Verdict::OomWorkingSet => "the work does not fit".into(),
-        Verdict::Leak => return format!("LEAK {place}: {} kept and growing.", size(total.bytes)),
+        Verdict::Leak => {
+            let rate: Option<f64> = alike.map(|finding| finding.bytes_per_second).sum();
+            let rate = rate.map(|rate| format!(" {}", words::rate(rate))).unwrap_or_default();
+            let full = first
+                .seconds_until_full
+                .map(|seconds| format!(" At this rate the card is full in {}.", words::duration(seconds)));
+            return format!("LEAK {place}: {} kept, growing{rate}.{}", size(total.bytes), full.unwrap_or_default());
+        }
         _ => return format!("UNFREED {place}: {} in {}.", size(total.bytes), count(total.blocks, "block")),
     };
     format!("OUT OF MEMORY {place}: {cause}.")
@@ -63,11 +74,22 @@ pub(super) fn write(page: &mut Page, process: &Process, detail: &Detail) {
         page.line(1, format_args!("Process {} {}.", process.pid, words::ending(&process.end)));
         stack(page, 2, &process.end.stack, detail.frames);
     }
-    for finding in process.findings.iter().take(detail.items) {
+    if let Some(host) = process.end.host_memory.as_ref().filter(|_| process.end.how == How::Killed) {
+        let verdict = if host.at_limit {
+            "was at its limit, which is the likely cause"
+        } else {
+            "was not at its limit when last seen"
+        };
+        page.line(1, format_args!("Host memory {verdict}: {} of {}.", size(host.used_bytes), size(host.limit_bytes)));
+    }
+    // The lines that fill the card are listed with the error.
+    let findings =
+        &process.findings[..if process.verdict == Verdict::OomWorkingSet { 1 } else { process.findings.len() }];
+    for finding in findings.iter().take(detail.items) {
         page.gap();
         write_finding(page, finding, detail);
     }
-    more(page, 1, process.findings.len(), detail.items, "finding");
+    more(page, 1, findings.len(), detail.items, "finding");
     for observation in process.observations.iter().take(detail.items) {
         page.line(1, quoted(&observation.place));
         page.line(2, &observation.text);
@@ -83,7 +105,10 @@ pub(super) fn write(page: &mut Page, process: &Process, detail: &Detail) {
         page.gap();
     }
     for device in &process.devices {
-        write_device(page, device, if detail.is_full || process.findings.is_empty() { detail.items } else { 0 });
+        super::device::write_breakdown(page, device, detail);
+        if detail.is_full || process.findings.is_empty() {
+            super::device::write_peak(page, device, detail);
+        }
     }
     for blind_spot in &process.blind_spots {
         page.line(1, format_args!("Not seen: {blind_spot}"));
@@ -108,6 +133,9 @@ pub(super) fn stack(page: &mut Page, depth: usize, stack: &Stack, limit: usize) 
 pub(super) fn holdings(page: &mut Page, depth: usize, holdings: &[Holding], limit: usize) {
     for holding in holdings.iter().take(limit) {
         page.line(depth, format_args!("{:>9}  {}", size(holding.bytes), quoted(&holding.place)));
+        if !holding.held_by.is_empty() {
+            page.line(depth, format_args!("{:13}held by {}", "", holding.held_by.join(", ")));
+        }
     }
 }
 
@@ -116,8 +144,10 @@ fn write_finding(page: &mut Page, finding: &Finding, detail: &Detail) {
     if let Some(via) = &finding.via {
         page.line(2, format_args!("through {}", quoted(via)));
     }
-    page.line(2, &finding.evidence);
-    page.line(2, &finding.advice);
+    page.line(2, format_args!("{}{}", finding.evidence, words::held_by(&finding.held_by)));
+    if !finding.advice.is_empty() {
+        page.line(2, &finding.advice);
+    }
     if finding.place.address.is_some() {
         page.line(2, "Build with -g to get the file and line.");
     }
@@ -134,11 +164,9 @@ fn write_out_of_memory(page: &mut Page, process: &Process, detail: &Detail) {
             .line(1, format_args!("The program recovered from {errors}, the last at {}.", position(&last.place)));
     }
     page.gap();
-    let free = last.card_free_bytes.map(|free| format!(", {} free on the card", size(free))).unwrap_or_default();
-    page.line(
-        1,
-        format_args!("At that moment: {} in use, {} cached{free}", size(last.in_use_bytes), size(last.cached_bytes)),
-    );
+    let shares = last.by_purpose.iter().map(|share| format!("{} {}", words::purpose(share.purpose), size(share.bytes)));
+    let free = last.card_free_bytes.map(|free| format!("free on the card {}", size(free)));
+    page.list(1, "At that moment: ", &shares.chain(free).collect::<Vec<_>>());
     holdings(page, 2, &last.holdings, detail.items);
 }
 
@@ -155,27 +183,5 @@ fn write_failed_free(page: &mut Page, free: &FailedFree, detail: &Detail) {
     page.line(2, format_args!("{} failed: {fault}{owner}", free.call.as_deref().unwrap_or("A free")));
     if detail.is_full {
         stack(page, 3, &free.stack, detail.frames);
-    }
-}
-
-fn write_device(page: &mut Page, device: &Device, lines_at_peak: usize) {
-    let total = device.total_bytes.map(|total| format!(", {}", size(total))).unwrap_or_default();
-    let parts = [
-        ("arrays", device.pool_live_bytes),
-        ("cached by pools", device.pool_reserved_bytes.saturating_sub(device.pool_live_bytes)),
-        ("CUDA blocks", device.cuda_bytes.saturating_sub(device.pool_reserved_bytes)),
-        ("managed", device.managed_bytes),
-        ("pinned host memory", device.pinned_bytes),
-    ];
-    let parts: Vec<_> =
-        parts.iter().filter(|(_, bytes)| *bytes > 0).map(|(name, bytes)| format!("{name} {}", size(*bytes))).collect();
-    let parts = if parts.is_empty() { "nothing allocated".into() } else { parts.join(", ") };
-    page.line(1, format_args!("GPU {}{total}   {parts}", device.index));
-    if lines_at_peak > 0 && device.peak_bytes > 0 {
-        let spare = device
-            .total_bytes
-            .map(|total| format!(", {} below the card's size", size(total.saturating_sub(device.peak_bytes))));
-        page.line(2, format_args!("Peak {}{}, held by:", size(device.peak_bytes), spare.unwrap_or_default()));
-        holdings(page, 2, &device.at_peak, lines_at_peak);
     }
 }

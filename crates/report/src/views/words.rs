@@ -1,6 +1,6 @@
 //! Figures and names in words.
 
-use crate::model::{Ending, Frame, How, Place};
+use crate::model::{Ending, Frame, How, Place, Purpose};
 use gpuleak_recording::Memory;
 
 /// `text` with control characters, and those that reorder text, spelled out.
@@ -29,6 +29,47 @@ pub fn size(bytes: u64) -> String {
 /// `1 block` or `2 blocks`.
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A size that may be negative.
+pub fn signed_size(bytes: i64) -> String {
+    format!("{}{}", if bytes < 0 { "-" } else { "" }, size(bytes.unsigned_abs()))
+}
+
+/// A rough length of time, such as `4 min`.
+pub fn duration(seconds: f64) -> String {
+    let units = [(86_400.0, "days"), (3600.0, "h"), (60.0, "min")];
+    let (unit_seconds, unit) =
+        units.into_iter().find(|(unit_seconds, _)| seconds >= 2.0 * unit_seconds).unwrap_or((1.0, "s"));
+    format!("{:.0} {unit}", (seconds / unit_seconds).max(1.0))
+}
+
+/// A rate, such as `16 MiB a second`.
+pub fn rate(bytes_per_second: f64) -> String {
+    if bytes_per_second >= 1024.0 {
+        format!("{} a second", size(bytes_per_second as u64))
+    } else {
+        format!("{} an hour", size((bytes_per_second * 3600.0) as u64))
+    }
+}
+
+/// What memory is for.
+pub fn purpose(purpose: Purpose) -> &'static str {
+    match purpose {
+        Purpose::Weights => "weights",
+        Purpose::Activations => "activations",
+        Purpose::Gradients => "gradients",
+        Purpose::OptimizerState => "optimizer state",
+        Purpose::Workspace => "workspaces",
+        Purpose::Other => "other arrays",
+        Purpose::Graphs => "CUDA graphs' pools",
+        Purpose::Cache => "pool cache",
+    }
+}
+
+/// `; held by a, b`, or nothing.
+pub fn held_by(paths: &[String]) -> String {
+    if paths.is_empty() { String::new() } else { format!("; held by {}", paths.join(", ")) }
 }
 
 /// Where memory lies, such as `on GPU 0`.

@@ -1,0 +1,84 @@
+//! The space around blocks: holes in a pool's segments, and the unused rest of pages.
+
+use crate::Charge;
+use std::collections::HashMap;
+
+/// The driver hands out device memory in pages of this size, which small blocks share.
+const PAGE_BYTES: u64 = 2 << 20;
+
+/// The free space in a pool's segments.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Holes {
+    /// All of it.
+    pub free_bytes: u64,
+    /// The largest piece.
+    pub largest_bytes: u64,
+    /// Each segment's free space, shared among the sites of its arrays. The largest first.
+    pub pinned_by: Vec<Charge>,
+}
+
+/// Maps the holes between `arrays` in `segments`, which are sorted by address.
+pub fn holes(segments: &[(u64, Charge)], mut arrays: Vec<(u64, Charge)>) -> Holes {
+    arrays.sort_unstable_by_key(|&(address, _)| address);
+    let position = |address: u64| arrays.partition_point(|&(start, _)| start < address);
+    // Segments that touch are one if an array lies across the seam, as in a pool that grows by mapping.
+    let is_one = |&(first, segment): &(u64, Charge), &(second, _): &(u64, Charge)| {
+        let reaches_across = |&(start, array): &(u64, Charge)| start + array.bytes > second;
+        first + segment.bytes == second && arrays[..position(second)].last().is_some_and(reaches_across)
+    };
+    let (mut holes, mut pinned) = (Holes::default(), HashMap::<u32, u64>::new());
+    for run in segments.chunk_by(is_one) {
+        let start = run[0].0;
+        let end = start + run.iter().map(|(_, segment)| segment.bytes).sum::<u64>();
+        let inside = &arrays[position(start)..position(end)];
+        let (mut reached, mut free_bytes) = (start, 0);
+        for (address, bytes) in inside.iter().map(|&(address, array)| (address, array.bytes)).chain([(end, 0)]) {
+            let hole = address.saturating_sub(reached);
+            (free_bytes, holes.largest_bytes) = (free_bytes + hole, holes.largest_bytes.max(hole));
+            reached = reached.max(address + bytes);
+        }
+        holes.free_bytes += free_bytes;
+        for (_, array) in inside {
+            *pinned.entry(array.site).or_default() += free_bytes / inside.len() as u64;
+        }
+    }
+    holes.pinned_by =
+        pinned.into_iter().map(|(site, bytes)| Charge { site, bytes }).filter(|pin| pin.bytes > 0).collect();
+    holes.pinned_by.sort_unstable_by_key(|pin| (std::cmp::Reverse(pin.bytes), pin.site));
+    holes
+}
+
+/// How much of the pages that these addresses and sizes lie in is not theirs.
+pub fn rounding_bytes(mut blocks: Vec<(u64, u64)>) -> u64 {
+    blocks.sort_unstable();
+    let (mut pages, mut next_page, mut used_bytes) = (0, 0, 0);
+    for (address, bytes) in blocks {
+        let end_page = (address + bytes).div_ceil(PAGE_BYTES);
+        pages += end_page.saturating_sub(next_page.max(address / PAGE_BYTES));
+        (next_page, used_bytes) = (next_page.max(end_page), used_bytes + bytes);
+    }
+    (pages * PAGE_BYTES).saturating_sub(used_bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Charge, Holes, PAGE_BYTES, holes, rounding_bytes};
+
+    fn at(address: u64, bytes: u64, site: u32) -> (u64, Charge) {
+        (address, Charge { site, bytes })
+    }
+
+    #[test]
+    fn holes_end_at_a_seam_unless_an_array_crosses_it() {
+        let segments = [at(0, 100, 9), at(100, 100, 9), at(200, 100, 9)];
+        let found = holes(&segments, vec![at(190, 20, 2), at(0, 40, 1), at(5000, 10, 3)]);
+        let pinned_by = vec![Charge { site: 2, bytes: 180 }, Charge { site: 1, bytes: 60 }];
+        assert_eq!(found, Holes { free_bytes: 240, largest_bytes: 90, pinned_by });
+    }
+
+    #[test]
+    fn small_blocks_share_a_page() {
+        let blocks = vec![(512, 1), (0, 1), (4 * PAGE_BYTES, PAGE_BYTES + 1)];
+        assert_eq!(rounding_bytes(blocks), 2 * PAGE_BYTES - 3);
+    }
+}

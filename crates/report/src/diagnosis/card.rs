@@ -1,0 +1,128 @@
+//! Where every MiB of a card went. What nothing explains is shown as it is, never folded into another row.
+
+use super::{Case, Suspect, grouped, purpose, sum_by_line};
+use crate::model::{Card, CardRow};
+use crate::symbols::is_users_cuda_call;
+use gpuleak_recording::notes::{self, Note, Usage};
+use gpuleak_recording::{Layer, Memory, Role};
+
+const LINES_PER_ROW: usize = 5;
+
+fn signed(bytes: u64) -> i64 {
+    bytes.min(1 << 50) as i64
+}
+
+fn row(kind: &'static str, name: impl Into<String>, bytes: i64) -> CardRow {
+    CardRow { kind, name: name.into(), bytes, lines: Vec::new() }
+}
+
+/// The latest sample or, if there is none, what the sites alone say.
+pub fn sample(case: &Case, device: u8) -> notes::Card {
+    let samples =
+        case.recording.notes.iter().filter_map(|note| if let Note::Card(card) = note { Some(card) } else { None });
+    samples
+        .filter(|card| card.device == device)
+        .max_by_key(|card| (card.elapsed_ms, card.clock))
+        .cloned()
+        .unwrap_or_else(|| {
+            let sites = case
+                .recording
+                .sites
+                .iter()
+                .filter(|site| (site.kind.device, site.kind.memory) == (Some(device), Memory::Device));
+            let holdings = sites.map(|site| (site.id, site.live)).collect();
+            notes::Card { device, clock: case.recording.grid.clock(), holdings, ..notes::Card::default() }
+        })
+}
+
+/// The kind and name of the row that a site counts in.
+fn heading(case: &Case, suspect: &Suspect) -> Option<(&'static str, String)> {
+    let (kind, stack) = (suspect.site.kind, &suspect.located.stack);
+    Some(match (kind.role, kind.pool) {
+        (Role::Imported, _) => return None,
+        (Role::Call, _) => match case.recording.text(suspect.site.origin.call)? {
+            call if call.starts_with("cuCtxSetLimit") => ("limits", "stack and heap limits".into()),
+            call if call.contains("Ctx") => ("context", "CUDA context".into()),
+            call if call.starts_with("cuStream") => ("streams", "streams".into()),
+            call if call.starts_with("cuGraph") => ("graphs", "graphs".into()),
+            _ => ("kernels", "kernels".into()),
+        },
+        (_, Some(pool)) => ("cache", format!("cached by {}", pool.title())),
+        _ if kind.layer != Layer::Cuda => ("arrays", format!("{} arrays", kind.layer.title())),
+        _ if is_users_cuda_call(stack) => ("blocks", "your CUDA blocks".into()),
+        _ => purpose::library_of(stack).map_or(("blocks", "other CUDA blocks".into()), |name| ("library", name.into())),
+    })
+}
+
+/// The rows of this process's own use.
+fn own_rows(case: &Case, sample: &notes::Card) -> Vec<CardRow> {
+    let held = sample.holdings.iter().map(|&(site, amount)| (site, signed(amount.bytes)));
+    let overheads = sample.overheads.iter().map(|&(site, bytes)| (site, bytes.clamp(-1 << 50, 1 << 50)));
+    let parts: Vec<_> = held.chain(overheads).filter_map(|(site, bytes)| Some((case.suspect(site)?, bytes))).collect();
+    let in_pool = |pool| {
+        parts
+            .iter()
+            .filter(|(suspect, _)| suspect.site.kind.role == Role::Block && Some(suspect.site.kind.layer) == pool)
+            .map(|part| part.1)
+            .fold(0, i64::saturating_add)
+    };
+    let headed = parts.iter().filter_map(|&(suspect, bytes)| Some((heading(case, &suspect)?, suspect, bytes)));
+    let describe = |parts: Vec<((&'static str, String), Suspect, i64)>| {
+        let ((kind, name), first, _) = parts[0].clone();
+        let bytes = parts.iter().map(|part| part.2).fold(0, i64::saturating_add) - in_pool(first.site.kind.pool);
+        let mut lines = sum_by_line(case, parts.iter().map(|&(_, suspect, bytes)| (suspect, bytes.max(0) as u64)));
+        lines.truncate(LINES_PER_ROW);
+        CardRow { kind, name, bytes, lines }
+    };
+    let mut rows: Vec<_> = grouped(headed, |(heading, ..)| heading.clone()).into_iter().map(describe).collect();
+    rows.push(row("cache", "cached by the driver", signed(sample.driver_cache_bytes)));
+    rows.push(row("rounding", "page rounding", signed(sample.rounding_bytes)));
+    rows.retain(|row| row.bytes != 0);
+    rows.sort_by_key(|row| {
+        (!matches!(row.kind, "arrays" | "blocks"), row.kind != "cache", std::cmp::Reverse(row.bytes))
+    });
+    rows
+}
+
+/// What other processes use. Where NVML does not list this one, it is what `own_bytes` leaves of the card's use.
+pub fn others_bytes(usage: &Usage, own_bytes: u64) -> u64 {
+    match usage.own_bytes {
+        Some(_) => usage.others.iter().filter_map(|other| other.bytes).fold(0, u64::saturating_add),
+        None => usage.used_bytes.saturating_sub(own_bytes),
+    }
+}
+
+/// The breakdown, and how much of the process's use it leaves unexplained.
+pub fn explain(case: &Case, device: u8) -> (Card, Option<i64>) {
+    let sample = sample(case, device);
+    let mut rows = own_rows(case, &sample);
+    let explained = rows.iter().map(|row| row.bytes).fold(0, i64::saturating_add);
+    let process_bytes = sample.usage.as_ref().and_then(|usage| usage.own_bytes);
+    let unexplained = process_bytes.map(|bytes| signed(bytes).saturating_sub(explained));
+    rows.extend(unexplained.map(|bytes| row("unexplained", "unexplained", bytes)));
+    if let Some(usage) = &sample.usage {
+        let own_bytes = process_bytes.unwrap_or(explained.max(0) as u64);
+        let others_bytes = others_bytes(usage, own_bytes);
+        let drivers_bytes = usage.used_bytes.saturating_sub(own_bytes.saturating_add(others_bytes));
+        rows.push(row("others", "other processes", signed(others_bytes)));
+        rows.extend((drivers_bytes > 0).then(|| row("driver", "the driver's own", signed(drivers_bytes))));
+        rows.push(row("free", "free", signed(usage.free_bytes)));
+    }
+    let caveat = match &sample.usage {
+        None => Some(
+            "Without a reading from NVML, the context and other processes are unknown and the rest cannot be checked.",
+        ),
+        Some(_) if process_bytes.is_none() || sample.is_estimate => {
+            Some("NVML does not list this process, so the context, kernels and other processes are estimates.")
+        }
+        Some(_) => None,
+    };
+    let is_final = sample.clock == case.recording.grid.clock();
+    let card = Card {
+        rows,
+        process_bytes,
+        caveat,
+        earlier_at_seconds: (!is_final).then_some(sample.elapsed_ms as f64 / 1000.0),
+    };
+    (card, unexplained)
+}

@@ -1,0 +1,81 @@
+//! Which of the holder walk's answers bear on a site or a finding.
+
+use super::{Case, Suspect, grouped};
+use gpuleak_recording::notes::{Holder, Holders, Note, SiteHolders};
+use gpuleak_recording::read::Recording;
+use gpuleak_recording::{Amount, Layer, RecordId};
+use std::collections::HashMap;
+
+const NAMED_PATHS: usize = 3;
+
+/// The latest answers.
+#[derive(Default)]
+pub struct Answers<'a> {
+    sites: HashMap<RecordId, &'a SiteHolders>,
+    graphs: &'a [(String, u64)],
+}
+
+impl<'a> Answers<'a> {
+    pub fn of(recording: &'a Recording) -> Self {
+        let walks =
+            recording.notes.iter().filter_map(|note| if let Note::Holders(walk) = note { Some(walk) } else { None });
+        walks.max_by_key(|walk| walk.number).map_or_else(Self::default, |Holders { sites, graphs, .. }| Self {
+            sites: sites.iter().map(|answer| (answer.site, answer)).collect(),
+            graphs,
+        })
+    }
+
+    pub fn at(&self, site: RecordId) -> Option<&'a SiteHolders> {
+        self.sites.get(&site).copied()
+    }
+
+    /// The paths that hold a fair part of a site. One variable with its latest array is not what holds a pile.
+    fn main_holders(&self, site: RecordId) -> impl Iterator<Item = &'a Holder> + use<'a> {
+        self.at(site).into_iter().flat_map(|answer| {
+            let reached: Amount = answer.holders.iter().map(|holder| holder.amount).sum();
+            let blocks = reached.blocks.saturating_add(answer.unreached_blocks);
+            answer.holders.iter().filter(move |holder| holder.amount.blocks >= blocks.div_ceil(4))
+        })
+    }
+}
+
+/// What holds some sites.
+#[derive(Default)]
+pub struct Holding {
+    pub paths: Vec<String>,
+    pub is_graph: bool,
+    pub is_cycle: bool,
+    pub is_traceback: bool,
+}
+
+/// The main holders of `sites`, the largest first.
+pub fn of(case: &Case, sites: &[Suspect]) -> Holding {
+    let holders = sites.iter().flat_map(|suspect| case.holders.main_holders(suspect.site.id));
+    let mut by_path = grouped(holders, |holder| &holder.path);
+    by_path.sort_by_key(|alike| std::cmp::Reverse(alike.iter().map(|holder| holder.amount).sum::<Amount>().bytes));
+    let first = by_path.first().map(|alike| alike[0]);
+    let is_cycle = first.is_some_and(|holder| holder.is_dead && holder.path.starts_with("a reference cycle"));
+    Holding {
+        paths: by_path.iter().take(NAMED_PATHS).map(|alike| alike[0].path.clone()).collect(),
+        is_graph: false,
+        is_cycle,
+        is_traceback: !is_cycle && first.is_some_and(|holder| holder.is_dead),
+    }
+}
+
+/// The same for a leak. No Python object refers to the tensors that an autograd graph has saved, so a pile of those is
+/// put down to the holder of a graph that has been growing.
+pub fn of_pile(case: &Case, sites: &[Suspect]) -> Holding {
+    let mut holding = of(case, sites);
+    let is_unreached = |suspect: &Suspect| {
+        let reached_blocks: u64 = case.holders.main_holders(suspect.site.id).map(|holder| holder.amount.blocks).sum();
+        let unreached_blocks = case.holders.at(suspect.site.id).map_or(u64::MAX, |answer| answer.unreached_blocks);
+        suspect.site.kind.layer == Layer::PyTorch && unreached_blocks >= reached_blocks
+    };
+    if let Some((path, _)) = case.holders.graphs.first().filter(|_| sites.iter().any(is_unreached)) {
+        holding.is_graph = true;
+        holding.paths.retain(|other| other != path);
+        holding.paths.insert(0, path.clone());
+    }
+    holding
+}

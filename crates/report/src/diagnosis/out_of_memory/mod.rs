@@ -1,0 +1,104 @@
+//! Requests that failed, whether the program recovered, and why the last one failed.
+
+mod advice;
+mod causes;
+
+pub use causes::explain;
+
+use super::{Case, Suspect, grouped, holdings_by_line, sum_by_line};
+use crate::model::{self, Purpose, Share};
+use gpuleak_recording::notes::{Note, OutOfMemory};
+use gpuleak_recording::read::Recording;
+use gpuleak_recording::{Amount, Memory, SiteKind};
+
+/// A program that makes this many more allocations or launches has worked on.
+const RECOVERY_STEPS: u64 = 100;
+
+/// The stored snapshots, oldest first, without those of calls that succeeded when made again.
+pub fn events(recording: &Recording) -> Vec<&OutOfMemory> {
+    let was_retried =
+        |number| recording.notes.iter().any(|note| matches!(note, Note::Retried(retried) if *retried == number));
+    let stored =
+        recording.notes.iter().filter_map(|note| if let Note::OutOfMemory(event) = note { Some(event) } else { None });
+    let mut events: Vec<_> = stored.filter(|event| !was_retried(event.number)).collect();
+    events.sort_by_key(|event| event.number);
+    events
+}
+
+/// Whether the program worked on after its last error, for much longer than it used to between errors.
+pub fn has_recovered(recording: &Recording, events: &[&OutOfMemory]) -> bool {
+    let Some(last) = events.last() else { return true };
+    let work = |event: &OutOfMemory| event.clock.saturating_add(event.launches);
+    let consecutive = events.windows(2).filter(|pair| pair[0].number.saturating_add(1) == pair[1].number);
+    let gaps: Vec<_> = consecutive.map(|pair| work(pair[1]).saturating_sub(work(pair[0]))).collect();
+    let recurring_gap = gaps.iter().copied().filter(|_| gaps.len() >= 2).max().unwrap_or(0);
+    let since = recording.grid.clock().saturating_add(recording.launches()).saturating_sub(work(last));
+    since >= RECOVERY_STEPS.max(recurring_gap.saturating_mul(2))
+}
+
+/// Whether a site's blocks are in the memory that an error is about. Pinned memory is the host's, whatever the device.
+fn competes(kind: SiteKind, event: &OutOfMemory) -> bool {
+    kind.memory == event.memory && (kind.device == event.device || event.memory == Memory::Pinned)
+}
+
+fn held_at<'a>(case: &'a Case, event: &'a OutOfMemory) -> impl Iterator<Item = (Suspect<'a>, Amount)> {
+    let held = event.holdings.iter().filter_map(|&(id, amount)| Some((case.suspect(id)?, amount)));
+    held.filter(|(suspect, _)| competes(suspect.site.kind, event))
+}
+
+fn bytes_at(case: &Case, event: &OutOfMemory, counts: impl Fn(SiteKind) -> bool) -> u64 {
+    held_at(case, event)
+        .filter(|(suspect, _)| counts(suspect.site.kind))
+        .map(|(_, amount)| amount)
+        .sum::<Amount>()
+        .bytes
+}
+
+pub fn describe(case: &Case, event: &OutOfMemory, recovered: bool) -> model::OutOfMemory {
+    let in_use_bytes = bytes_at(case, event, SiteKind::is_in_use);
+    let unused_bytes = bytes_at(case, event, SiteKind::is_cuda_block).saturating_sub(in_use_bytes);
+    // A graph's segments are its own for as long as it lives, however little is in them.
+    let captured_bytes = bytes_at(case, event, |kind| kind.captured && kind.pool.is_some());
+    let graphs_bytes = event
+        .holes
+        .as_ref()
+        .map_or(u64::MAX, |holes| unused_bytes.saturating_sub(holes.free_bytes))
+        .min(captured_bytes)
+        .min(unused_bytes);
+
+    let in_use = held_at(case, event).filter(|(suspect, _)| suspect.site.kind.is_in_use());
+    let share = |alike: Vec<(Suspect, Amount)>| Share {
+        purpose: alike[0].0.purpose,
+        bytes: alike.iter().map(|part| part.1).sum::<Amount>().bytes,
+    };
+    let mut by_purpose: Vec<_> = grouped(in_use, |(suspect, _)| suspect.purpose).into_iter().map(share).collect();
+    by_purpose.push(Share { purpose: Purpose::Graphs, bytes: graphs_bytes });
+    by_purpose.push(Share { purpose: Purpose::Cache, bytes: unused_bytes - graphs_bytes });
+    by_purpose.retain(|share| share.bytes > 0);
+    by_purpose.sort_by_key(|share| std::cmp::Reverse(share.bytes));
+
+    let pins = event
+        .holes
+        .iter()
+        .flat_map(|holes| &holes.pinned_by)
+        .filter_map(|&(id, bytes)| Some((case.suspect(id)?, bytes)));
+    let request = case.suspect(event.site).map(|suspect| suspect.located.clone()).unwrap_or_default();
+    model::OutOfMemory {
+        number: event.number,
+        place: request.place,
+        request_bytes: event.request_bytes,
+        layer: event.layer,
+        memory: event.memory,
+        device: event.device,
+        seconds: event.elapsed_ms as f64 / 1000.0,
+        recovered,
+        in_use_bytes,
+        cached_bytes: unused_bytes - graphs_bytes,
+        card_free_bytes: event.card_free_bytes.or(event.usage.as_ref().map(|usage| usage.free_bytes)),
+        by_purpose,
+        largest_hole_bytes: event.holes.as_ref().map(|holes| holes.largest_bytes),
+        pinned_by: sum_by_line(case, pins),
+        holdings: holdings_by_line(case, held_at(case, event).map(|(suspect, amount)| (suspect, amount.bytes))),
+        stack: request.stack,
+    }
+}

@@ -1,0 +1,56 @@
+//! One card in the text views: where its memory went, and its peak.
+
+use super::page::Page;
+use super::summary::{Detail, holdings};
+use super::words::{signed_size, size};
+use crate::model::Device;
+
+const LINES_PER_ROW: usize = 3;
+
+pub(super) fn write_breakdown(page: &mut Page, device: &Device, detail: &Detail) {
+    let total = device.total_bytes.map(|total| format!(", {}", size(total))).unwrap_or_default();
+    let heading = format!("GPU {}{total}   ", device.index);
+    let elsewhere = [
+        ("managed", device.managed_bytes),
+        ("pinned host memory", device.pinned_bytes),
+        ("opened from other processes", device.imported_bytes),
+    ];
+    let elsewhere =
+        elsewhere.into_iter().filter(|&(_, bytes)| bytes > 0).map(|(name, bytes)| format!("{name} {}", size(bytes)));
+    if detail.is_full {
+        page.line(1, heading + device.name.as_deref().unwrap_or_default());
+        for row in &device.card.rows {
+            page.line(2, format_args!("{:>9}  {}", signed_size(row.bytes), row.name));
+            // A pool's segments are taken by the lines that grow it, which says nothing about what is cached now.
+            holdings(page, 4, &row.lines, if row.kind == "cache" { 0 } else { LINES_PER_ROW });
+        }
+        elsewhere.for_each(|text| page.line(2, format_args!("Besides: {text}")));
+    } else {
+        let rows = device.card.rows.iter().map(|row| format!("{} {}", row.name, signed_size(row.bytes)));
+        page.list(1, &heading, &rows.chain(elsewhere).collect::<Vec<_>>());
+    }
+    if let Some(seconds) = device.card.earlier_at_seconds {
+        page.line(
+            2,
+            format_args!("Measured {seconds:.1} s after the first use of CUDA; the program went on after that."),
+        );
+    }
+    if let Some(caveat) = device.card.caveat {
+        page.line(2, caveat);
+    }
+}
+
+pub(super) fn write_peak(page: &mut Page, device: &Device, detail: &Detail) {
+    if device.peak_bytes == 0 {
+        return;
+    }
+    // What the program's arrays and blocks could have had: the card, less the context and other processes.
+    let is_available = |kind| matches!(kind, "arrays" | "blocks" | "cache" | "library" | "free");
+    let rows = &device.card.rows;
+    let available =
+        rows.iter().filter(|row| is_available(row.kind)).fold(0u64, |sum, row| sum.saturating_add_signed(row.bytes));
+    let room = if rows.iter().any(|row| row.kind == "free") { Some(available) } else { device.total_bytes };
+    let headroom = room.map(|room| format!(", with {} to spare", size(room.saturating_sub(device.peak_bytes))));
+    page.line(1, format_args!("Peak {}{}:", size(device.peak_bytes), headroom.unwrap_or_default()));
+    holdings(page, 2, &device.at_peak, detail.items);
+}

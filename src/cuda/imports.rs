@@ -1,0 +1,40 @@
+//! Other processes' memory, opened through IPC. It is listed, but added to no total.
+
+use super::{Real, Status, driver, free, on_success};
+use crate::loader::{Call, Out};
+use crate::recorder;
+use gpuleak_ledger::{Block, Family};
+use gpuleak_recording::Role;
+
+pub const SHARED: &str = "Memory imported from another process's pool or handle is not listed; it counts there.";
+
+/// `CUipcMemHandle`, which is passed by value.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct IpcHandle([u64; 8]);
+
+/// Opening a block again gives the same address, and needs a close of its own.
+pub fn open(call: Call<impl Real>, out: Out<u64>) -> Status {
+    let name = call.entry.name();
+    on_success(call, |recorder| {
+        let (address, device) = (out.get(), driver::current_device());
+        let opened = *recorder.imports.entry(address).and_modify(|count| *count += 1).or_insert(1);
+        if opened == 1 {
+            let charge = recorder
+                .charge(recorder.call_site(Role::Imported, device, name), driver::size_of_block(address).unwrap_or(0));
+            let owner = recorder.contexts.owner(driver::current_context, device);
+            recorder.insert_block(address, Block { charge, family: Family::Imported, owner });
+        }
+    })
+}
+
+pub fn close(call: Call<impl Real>, address: u64) -> Status {
+    let is_last = |_: &u64, count: &mut u32| {
+        *count -= 1;
+        *count == 0
+    };
+    match recorder::if_started(|recorder| recorder.imports.remove_if_mut(&address, is_last)).flatten() {
+        Some(_) => free::block(call, Family::Imported, address),
+        None => call.forward(),
+    }
+}

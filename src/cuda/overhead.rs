@@ -1,0 +1,179 @@
+//! Memory that no allocation call explains: contexts, kernels, streams and limits. The driver takes all of it inside a
+//! few rare calls, so measuring the card around those gives it a line too.
+
+use super::{OUT_OF_MEMORY, Real, SUCCESS, Status, driver};
+use crate::loader::Call;
+use crate::recorder::{self, Recorder};
+use crate::thread;
+use gpuleak_ledger::{Map, Memo, Owner};
+use gpuleak_recording::{RecordId, Role};
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Launches reach the recording in batches of this many, so that threads do not fight over the counter.
+const LAUNCH_BATCH: u32 = 8;
+
+pub struct Overheads {
+    /// The kernels and other handles whose first use has been measured.
+    measured: Memo,
+    /// Changes when handles may have been reused.
+    unloads: AtomicU64,
+    taken: Map<(u8, Owner, RecordId), i64>,
+    /// For each device, how far NVML's figure for this process was above its blocks at the last measurement.
+    beyond_blocks: Map<u8, i64>,
+    /// Devices on which a measurement could not be checked against NVML.
+    estimated: Map<u8, ()>,
+}
+
+impl Default for Overheads {
+    fn default() -> Self {
+        Self {
+            measured: Memo::new(16),
+            unloads: AtomicU64::new(0),
+            taken: Map::default(),
+            beyond_blocks: Map::default(),
+            estimated: Map::default(),
+        }
+    }
+}
+
+impl Overheads {
+    /// What each site took on `device`, and whether that is only an estimate.
+    pub fn of(&self, device: u8) -> (Vec<(RecordId, i64)>, bool) {
+        let taken =
+            self.taken.iter().filter(|entry| entry.key().0 == device).map(|entry| (entry.key().2, *entry.value()));
+        (taken.collect(), self.estimated.contains_key(&device))
+    }
+
+    pub fn end_context(&self, ended: Owner) {
+        self.unloads.fetch_add(1, Relaxed);
+        self.taken.retain(|&(device, owner, _), bytes| {
+            self.beyond_blocks.entry(device).and_modify(|beyond| *beyond -= if owner == ended { *bytes } else { 0 });
+            owner != ended
+        });
+    }
+
+    fn add(&self, recorder: &Recorder, call: &'static str, device: u8, owner: Owner, bytes: i64) {
+        if bytes != 0 {
+            *self.taken.entry((device, owner, recorder.call_site(Role::Call, Some(device), call))).or_default() +=
+                bytes;
+        }
+    }
+
+    /// How much this process's own use has moved, apart from its blocks, since this was last asked.
+    fn own_change(&self, recorder: &Recorder, device: u8) -> Option<i64> {
+        let beyond = recorder.usage(device)?.own_bytes? as i64 - blocks_bytes(recorder, device);
+        Some(beyond - self.beyond_blocks.insert(device, beyond).unwrap_or(0))
+    }
+}
+
+fn blocks_bytes(recorder: &Recorder, device: u8) -> i64 {
+    recorder.writer.cuda_bytes(device) as i64
+}
+
+/// The card's free memory, corrected for this process's blocks, which other threads may allocate meanwhile.
+fn free_besides_blocks(recorder: &Recorder, device: u8) -> Option<i64> {
+    let graphs = recorder.graphs.uses_driver_pools().then(|| driver::graph_pool_bytes(device)).flatten().unwrap_or(0);
+    Some((driver::free_bytes(device)? + graphs) as i64 + blocks_bytes(recorder, device))
+}
+
+fn note_if_refused(call: &'static str, status: Status) -> Status {
+    if status == OUT_OF_MEMORY {
+        recorder::if_started(|recorder| recorder.call_refused(call, driver::current_device()));
+    }
+    status
+}
+
+/// Measures the card around a call.
+#[cold]
+pub fn measure(call: Call<impl Real>) -> Status {
+    let name = call.entry.name();
+    let before = recorder::if_started(|recorder| {
+        let device = driver::current_device()?;
+        Some((device, free_besides_blocks(recorder, device)?))
+    });
+    let status = call.forward();
+    recorder::if_started(|recorder| {
+        let (device, free_before) = before??;
+        let on_card = Some(free_before - free_besides_blocks(recorder, device)?).filter(|&bytes| bytes != 0)?;
+        // The card's figure is quick but moves with other processes, so NVML is asked how much of the change is ours.
+        let overheads = &recorder.overheads;
+        let bytes = overheads.own_change(recorder, device).map(|own| own.clamp(on_card.min(0), on_card.max(0)));
+        if bytes.is_none() {
+            overheads.estimated.insert(device, ());
+        }
+        let owner = recorder.contexts.owner(driver::current_context, Some(device));
+        overheads.add(recorder, name, device, owner, bytes.unwrap_or(on_card));
+        Some(())
+    });
+    note_if_refused(name, status)
+}
+
+pub fn unload(call: Call<impl Real>) -> Status {
+    recorder::if_started(|recorder| recorder.overheads.unloads.fetch_add(1, Relaxed));
+    measure(call)
+}
+
+/// Measures a frequent call only the first time that it is made with `handle`.
+#[inline]
+pub fn first_use(call: Call<impl Real>, handle: u64) -> Status {
+    let Some(Recorder { overheads, .. }) = recorder::recording() else { return call.forward() };
+    let entry = call.entry;
+    let key =
+        (handle, std::ptr::from_ref(entry) as usize, thread::current().context.get(), overheads.unloads.load(Relaxed));
+    let hash = foldhash::fast::FixedState::default().hash_one(key);
+    if overheads.measured.get(hash).is_none() {
+        overheads.measured.insert(hash, 1);
+        return measure(call);
+    }
+    match call.forward() {
+        OUT_OF_MEMORY => note_if_refused(entry.name(), OUT_OF_MEMORY),
+        status => status,
+    }
+}
+
+#[inline]
+pub fn launch(call: Call<impl Real>, handle: u64) -> Status {
+    let launches = &thread::current().launches;
+    launches.set(launches.get().wrapping_add(1));
+    if launches.get().is_multiple_of(LAUNCH_BATCH)
+        && let Some(recorder) = recorder::recording()
+    {
+        recorder.writer.add_launches(LAUNCH_BATCH.into());
+    }
+    first_use(call, handle)
+}
+
+/// Only NVML can measure a new context, since the driver answers nothing without one.
+pub fn create_context(call: Call<impl Real>, device: i32, created: impl FnOnce(&Recorder, u8) -> Owner) -> Status {
+    let (name, Ok(device)) = (call.entry.name(), u8::try_from(device)) else { return call.forward() };
+    // A call that is bound to fail, such as one before `cuInit`, is no use of CUDA.
+    let before = driver::is_primary_context_active(device).and_then(|_| {
+        recorder::starting(|recorder| {
+            recorder.note_device(Some(device));
+            recorder.overheads.own_change(recorder, device);
+            recorder.usage(device)
+        })?
+    });
+    let status = call.forward();
+    match status {
+        SUCCESS => recorder::starting(|recorder| {
+            recorder.note_device(Some(device));
+            let (overheads, owner) = (&recorder.overheads, created(recorder, device));
+            let on_card = || {
+                overheads.estimated.insert(device, ());
+                Some(recorder.usage(device)?.used_bytes.saturating_sub(before?.used_bytes) as i64)
+            };
+            overheads.add(
+                recorder,
+                name,
+                device,
+                owner,
+                overheads.own_change(recorder, device).or_else(on_card).unwrap_or(0),
+            );
+        }),
+        OUT_OF_MEMORY => recorder::starting(|recorder| recorder.call_refused(name, Some(device))),
+        _ => None,
+    };
+    status
+}

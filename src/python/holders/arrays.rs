@@ -1,0 +1,148 @@
+//! Recognising each framework's arrays, and asking for their addresses without running the program's code.
+//!
+//! Everything is asked of the framework's own base class, so a subclass's overrides are passed by.
+
+use super::heap::{Class, Seen};
+use super::tally::Tally;
+use crate::python::api::{Gil, Object};
+use foldhash::{HashMap, HashSet};
+use std::ffi::CStr;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+/// Enough to tell the holder of a growing graph from that of one step's.
+const MAX_GRAPH_NODES: usize = 20_000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Framework {
+    PyTorch,
+    CuPy,
+    Jax,
+    Numba,
+    MxNet,
+    Theano,
+    TensorFlow,
+}
+
+/// A kind of array.
+#[derive(Clone, Copy)]
+pub struct Species {
+    framework: Framework,
+    base: Class,
+}
+
+fn framework_of(class_name: &str) -> Option<Framework> {
+    Some(match class_name {
+        "torch._C.TensorBase" | "torch._C._TensorBase" => Framework::PyTorch,
+        "cupy._core.core._ndarray_base" | "cupy._core.core.ndarray" | "cupy.core.core.ndarray" => Framework::CuPy,
+        "DeviceNDArrayBase" => Framework::Numba,
+        "NDArrayBase" => Framework::MxNet,
+        "pygpu.gpuarray.GpuArray" => Framework::Theano,
+        "tensorflow.python.framework.ops.EagerTensor" | "EagerTensor" => Framework::TensorFlow,
+        _ if class_name.starts_with("jaxlib.") && class_name.ends_with(".ArrayImpl") => Framework::Jax,
+        _ if class_name.starts_with("mxnet.") && class_name.ends_with(".NDArrayBase") => Framework::MxNet,
+        _ => return None,
+    })
+}
+
+/// The word at `address`, if that is readable. For following a framework's private structures.
+fn peek(address: u64) -> Option<u64> {
+    let mut word = 0u64;
+    let ours = libc::iovec { iov_base: (&raw mut word).cast(), iov_len: 8 };
+    let theirs = libc::iovec { iov_base: address as _, iov_len: 8 };
+    // SAFETY: the kernel checks the address that is read.
+    (unsafe { libc::process_vm_readv(libc::getpid(), &ours, 1, &theirs, 1, 0) } == 8).then_some(word)
+}
+
+/// TensorFlow's own call for this waits for the device, which could deadlock under the GIL. So the tensor's handle is
+/// searched for its buffer: a structure whose third word is the start of a live block.
+fn eager_tensor_address(tensor: &Object, tally: &Tally) -> Option<u64> {
+    const HANDLE_IN_TENSOR: u64 = 80;
+    const WORDS_SEARCHED: u64 = 48;
+    /// Found once, so that only the first search can stray beyond a handle.
+    static BUFFER_IN_HANDLE: AtomicU64 = AtomicU64::new(0);
+    let handle = peek(tensor.raw() as u64 + HANDLE_IN_TENSOR)?;
+    let data_at = |offset: u64| {
+        peek(peek(handle.checked_add(offset)?)?.checked_add(16)?).filter(|&data| tally.has_block_at(data))
+    };
+    if BUFFER_IN_HANDLE.load(Relaxed) == 0 {
+        BUFFER_IN_HANDLE
+            .store((1..WORDS_SEARCHED).map(|word| word * 8).find(|&offset| data_at(offset).is_some())?, Relaxed);
+    }
+    data_at(BUFFER_IN_HANDLE.load(Relaxed))
+}
+
+impl Species {
+    pub fn of(class: Class) -> Option<Self> {
+        let base = class.ancestor(|name| framework_of(name).is_some())?;
+        // The compiler's stand-ins have no memory, and warn when asked for it.
+        let is_stand_in = class.ancestor(|name| matches!(name, "FakeTensor" | "FunctionalTensor")).is_some();
+        framework_of(base.name()).filter(|_| !is_stand_in).map(|framework| Self { framework, base })
+    }
+
+    fn call(self, gil: Gil, array: &Object, method: &CStr) -> Option<Object> {
+        self.base.object().hold(gil)?.attribute(method)?.apply(array)
+    }
+
+    fn get(self, gil: Gil, array: &Object, property: &CStr) -> Option<Object> {
+        self.base.object().hold(gil)?.attribute(property)?.attribute(c"__get__")?.apply(array)
+    }
+
+    /// An address inside the array's block, or for JAX its buffer's handle.
+    pub fn address(self, gil: Gil, array: &Object, tally: &Tally) -> Option<u64> {
+        match self.framework {
+            Framework::PyTorch => self.call(gil, array, c"data_ptr")?.integer(),
+            Framework::CuPy => self.get(gil, array, c"data")?.attribute(c"ptr")?.integer(),
+            Framework::Theano => self.get(gil, array, c"gpudata")?.integer(),
+            Framework::Jax => crate::pools::buffer_asked_about(|| drop(self.call(gil, array, c"is_deleted"))),
+            Framework::Numba => {
+                let memory = array.attribute(c"gpu_data")?;
+                let pointer = memory.attribute(c"_view").unwrap_or(memory).attribute(c"device_pointer")?;
+                pointer.attribute(c"value").or_else(|| pointer.call(c"__int__"))?.integer()
+            }
+            // An NDArray starts with a pointer to its chunk, and that with the address of its storage.
+            Framework::MxNet => peek(peek(self.get(gil, array, c"handle")?.attribute(c"value")?.integer()?)?),
+            Framework::TensorFlow => eager_tensor_address(array, tally),
+        }
+    }
+
+    /// The last node of the autograd graph that a tensor keeps alive.
+    pub fn graph(self, gil: Gil, array: &Object) -> Option<Object> {
+        let node = (self.framework == Framework::PyTorch).then(|| self.get(gil, array, c"grad_fn"))??;
+        (Seen::of(&node).class().name() != "NoneType").then_some(node)
+    }
+}
+
+/// Keeps PyTorch from calling the program's `__torch_function__` until dropped.
+pub struct WithoutOverrides(Object);
+
+pub fn without_overrides(gil: Gil) -> Option<WithoutOverrides> {
+    let guard = gil.system(c"modules")?.item(c"torch._C")?.call(c"DisableTorchFunction")?;
+    guard.call(c"__enter__").map(|_| WithoutOverrides(guard))
+}
+
+impl Drop for WithoutOverrides {
+    fn drop(&mut self) {
+        self.0.call(c"__exit__");
+    }
+}
+
+/// How many nodes lie behind each path. The tensors that they saved are not asked for, as that would run hooks.
+pub fn graph_sizes(graphs: Vec<(Rc<str>, Object)>, deadline: Instant) -> Vec<(String, u64)> {
+    let mut by_path = HashMap::<Rc<str>, Vec<Object>>::default();
+    graphs.into_iter().for_each(|(path, node)| by_path.entry(path).or_default().push(node));
+    let size = |(path, mut waiting): (Rc<str>, Vec<Object>)| {
+        // Held, so that each node keeps one address.
+        let (mut held, mut seen) = (Vec::new(), HashSet::default());
+        while let Some(node) = waiting.pop().filter(|_| held.len() < MAX_GRAPH_NODES && Instant::now() < deadline) {
+            if seen.insert(Seen::of(&node)) {
+                let edges = node.attribute(c"next_functions");
+                waiting.extend(edges.iter().flat_map(Object::elements).filter_map(|edge| edge.elements().next()));
+                held.push(node);
+            }
+        }
+        (path.to_string(), held.len() as u64)
+    };
+    by_path.into_iter().map(size).collect()
+}

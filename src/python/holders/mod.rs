@@ -1,0 +1,203 @@
+//! Naming what keeps arrays alive: a short, read-only walk from Python's roots, under the GIL.
+//!
+//! It runs as a pending call, when something looks worth it, because locals are gone by the time of exit. It runs none
+//! of the program's code and keeps no reference.
+
+mod arrays;
+mod cycles;
+mod heap;
+mod paths;
+mod roots;
+mod tally;
+mod walk;
+
+use super::api::{Api, Gil, Method, Raw};
+use super::interpreter;
+use crate::recorder::{self, Budget, Recorder};
+use gpuleak_recording::RecordId;
+use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use tally::Tally;
+use walk::Walk;
+
+/// Leaves time to store the answer within 0.2 s.
+const TIME_LIMIT: Duration = Duration::from_millis(180);
+const REQUEST_WAIT_MS: u32 = 500;
+
+/// Why a walk is wanted.
+#[derive(Clone, Copy)]
+pub enum Reason {
+    Peak,
+    /// This site's live blocks have doubled.
+    Pile(RecordId),
+    OutOfMemory,
+    /// A report is about to be made.
+    Report,
+}
+
+pub struct Holders {
+    is_on: bool,
+    is_queued: AtomicBool,
+    is_wanted: AtomicBool,
+    pile: AtomicU32,
+    ran_out: AtomicBool,
+    for_report: AtomicBool,
+    saw_exit: AtomicBool,
+    /// Together under 0.5% of a long run.
+    shallow_walks: Budget,
+    deep_walks: Budget,
+    answers: Mutex<tally::Answers>,
+}
+
+static AT_EXIT: Method = Method::new(c"gpuleak_at_exit", at_exit);
+/// Python's, so a forked child inherits it.
+static IS_AT_EXIT_REGISTERED: AtomicBool = AtomicBool::new(false);
+
+impl Holders {
+    pub fn new(is_on: bool) -> Self {
+        Self {
+            is_on,
+            is_queued: AtomicBool::new(false),
+            is_wanted: AtomicBool::new(false),
+            pile: AtomicU32::new(0),
+            ran_out: AtomicBool::new(false),
+            for_report: AtomicBool::new(false),
+            saw_exit: AtomicBool::new(false),
+            shallow_walks: Budget::new(300, 3),
+            deep_walks: Budget::new(200, 1),
+            answers: Mutex::default(),
+        }
+    }
+
+    /// Arranges to be called when Python exits.
+    pub fn start(&self) {
+        // After finalisation the call would crash. The queue is short, so only one is ever outstanding.
+        if self.is_on && interpreter().is_some_and(|python| python.is_running()) && !self.is_queued.swap(true, Relaxed)
+        {
+            // SAFETY: it may be called from any thread, without the GIL.
+            let is_queued = Api::get()
+                .is_some_and(|api| unsafe { (api.Py_AddPendingCall)(pending_call, std::ptr::null_mut()) } == 0);
+            self.is_queued.store(is_queued, Relaxed);
+        }
+    }
+
+    /// Has the main thread walk when it next runs Python. Not for a signal handler.
+    #[cold]
+    pub fn ask(&self, reason: Reason) {
+        match reason {
+            Reason::Peak => {}
+            Reason::Pile(site) => self.pile.store(site.0, Relaxed),
+            Reason::OutOfMemory => self.ran_out.store(true, Relaxed),
+            Reason::Report => self.for_report.store(true, Relaxed),
+        }
+        self.is_wanted.store(true, Relaxed);
+        self.start();
+    }
+
+    /// Gives the main thread a moment to walk. It may be busy in native code.
+    pub fn walk_and_wait(&self) {
+        self.ask(Reason::Report);
+        for _ in (0..REQUEST_WAIT_MS).take_while(|_| self.is_queued.load(Relaxed) && self.for_report.load(Relaxed)) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    /// Whether Python's exit callback has run.
+    pub fn saw_exit(&self) -> bool {
+        self.saw_exit.load(Relaxed)
+    }
+
+    fn walk(&self, recorder: &Recorder, gil: Gil) -> Option<()> {
+        let (for_report, ran_out, pile) =
+            (self.for_report.load(Relaxed), self.ran_out.swap(false, Relaxed), self.pile.swap(0, Relaxed));
+        let python = interpreter().filter(|_| for_report || self.shallow_walks.is_left(&recorder.writer))?;
+        if python.layout.is_free_threaded() {
+            recorder.blind_spot(
+                "Holders are not named on a free-threaded Python, where other threads cannot be held still.",
+            );
+            return None;
+        }
+        let began = Instant::now();
+        // A collection would run the program's finalisers.
+        let collector = gil.import(c"gc")?;
+        let was_enabled = collector.call(c"isenabled")?.is_true()?;
+        collector.call(c"disable")?;
+        let walked = catch_unwind(AssertUnwindSafe(|| {
+            let mut walk = Walk::new(gil, python, began + TIME_LIMIT);
+            let mut tally = Tally::new(recorder);
+            walk.start_at_program(&mut tally);
+            self.shallow_walks.charge(began);
+
+            let deep_began = Instant::now();
+            let is_worth_more =
+                if for_report || ran_out { tally.misses_much(None) } else { tally.misses_much(Some(RecordId(pile))) };
+            if is_worth_more && (for_report || self.deep_walks.is_left(&recorder.writer)) {
+                walk.start_at_libraries(&mut tally);
+                walk.start_at_cycles(&collector, &mut tally);
+                self.deep_walks.charge(deep_began);
+            }
+            if for_report && walk.is_late() {
+                recorder.blind_spot("The search for holders stopped at its time limit, so some may be missing.");
+            }
+            gpuleak_ledger::lock(&self.answers).update(&recorder.writer, tally);
+        }));
+        if was_enabled {
+            collector.call(c"enable");
+        }
+        walked.map_err(|_| recorder::give_up()).ok()
+    }
+
+    fn walk_if_wanted(&self, recorder: &Recorder, gil: Gil) {
+        let _errno = crate::process::SavedErrno::new();
+        let for_report = self.for_report.load(Relaxed);
+        if self.is_wanted.swap(false, Relaxed) {
+            self.walk(recorder, gil);
+        }
+        if for_report {
+            self.for_report.store(false, Relaxed);
+        }
+    }
+}
+
+/// Python is finalised by the time of C's exit handlers. Fails only with an exception that is the program's, such as
+/// a `KeyboardInterrupt` during an import.
+fn register_at_exit(gil: Gil) -> Result<(), ()> {
+    for name in [c"gc", c"atexit"] {
+        gil.import_or_raise(name)?;
+    }
+    let register = || gil.import(c"atexit")?.attribute(c"register")?.apply(&gil.function(&AT_EXIT)?);
+    register();
+    IS_AT_EXIT_REGISTERED.store(true, Relaxed);
+    Ok(())
+}
+
+extern "C-unwind" fn pending_call(_: Raw) -> c_int {
+    // SAFETY: pending calls run with the GIL.
+    let (Some(recorder), Some(gil)) = (recorder::recording(), unsafe { Gil::assume() }) else { return 0 };
+    let holders = &recorder.holders;
+    let mut status = 0;
+    if interpreter().is_some_and(|python| python.is_running()) {
+        match IS_AT_EXIT_REGISTERED.load(Relaxed) || register_at_exit(gil).is_ok() {
+            true => holders.walk_if_wanted(recorder, gil),
+            false => status = -1,
+        }
+    }
+    holders.is_queued.store(false, Relaxed);
+    status
+}
+
+extern "C-unwind" fn at_exit(_: Raw, _: Raw, _: Raw) -> Raw {
+    // SAFETY: Python calls this with the GIL, and the API was found before it was registered.
+    let Some(gil) = (unsafe { Gil::assume() }) else { return std::ptr::null_mut() };
+    if let Some(recorder @ Recorder { holders, .. }) = recorder::recording() {
+        holders.for_report.store(true, Relaxed);
+        holders.is_wanted.store(true, Relaxed);
+        holders.walk_if_wanted(recorder, gil);
+        recorder::if_started(Recorder::sample_cards);
+        holders.saw_exit.store(true, Relaxed);
+    }
+    gil.none()
+}

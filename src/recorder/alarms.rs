@@ -1,0 +1,48 @@
+//! Cheap signs that something deserves a look. The watched process never diagnoses; it only notices these.
+
+use super::Recorder;
+use crate::python::holders::Reason;
+use gpuleak_recording::RecordId;
+use gpuleak_recording::write::Records;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+/// A site is looked at when it first holds this many blocks, and each time that doubles.
+const FIRST_PILE_BLOCKS: u64 = 8;
+/// The peak is looked at from this size on, each time that it grows by a quarter.
+const FIRST_PEAK_BYTES: u64 = 1 << 20;
+
+#[derive(Default)]
+pub struct Alarms {
+    next_peak_bytes: AtomicU64,
+    has_grown: AtomicBool,
+    has_run_out: AtomicBool,
+}
+
+impl Alarms {
+    #[inline]
+    pub(super) fn allocated(&self, recorder: &Recorder, site: RecordId, records: Records) {
+        if records.site_blocks >= FIRST_PILE_BLOCKS || records.peak_bytes > 0 {
+            self.has_grown.store(true, Relaxed);
+        }
+        if records.site_blocks >= FIRST_PILE_BLOCKS && records.site_blocks.is_power_of_two() {
+            recorder.holders.ask(Reason::Pile(site));
+        } else if records.peak_bytes >= FIRST_PEAK_BYTES.max(self.next_peak_bytes.load(Relaxed)) {
+            self.next_peak_bytes.store(records.peak_bytes + records.peak_bytes / 4, Relaxed);
+            recorder.holders.ask(Reason::Peak);
+        }
+    }
+
+    pub(super) fn ran_out(&self, recorder: &Recorder) {
+        self.has_run_out.store(true, Relaxed);
+        recorder.holders.ask(Reason::OutOfMemory);
+    }
+
+    pub fn has_run_out(&self) -> bool {
+        self.has_run_out.load(Relaxed)
+    }
+
+    /// Whether a site or the peak has grown since the last time that this was asked.
+    pub fn take_growth(&self) -> bool {
+        self.has_grown.swap(false, Relaxed)
+    }
+}

@@ -1,0 +1,154 @@
+//! Samples of a whole card: what NVML says, beside all that gpuleak knows of the same moment.
+
+use super::{Budget, Recorder};
+use crate::cuda::driver;
+use crate::python;
+use gpuleak_ledger::{Family, Map, Owner, space};
+use gpuleak_recording::notes::{Card, Neighbour, Note, Usage};
+use gpuleak_recording::write::NoteRing;
+use gpuleak_recording::{Memory, SiteKind};
+use nvml_wrapper::Nvml;
+use nvml_wrapper::enums::device::UsedGpuMemory;
+use once_cell::race::OnceBox;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+const LISTED_NEIGHBOURS: usize = 16;
+
+pub struct Cards {
+    nvml: OnceBox<Option<Nvml>>,
+    latest: Map<u8, NoteRing>,
+    periodic: Budget,
+    at_teardown: Budget,
+    /// One more than the clock at the last teardown. Until the program allocates again, the sample before it stands.
+    torn_down_at: AtomicU64,
+    /// The process is exiting, and the driver's and NVML's destructors are about to run.
+    is_closed: AtomicBool,
+}
+
+impl Default for Cards {
+    fn default() -> Self {
+        Self {
+            nvml: OnceBox::new(),
+            latest: Map::default(),
+            periodic: Budget::new(50, 1),
+            at_teardown: Budget::new(500, 5),
+            torn_down_at: AtomicU64::new(0),
+            is_closed: AtomicBool::new(false),
+        }
+    }
+}
+
+impl Recorder {
+    /// What NVML says of a device. It is matched by UUID, since NVML numbers cards in its own way.
+    pub fn usage(&self, device: u8) -> Option<Usage> {
+        let uuid = self.devices.get(&device)?.clone()?;
+        if self.are_cards_closed() {
+            return None;
+        }
+        let start = || {
+            let nvml = Nvml::builder().lib_path("libnvidia-ml.so.1".as_ref()).init().ok();
+            crate::process::watcher::sample_last_at_exit();
+            Box::new(nvml)
+        };
+        let card = self.cards.nvml.get_or_init(start).as_ref()?.device_by_uuid(uuid).ok()?;
+        let memory = card.memory_info().ok()?;
+        let mut usage = Usage { used_bytes: memory.used, free_bytes: memory.free, ..Usage::default() };
+        for process in card.running_compute_processes().unwrap_or_default() {
+            // Some drivers list a container's processes with 0 bytes.
+            let bytes = if let UsedGpuMemory::Used(bytes @ 1..) = process.used_gpu_memory { Some(bytes) } else { None };
+            if process.pid == self.pid {
+                usage.own_bytes = bytes;
+            } else {
+                usage.others.push(Neighbour { pid: process.pid, name: None, bytes });
+            }
+        }
+        usage.others.sort_by_key(|other| std::cmp::Reverse(other.bytes));
+        usage.others.truncate(LISTED_NEIGHBOURS);
+        // Where our own id is not among them, the ids may be another namespace's, and name other processes here.
+        for other in usage.others.iter_mut().filter(|_| usage.own_bytes.is_some()) {
+            other.name =
+                std::fs::read_to_string(format!("/proc/{}/comm", other.pid)).ok().map(|name| name.trim().into());
+        }
+        Some(usage)
+    }
+
+    fn sample(&self, device: u8) -> Card {
+        let is_here = |kind: SiteKind| kind.device == Some(device) && kind.memory == Memory::Device;
+        let mut holdings = self.writer.holdings();
+        holdings.retain(|&(site, _)| self.writer.site_kind(site).is_some_and(is_here));
+        let mut blocks = self.blocks.all();
+        blocks.retain(|(_, block)| block.family == Family::Linear && self.kind_of(block.charge).is_some_and(is_here));
+        let (ordered, plain): (Vec<_>, Vec<_>) =
+            blocks.into_iter().partition(|(_, block)| block.owner == Owner::Process);
+        let (overheads, is_estimate) = self.overheads.of(device);
+        Card {
+            device,
+            clock: self.writer.clock(),
+            elapsed_ms: self.writer.elapsed_ms(),
+            usage: self.usage(device),
+            holdings,
+            overheads,
+            is_estimate,
+            rounding_bytes: space::rounding_bytes(
+                plain.iter().map(|&(address, block)| (address, block.charge.bytes)).collect(),
+            ),
+            driver_cache_bytes: self
+                .driver_pool_bytes(device)
+                .saturating_sub(ordered.iter().map(|(_, block)| block.charge.bytes).sum()),
+        }
+    }
+
+    /// What the driver holds for stream-ordered and graph allocations, live or not.
+    pub fn driver_pool_bytes(&self, device: u8) -> u64 {
+        if !self.graphs.uses_driver_pools() {
+            return 0;
+        }
+        let is_here = |location: &crate::cuda::allocate::Location| {
+            location.device == Some(device) && location.memory == Memory::Device
+        };
+        let created: Vec<_> =
+            self.cuda_pools.iter().filter(|pool| is_here(pool.value())).map(|pool| *pool.key()).collect();
+        let pools = created.into_iter().chain(driver::default_pool(device));
+        pools.filter_map(driver::pool_bytes).chain(driver::graph_pool_bytes(device)).sum()
+    }
+
+    /// Samples every card, unless the program's work is over and the last sample is the one to keep.
+    pub fn sample_cards(&self) {
+        let has_python_ended =
+            python::interpreter().is_some_and(|python| !python.is_running()) && self.holders.saw_exit();
+        if has_python_ended
+            || self.are_cards_closed()
+            || self.cards.torn_down_at.load(Relaxed) == self.writer.clock() + 1
+        {
+            return;
+        }
+        for device in self.devices() {
+            let note = Note::Card(self.sample(device));
+            self.writer.add_note_to(&mut self.cards.latest.entry(device).or_insert_with(|| NoteRing::new(1)), &note);
+        }
+    }
+
+    /// For a process that may be killed before its end.
+    pub fn sample_cards_if_cheap(&self) {
+        self.cards.periodic.spend(&self.writer, || self.sample_cards());
+    }
+
+    /// A program's work usually ends with its context.
+    pub fn sample_cards_before_teardown(&self) {
+        self.cards.at_teardown.spend(&self.writer, || self.sample_cards());
+    }
+
+    /// Ends all questions to NVML.
+    pub fn close_cards(&self) {
+        self.cards.is_closed.store(true, Relaxed);
+    }
+
+    pub fn are_cards_closed(&self) -> bool {
+        self.cards.is_closed.load(Relaxed)
+    }
+
+    /// Keeps the last sample until the program allocates again.
+    pub fn note_teardown(&self) {
+        self.cards.torn_down_at.store(self.writer.clock() + 1, Relaxed);
+    }
+}
