@@ -9,6 +9,8 @@ use gpuleak_recording::{Layer, Range};
 
 /// Growth spread over many stacks of one line needs more rises, or a helper that is called a few times would be a leak.
 const MIN_SPREAD_RISES: usize = 16;
+/// Blocks of random sizes set a few records by chance, so growth without more blocks needs this many rises.
+const MIN_REGROWN_RISES: usize = 24;
 /// Fewer launches than this say nothing about when the work was done.
 const TELLING_LAUNCHES: u64 = 16;
 /// A line that keeps this many regrown blocks keeps one for each layer.
@@ -36,6 +38,15 @@ impl Growing<'_, '_> {
 
     fn is_for(&self, purposes: &[Purpose]) -> bool {
         self.sites.iter().all(|suspect| purposes.contains(&suspect.purpose))
+    }
+
+    fn most_blocks_clock(&self) -> u64 {
+        self.sites.iter().map(|suspect| suspect.site.most_blocks_clock).max().unwrap_or(0)
+    }
+
+    /// Whether the blocks got larger, not more.
+    fn is_regrown(&self) -> bool {
+        self.most_blocks_clock() < self.growth.since + self.growth.length() / 2
     }
 
     fn was_released(&self) -> bool {
@@ -68,12 +79,16 @@ impl<'a> Excuses<'a> {
     /// A cache that is full: the loop went on, and the growth did not.
     fn has_levelled_off(&self, growing: &Growing) -> bool {
         let end_of_loop = self.loops.end_around(&growing.growth).unwrap_or(0).min(growing.moment.clock);
-        !growing.growth.goes_on_at(growing.until.max(end_of_loop))
+        let (growth, end) = (&growing.growth, growing.until.max(end_of_loop));
+        // Where sizes vary, the bytes of a full cache still wander upwards, but its number of blocks does not.
+        let pause = (growth.length() / 10).max(growth.length() / growth.rises as u64 * 3);
+        !growth.goes_on_at(end) || !growing.is_regrown() && end.saturating_sub(growing.most_blocks_clock()) > pause
     }
 
     fn is_thin(&self, growing: &Growing) -> bool {
-        growing.sites.len() > 1
-            && (growing.growth.rises < MIN_SPREAD_RISES || self.loops.around(&growing.growth).is_empty())
+        growing.is_regrown() && growing.growth.rises < MIN_REGROWN_RISES
+            || growing.sites.len() > 1
+                && (growing.growth.rises < MIN_SPREAD_RISES || self.loops.around(&growing.growth).is_empty())
     }
 
     /// Buffers allocated before the kernels that use them, or in one go and then freed one by one.
@@ -113,9 +128,7 @@ impl<'a> Excuses<'a> {
     /// are appended to is regrown too, but nothing else grows with it.
     fn follows_the_input(&self, growing: &Growing) -> bool {
         let growth = &growing.growth;
-        let is_regrown =
-            growing.sites.iter().all(|suspect| suspect.site.most_blocks_clock < growth.since + growth.length() / 2);
-        is_regrown
+        growing.is_regrown()
             && (growing.blocks() >= PER_LAYER_BLOCKS
                 || growing.is_for(&[Purpose::Activations])
                 || self.loops.around(growth).iter().any(|other| self.has_growing_temporaries(other, growth)))
@@ -123,8 +136,8 @@ impl<'a> Excuses<'a> {
 
     fn has_growing_temporaries(&self, suspect: &Suspect, growth: &Growth) -> bool {
         let history = self.case.recording.history(suspect.site);
-        let range_in = |from_quarter: u64, to_quarter: u64| {
-            let [from, to] = [from_quarter, to_quarter].map(|quarter| growth.since + growth.length() / 4 * quarter);
+        let range_in = |from_eighth: u64, to_eighth: u64| {
+            let [from, to] = [from_eighth, to_eighth].map(|eighth| growth.since + growth.length() / 8 * eighth);
             let inside = self
                 .case
                 .recording
@@ -136,11 +149,10 @@ impl<'a> Excuses<'a> {
                 .map(|(_, &range)| range)
                 .reduce(|a, b| Range { least: a.least.min(b.least), greatest: a.greatest.max(b.greatest) })
         };
-        range_in(0, 2).zip(range_in(3, 4)).is_some_and(|(early, late)| {
-            early.greatest > 0
-                && late.greatest / 6 >= early.greatest / 5
-                && late.greatest > early.greatest
-                && late.least < late.greatest / 4
+        range_in(0, 4).zip(range_in(7, 8)).is_some_and(|(early, late)| {
+            // Another appended-to array holds two copies at its busiest; anything well above that is temporaries.
+            let has_temporaries = late.greatest as f64 > 2.75 * late.least as f64;
+            has_temporaries && early.greatest > 0 && late.greatest as f64 >= 1.2 * early.greatest as f64
         })
     }
 }

@@ -19,7 +19,10 @@ pub struct Moment {
 
 /// Whether most of a site's blocks were freed after its last allocation, as when `main()` returns.
 fn had_final_release(site: &Site) -> bool {
-    site.live.blocks.saturating_mul(2) < site.after_last_allocation.blocks
+    /// So many may be only the last step's temporaries.
+    const TEMPORARY_BLOCKS: u64 = 3;
+    let freed_blocks = site.after_last_allocation.blocks.saturating_sub(site.live.blocks);
+    freed_blocks > site.live.blocks && (site.live.blocks == 0 || freed_blocks > TEMPORARY_BLOCKS)
 }
 
 /// What a site held before any final release.
