@@ -32,7 +32,6 @@ macro_rules! api {
 
 api! {
     Py_AddPendingCall(extern "C-unwind" fn(Raw) -> c_int, Raw) -> c_int;
-    PyInterpreterState_Head() -> Raw;
     PyInterpreterState_ThreadHead(Raw) -> Raw;
     PyThreadState_Next(Raw) -> Raw;
     PySys_GetObject(*const c_char) -> Raw;
@@ -165,6 +164,11 @@ impl Gil {
         unsafe { self.borrow((self.api.PySys_GetObject)(name.as_ptr())) }
     }
 
+    /// A module that is already imported. Unlike an import, this runs no hook.
+    pub fn loaded_module(self, name: &CStr) -> Option<Object> {
+        self.system(c"modules")?.entry(name)
+    }
+
     pub fn new_dict(self) -> Option<Object> {
         // SAFETY: as for `import`.
         unsafe { self.own((self.api.PyDict_New)()) }
@@ -210,6 +214,18 @@ impl Object {
     pub fn attribute(&self, name: &CStr) -> Option<Self> {
         // SAFETY: the GIL is held, the object is alive, and the result is a new reference.
         unsafe { self.gil.own((self.gil.api.PyObject_GetAttrString)(self.raw(), name.as_ptr())) }
+    }
+
+    /// A dictionary's value, whatever a subclass overrides.
+    pub fn entry(&self, key: &CStr) -> Option<Self> {
+        // SAFETY: the GIL is held, the function checks the type, and the result is borrowed.
+        unsafe { self.gil.borrow((self.gil.api.PyDict_GetItemString)(self.raw(), key.as_ptr())) }
+    }
+
+    /// The dictionary of an instance's attributes, without asking its class.
+    pub fn attributes(&self) -> Option<Self> {
+        // SAFETY: as for `attribute`.
+        unsafe { self.gil.own((self.gil.api.PyObject_GenericGetDict)(self.raw(), null_mut())) }
     }
 
     pub fn item(&self, key: &CStr) -> Option<Self> {

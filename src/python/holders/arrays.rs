@@ -73,6 +73,28 @@ fn eager_tensor_address(tensor: &Object, tally: &Tally) -> Option<u64> {
     data_at(BUFFER_IN_HANDLE.load(Relaxed))
 }
 
+/// A class's method or property, unless it is written in Python. Any Python code may run a signal handler, whose
+/// exception we would swallow, and lets other threads change the heap.
+fn native(gil: Gil, class: Class, name: &CStr) -> Option<Object> {
+    let member = class.object().hold(gil)?.attribute(name)?;
+    (!matches!(Seen::of(&member).class().name(), "function" | "property")).then_some(member)
+}
+
+/// An instance's attribute, passing by `__getattr__` and properties.
+fn stored(gil: Gil, owner: &Object, name: &CStr) -> Option<Object> {
+    Seen::of(owner).behind_proxy()?.hold(gil)?.attributes()?.entry(name)
+}
+
+/// The number in a pointer of ctypes or of NVIDIA's bindings.
+fn pointer_value(gil: Gil, pointer: &Object) -> Option<u64> {
+    let class = Seen::of(pointer).class();
+    let number = match class.ancestor(|name| name == "_ctypes._SimpleCData") {
+        Some(base) => native(gil, base, c"value")?.attribute(c"__get__")?,
+        None => native(gil, class.ancestor(|name| name == "int" || name.ends_with("CUdeviceptr"))?, c"__int__")?,
+    };
+    number.apply(pointer)?.integer()
+}
+
 impl Species {
     pub fn of(class: Class) -> Option<Self> {
         let base = class.ancestor(|name| framework_of(name).is_some())?;
@@ -82,34 +104,46 @@ impl Species {
     }
 
     fn call(self, gil: Gil, array: &Object, method: &CStr) -> Option<Object> {
-        self.base.object().hold(gil)?.attribute(method)?.apply(array)
+        native(gil, self.base, method)?.apply(array)
     }
 
     fn get(self, gil: Gil, array: &Object, property: &CStr) -> Option<Object> {
-        self.base.object().hold(gil)?.attribute(property)?.attribute(c"__get__")?.apply(array)
+        native(gil, self.base, property)?.attribute(c"__get__")?.apply(array)
+    }
+
+    /// Even asking such a tensor for its size may call the program's `__torch_dispatch__`.
+    fn dispatches_to_python(self, gil: Gil, tensor: &Object) -> bool {
+        self.get(gil, tensor, c"_python_dispatch").and_then(|flag| flag.is_true()) == Some(true)
     }
 
     /// An address inside the array's block, or for JAX its buffer's handle.
     pub fn address(self, gil: Gil, array: &Object, tally: &Tally) -> Option<u64> {
         match self.framework {
-            Framework::PyTorch => self.call(gil, array, c"data_ptr")?.integer(),
+            Framework::PyTorch if self.dispatches_to_python(gil, array) => None,
+            // The first, where there is one, leaves a copy-on-write tensor shared.
+            Framework::PyTorch => {
+                self.call(gil, array, c"const_data_ptr").or_else(|| self.call(gil, array, c"data_ptr"))?.integer()
+            }
             Framework::CuPy => self.get(gil, array, c"data")?.attribute(c"ptr")?.integer(),
             Framework::Theano => self.get(gil, array, c"gpudata")?.integer(),
             Framework::Jax => crate::pools::buffer_asked_about(|| drop(self.call(gil, array, c"is_deleted"))),
             Framework::Numba => {
-                let memory = array.attribute(c"gpu_data")?;
-                let pointer = memory.attribute(c"_view").unwrap_or(memory).attribute(c"device_pointer")?;
-                pointer.attribute(c"value").or_else(|| pointer.call(c"__int__"))?.integer()
+                let memory = stored(gil, array, c"gpu_data")?;
+                let view = stored(gil, &memory, c"_view").unwrap_or(memory);
+                pointer_value(gil, &stored(gil, &view, c"device_pointer")?)
             }
             // An NDArray starts with a pointer to its chunk, and that with the address of its storage.
-            Framework::MxNet => peek(peek(self.get(gil, array, c"handle")?.attribute(c"value")?.integer()?)?),
+            Framework::MxNet => peek(peek(pointer_value(gil, &self.get(gil, array, c"handle")?)?)?),
             Framework::TensorFlow => eager_tensor_address(array, tally),
         }
     }
 
     /// The last node of the autograd graph that a tensor keeps alive.
     pub fn graph(self, gil: Gil, array: &Object) -> Option<Object> {
-        let node = (self.framework == Framework::PyTorch).then(|| self.get(gil, array, c"grad_fn"))??;
+        let base = (self.framework == Framework::PyTorch).then(|| self.get(gil, array, c"_base"))??;
+        // Asking a view may rebuild its node, so its base is asked.
+        let is_view = Seen::of(&base).class().name() != "NoneType";
+        let node = self.get(gil, if is_view { &base } else { array }, c"grad_fn")?;
         (Seen::of(&node).class().name() != "NoneType").then_some(node)
     }
 }
@@ -118,7 +152,7 @@ impl Species {
 pub struct WithoutOverrides(Object);
 
 pub fn without_overrides(gil: Gil) -> Option<WithoutOverrides> {
-    let guard = gil.system(c"modules")?.item(c"torch._C")?.call(c"DisableTorchFunction")?;
+    let guard = gil.loaded_module(c"torch._C")?.call(c"DisableTorchFunction")?;
     guard.call(c"__enter__").map(|_| WithoutOverrides(guard))
 }
 

@@ -55,17 +55,14 @@ impl Seen {
         Class(unsafe { field(self.0, TYPE) })
     }
 
-    /// Visits what the object refers to, as the collector sees it.
-    pub fn each_child(self, mut visit: impl FnMut(Self)) {
-        type Visit<'a> = &'a mut dyn FnMut(Seen);
+    /// Visits what the object refers to, as the collector sees it, until `visit` says false.
+    pub fn each_child_while(self, mut visit: impl FnMut(Self) -> bool) {
+        type Visit<'a> = &'a mut dyn FnMut(Seen) -> bool;
         type Traverse = extern "C" fn(usize, extern "C" fn(usize, *mut Visit) -> c_int, *mut Visit) -> c_int;
 
         extern "C" fn on_child(child: usize, visit: *mut Visit) -> c_int {
-            if child != 0 {
-                // SAFETY: this is the pointer given below.
-                unsafe { (*visit)(Seen(child)) };
-            }
-            0
+            // SAFETY: this is the pointer given below.
+            c_int::from(child != 0 && !unsafe { (*visit)(Seen(child)) })
         }
         let class = self.class();
         // SAFETY: those slots have these types. Traversing an object that `tp_is_gc` disowns would abort.
@@ -104,6 +101,15 @@ impl Seen {
     pub fn module_dict(self) -> Option<Self> {
         // SAFETY: a module's first field is its dictionary.
         self.class().ancestor(|name| name == "module").and_then(|_| unsafe { Self::new(field(self.0, 16)) })
+    }
+
+    /// What a weak proxy stands for, or else the object itself.
+    pub fn behind_proxy(self) -> Option<Self> {
+        if !matches!(self.class().name(), "weakproxy" | "weakref.ProxyType") || self.class().is(IS_HEAP_TYPE) {
+            return Some(self);
+        }
+        // SAFETY: a weak reference's first field is its target, or `None`. A target with no count is being freed.
+        unsafe { Self::new(field(self.0, 16)) }.filter(|target| target.reference_count() > 0)
     }
 
     /// The name of the slot that holds `child`.

@@ -24,7 +24,7 @@ use tally::Tally;
 use walk::Walk;
 
 /// Leaves time to store the answer within 0.2 s.
-const TIME_LIMIT: Duration = Duration::from_millis(180);
+const TIME_LIMIT: Duration = Duration::from_millis(160);
 const REQUEST_WAIT_MS: u32 = 500;
 
 /// Why a walk is wanted.
@@ -122,14 +122,14 @@ impl Holders {
         }
         let began = Instant::now();
         // A collection would run the program's finalisers.
-        let collector = gil.import(c"gc")?;
+        let collector = gil.loaded_module(c"gc")?;
         let was_enabled = collector.call(c"isenabled")?.is_true()?;
         collector.call(c"disable")?;
+        let mut shallow_began = began;
         let walked = catch_unwind(AssertUnwindSafe(|| {
             let mut walk = Walk::new(gil, python, began + TIME_LIMIT);
             let mut tally = Tally::new(recorder);
             walk.start_at_program(&mut tally);
-            self.shallow_walks.charge(began);
 
             let deep_began = Instant::now();
             let is_worth_more =
@@ -138,12 +138,14 @@ impl Holders {
                 walk.start_at_libraries(&mut tally);
                 walk.start_at_cycles(&collector, &mut tally);
                 self.deep_walks.charge(deep_began);
+                shallow_began += deep_began.elapsed();
             }
-            if for_report && walk.is_late() {
+            if for_report && walk.is_incomplete() {
                 recorder.blind_spot("The search for holders stopped at its time limit, so some may be missing.");
             }
             gpuleak_ledger::lock(&self.answers).update(&recorder.writer, tally);
         }));
+        self.shallow_walks.charge(shallow_began);
         if was_enabled {
             collector.call(c"enable");
         }
@@ -165,10 +167,14 @@ impl Holders {
 /// Python is finalised by the time of C's exit handlers. Fails only with an exception that is the program's, such as
 /// a `KeyboardInterrupt` during an import.
 fn register_at_exit(gil: Gil) -> Result<(), ()> {
-    for name in [c"gc", c"atexit"] {
-        gil.import_or_raise(name)?;
+    let missing: Vec<_> = [c"gc", c"atexit"].into_iter().filter(|name| gil.loaded_module(name).is_none()).collect();
+    // The import system's locks cannot be taken again from inside itself. The next pending call tries anew.
+    let innermost = interpreter().and_then(|python| python.frames().next());
+    if !missing.is_empty() && innermost.is_some_and(|frame| frame.file().units.starts_with(b"<frozen importlib")) {
+        return Ok(());
     }
-    let register = || gil.import(c"atexit")?.attribute(c"register")?.apply(&gil.function(&AT_EXIT)?);
+    missing.into_iter().try_for_each(|name| gil.import_or_raise(name))?;
+    let register = || gil.loaded_module(c"atexit")?.attribute(c"register")?.apply(&gil.function(&AT_EXIT)?);
     register();
     IS_AT_EXIT_REGISTERED.store(true, Relaxed);
     Ok(())

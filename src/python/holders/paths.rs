@@ -1,15 +1,18 @@
 //! Putting a path into words, such as `failures[*] -> serve() -> decoded`.
 
-use super::heap::{Class, IS_DICT, IS_EXCEPTION, IS_HEAP_TYPE, IS_TYPE, Seen};
+use super::heap::{IS_DICT, IS_EXCEPTION, IS_HEAP_TYPE, IS_TYPE, Seen};
 use super::roots;
 use super::walk::{Edge, Node};
 use crate::python::Interpreter;
 use crate::python::api::{Gil, Object};
 use foldhash::HashMap;
+use std::ffi::CStr;
 use std::rc::Rc;
 
 const MAX_PATH_BYTES: usize = 200;
 const CONTAINERS: [&str; 6] = ["list", "tuple", "dict", "set", "frozenset", "collections.deque"];
+const GENERATORS: [(&str, &CStr); 3] =
+    [("generator", c"gi_frame"), ("coroutine", c"cr_frame"), ("async_generator", c"ag_frame")];
 
 /// From an object to its child.
 #[derive(Clone)]
@@ -22,7 +25,9 @@ enum Step {
         function: String,
         name: String,
     },
-    /// Nothing that a programmer would write, such as a closure's cell.
+    /// A variable of a function's closure.
+    Captured(String),
+    /// Nothing that a programmer would write, such as a cell's content.
     Hidden,
 }
 
@@ -40,12 +45,15 @@ pub struct Paths<'a> {
     /// Keeps each node on a path alive while it is named.
     _held: HashMap<usize, Option<Object>>,
     named: HashMap<usize, Path>,
-    /// Asking for an instance's dictionary may create it, so that is done once for all instances of one shape.
-    attributes: HashMap<(Class, usize, usize), Step>,
+}
+
+/// The program may give a class of its own the same name.
+fn is_builtin(object: Seen, class_name: &str) -> bool {
+    !object.class().is(IS_HEAP_TYPE) && object.class().name() == class_name
 }
 
 fn parent_of(node: &Node) -> Option<usize> {
-    if let Edge::Child { parent, .. } = node.edge { Some(parent) } else { None }
+    if let Edge::Child { parent } = node.edge { Some(parent) } else { None }
 }
 
 impl<'a> Paths<'a> {
@@ -61,7 +69,7 @@ impl<'a> Paths<'a> {
             let mut ancestors = std::iter::successors(Some(end), |&index| parent_of(&nodes[index]));
             ancestors.find(|&index| held.insert(index, nodes[index].object.hold(gil)).is_some());
         }
-        Self { gil, python, nodes, _held: held, named: HashMap::default(), attributes: HashMap::default() }
+        Self { gil, python, nodes, _held: held, named: HashMap::default() }
     }
 
     fn key_of(&self, dictionary: Seen, child: Seen) -> Option<Step> {
@@ -69,29 +77,32 @@ impl<'a> Paths<'a> {
         key.text(self.python.layout).map(Step::Attribute)
     }
 
-    fn attribute(&mut self, object: Seen, child: Seen, position: usize) -> Step {
-        let mut children = 0;
-        object.each_child(|_| children += 1);
-        let shape = (object.class(), children, position);
-        if !self.attributes.contains_key(&shape) {
-            // SAFETY: the GIL is held, the object is alive, and the result is a new reference.
-            let dictionary = || unsafe {
-                self.gil.own((self.gil.api.PyObject_GenericGetDict)(object.address() as _, std::ptr::null_mut()))
-            };
-            let in_dictionary = || {
-                let dictionary = dictionary()?;
-                if Seen::of(&dictionary) == child {
-                    Some(Step::Attributes)
-                } else {
-                    self.key_of(Seen::of(&dictionary), child)
-                }
-            };
-            self.attributes.insert(
-                shape,
-                object.slot_of(child).map(Step::Attribute).or_else(in_dictionary).unwrap_or(Step::Hidden),
-            );
-        }
-        self.attributes[&shape].clone()
+    /// Instances of one class may order their attributes differently, so each is asked.
+    fn attribute(&self, object: Seen, child: Seen) -> Option<Step> {
+        object.slot_of(child).map(Step::Attribute).or_else(|| {
+            let dictionary = object.hold(self.gil)?.attributes()?;
+            if Seen::of(&dictionary) == child {
+                Some(Step::Attributes)
+            } else {
+                self.key_of(Seen::of(&dictionary), child)
+            }
+        })
+    }
+
+    /// The name of a cell, if `cells` is a function's closure.
+    fn captured(&self, cells: usize, cell: Seen) -> Option<Step> {
+        let function = self.nodes[parent_of(&self.nodes[cells])?].object;
+        let function = Some(function).filter(|function| is_builtin(*function, "function"))?.hold(self.gil)?;
+        let index = function.attribute(c"__closure__")?.elements().position(|other| Seen::of(&other) == cell)?;
+        let name = function.attribute(c"__code__")?.attribute(c"co_freevars")?.elements().nth(index)?;
+        Seen::of(&name).text(self.python.layout).map(Step::Captured)
+    }
+
+    /// From 3.11 a generator refers to its locals directly, and not through a frame object.
+    fn local_of_generator(&self, generator: Seen, child: Seen) -> Option<Step> {
+        let (_, attribute) = GENERATORS.iter().find(|(class, _)| is_builtin(generator, class))?;
+        let frame = generator.hold(self.gil)?.attribute(attribute)?;
+        self.local(Some(Seen::of(&frame)).filter(|&frame| is_builtin(frame, "frame"))?, child)
     }
 
     fn local(&self, frame: Seen, child: Seen) -> Option<Step> {
@@ -101,32 +112,33 @@ impl<'a> Paths<'a> {
         locals.into_iter().find(|&(_, value)| value == child.address()).map(|(name, _)| Step::Local { function, name })
     }
 
-    fn step(&mut self, object: Seen, is_namespace: bool, child: Seen, position: usize) -> Step {
+    fn step(&self, parent: usize, is_namespace: bool, child: Seen) -> Option<Step> {
+        let object = self.nodes[parent].object;
         let class = object.class();
         if is_namespace {
-            self.key_of(object, child).unwrap_or(Step::Hidden)
+            self.key_of(object, child)
         } else if class.ancestor(|name| CONTAINERS.contains(&name)).is_some() {
-            Step::Element
-        } else if class.name() == "frame" {
-            self.local(object, child).unwrap_or(Step::Hidden)
-        } else if class.is(IS_TYPE) && child.class().is(IS_DICT) {
-            Step::Attributes
-        } else if class.is(IS_HEAP_TYPE) && !class.is(IS_EXCEPTION) && !class.is(IS_TYPE) {
-            self.attribute(object, child, position)
+            is_builtin(child, "cell").then(|| self.captured(parent, child)).flatten().or(Some(Step::Element))
+        } else if is_builtin(object, "frame") {
+            self.local(object, child)
+        } else if class.is(IS_TYPE) {
+            child.class().is(IS_DICT).then_some(Step::Attributes)
+        } else if class.is(IS_HEAP_TYPE) && !class.is(IS_EXCEPTION) || class.name() == "types.SimpleNamespace" {
+            self.attribute(object, child)
         } else {
-            Step::Hidden
+            self.local_of_generator(object, child)
         }
     }
 
-    fn extend(&mut self, index: usize) -> Path {
-        let (parent, position) = match &self.nodes[index].edge {
+    fn extend(&self, index: usize) -> Path {
+        let parent = match &self.nodes[index].edge {
             Edge::Root { name, is_namespace } => {
                 return Path { text: name.as_str().into(), is_namespace: *is_namespace };
             }
-            Edge::Child { parent, position } => (*parent, *position),
+            Edge::Child { parent } => *parent,
         };
         let Path { text, is_namespace } = self.named[&parent].clone();
-        let step = self.step(self.nodes[parent].object, is_namespace, self.nodes[index].object, position);
+        let step = self.step(parent, is_namespace, self.nodes[index].object).unwrap_or(Step::Hidden);
         let text = match &step {
             _ if text.len() > MAX_PATH_BYTES => text,
             Step::Element if !text.ends_with("[*]") => format!("{text}[*]").into(),
@@ -134,6 +146,7 @@ impl<'a> Paths<'a> {
             // A linked list repeats one name.
             Step::Attribute(name) if !text.ends_with(&format!(".{name}")) => format!("{text}.{name}").into(),
             Step::Local { function, name } => format!("{text} -> {function}() -> {name}").into(),
+            Step::Captured(name) => format!("{text} -> {name}").into(),
             _ => text,
         };
         Path { text, is_namespace: matches!(step, Step::Attributes) }

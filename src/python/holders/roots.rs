@@ -2,7 +2,7 @@
 
 use super::heap::{IS_EXCEPTION, Seen};
 use crate::python::Interpreter;
-use crate::python::api::{Gil, Object};
+use crate::python::api::{Gil, Object, Raw};
 use crate::python::frames::Frame;
 use crate::python::object::{TextBuffer, field};
 use std::ptr::null_mut;
@@ -66,15 +66,17 @@ pub fn locals(gil: Gil, python: &Interpreter, frame: &Frame) -> Option<(String, 
 
 /// The locals of every thread's frames, outermost first. With the GIL held, other threads' frames stand still.
 pub fn running_locals(gil: Gil, python: &Interpreter) -> Vec<Root> {
-    // SAFETY: the GIL is held.
+    const INTERPRETER_IN_STATE: usize = 16;
+    let Some(own_state) = Some((python.this_thread_state)()).filter(|&state| state != 0) else { return Vec::new() };
+    // SAFETY: this interpreter's GIL is held. Other interpreters may have their own, so they are left alone.
     let states = unsafe {
-        let first = (gil.api.PyInterpreterState_ThreadHead)((gil.api.PyInterpreterState_Head)());
-        std::iter::successors(Some(first), |&state| Some((gil.api.PyThreadState_Next)(state)))
-            .take_while(|state| !state.is_null())
+        let first = (gil.api.PyInterpreterState_ThreadHead)(field(own_state, INTERPRETER_IN_STATE));
+        let next = |&state: &Raw| Some((gil.api.PyThreadState_Next)(state)).filter(|next| !next.is_null());
+        std::iter::successors(Some(first), next).collect::<Vec<_>>()
     };
     let (mut roots, mut buffer): (_, TextBuffer) = (Vec::new(), [0; _]);
     // SAFETY: the GIL is held, and nothing here gives it up.
-    for frame in states.flat_map(|state| unsafe { python.frames_of(state as usize) }) {
+    for frame in states.into_iter().flat_map(|state| unsafe { python.frames_of(state as usize) }) {
         let is_library = is_library_file(&String::from_utf8_lossy(frame.file().encode(&mut buffer)));
         let Some((function, locals)) = locals(gil, python, &frame) else { continue };
         let root = |(name, value)| {

@@ -55,7 +55,12 @@ impl<'a> Tally<'a> {
     /// Whether much is unaccounted for, at one site or at all, that a Python object could be holding.
     pub fn misses_much(&self, only_site: Option<RecordId>) -> bool {
         let could_be_held = |charge: Charge| {
-            let is_pythons = self.recorder.kind_of(charge).is_some_and(|kind| kind.is_array() && !kind.workspace);
+            // Numba has no pool, so its arrays are plain CUDA blocks.
+            let is_from_python = self.recorder.writer.is_python_site(RecordId(charge.site));
+            let is_pythons = self
+                .recorder
+                .kind_of(charge)
+                .is_some_and(|kind| (kind.is_array() || is_from_python) && !kind.workspace);
             is_pythons && only_site.is_none_or(|site| site.0 == charge.site)
         };
         let total = |only_missed: bool| {

@@ -12,22 +12,21 @@ use super::tally::Tally;
 use crate::python::Interpreter;
 use crate::python::api::{Gil, Object};
 use foldhash::{HashMap, HashSet};
+use std::collections::VecDeque;
 use std::time::Instant;
 
 /// The clock is read once for this many objects.
 pub const STEPS_PER_CHECK: usize = 256;
 
+/// A container is first sampled this far, so that a data set of millions does not use up the time.
+const FIRST_WIDTH: usize = 1024;
+/// Listing the collector's objects cannot be interrupted, and a larger heap could not be searched in time anyway.
+const MAX_ALLOCATIONS_FOR_CYCLES: u64 = 3_000_000;
+
 /// How an object was reached.
 pub enum Edge {
-    Root {
-        name: String,
-        is_namespace: bool,
-    },
-    /// As this one of its parent's children.
-    Child {
-        parent: usize,
-        position: usize,
-    },
+    Root { name: String, is_namespace: bool },
+    Child { parent: usize },
 }
 
 pub struct Node {
@@ -40,11 +39,15 @@ pub struct Walk {
     gil: Gil,
     python: &'static Interpreter,
     deadline: Instant,
+    steps: usize,
+    has_stopped: bool,
     seen: HashSet<Seen>,
     species: HashMap<Class, Option<Species>>,
     nodes: Vec<Node>,
     /// How many nodes have been expanded.
     expanded: usize,
+    /// Nodes with more children, and how many of those have been looked at.
+    wide: VecDeque<(usize, usize)>,
     /// Followed last, so that nothing is called dead that a variable still holds.
     tracebacks: Vec<Node>,
     arrays: Vec<(usize, Species)>,
@@ -57,16 +60,24 @@ impl Walk {
             gil,
             python,
             deadline,
+            steps: 0,
+            has_stopped: false,
             seen,
             species,
             nodes: Vec::new(),
             expanded: 0,
+            wide: VecDeque::new(),
             tracebacks: Vec::new(),
             arrays: Vec::new(),
         }
     }
 
-    pub fn is_late(&self) -> bool {
+    /// Whether some of the heap was left unsearched for lack of time.
+    pub fn is_incomplete(&self) -> bool {
+        self.has_stopped || self.is_late()
+    }
+
+    fn is_late(&self) -> bool {
         Instant::now() > self.deadline
     }
 
@@ -97,45 +108,62 @@ impl Walk {
         });
     }
 
-    fn expand(&mut self, parent: usize) {
+    /// Whether to stop searching. Cheap enough to ask for each object.
+    fn is_out_of_time(&mut self) -> bool {
+        self.steps += 1;
+        self.has_stopped |= self.steps.is_multiple_of(STEPS_PER_CHECK) && Instant::now() > self.search_deadline();
+        self.has_stopped
+    }
+
+    /// Adds some more of a node's children, after the first `done`.
+    fn expand(&mut self, parent: usize, done: usize) {
         let Node { object, is_dead, ref edge } = self.nodes[parent];
         let is_namespace = matches!(edge, Edge::Root { is_namespace: true, .. });
         if self.species.get(&object.class()).is_some_and(Option::is_some) {
             return;
         }
-        let (mut position, mut is_late) = (0, false);
-        object.each_child(|child| {
+        let (mut position, width) = (0, FIRST_WIDTH.max(done * 2));
+        object.each_child_while(|child| {
             position += 1;
-            is_late = is_late || position % (STEPS_PER_CHECK * 16) == 0 && Instant::now() > self.search_deadline();
-            if is_late {
-                return;
+            if position <= done {
+                return true;
             }
-            let (class, node) =
-                (child.class(), Node { object: child, edge: Edge::Child { parent, position }, is_dead });
-            // A class is followed from the module that names it, not from each of its instances.
+            let (class, node) = (child.class(), Node { object: child, edge: Edge::Child { parent }, is_dead });
             if class.has_children() && !is_dead && class.name() == "traceback" && object.class() != class {
                 self.tracebacks.push(Node { is_dead: true, ..node });
             } else if is_namespace || !class.is(IS_TYPE) {
+                // A class is followed from the module that names it, not from each of its instances.
                 self.add(node);
             }
+            position < width && !self.is_out_of_time()
         });
-    }
-
-    fn search(&mut self) {
-        while self.expanded < self.nodes.len() {
-            if self.expanded.is_multiple_of(STEPS_PER_CHECK) && Instant::now() > self.search_deadline() {
-                self.expanded = self.nodes.len();
-                return;
-            }
-            self.expand(self.expanded);
-            self.expanded += 1;
+        if position >= width {
+            self.wide.push_back((parent, position));
         }
     }
 
-    /// Follows the old tracebacks, and names all the arrays found. Python code may run from here on.
+    fn search(&mut self) {
+        while !self.is_out_of_time() {
+            if self.expanded < self.nodes.len() {
+                self.expanded += 1;
+                self.expand(self.expanded - 1, 0);
+            } else if let Some((parent, done)) = self.wide.pop_front() {
+                self.expand(parent, done);
+            } else {
+                return;
+            }
+        }
+    }
+
+    /// Follows the old tracebacks, and names all the arrays found. Objects may be made and freed from here on.
     fn finish(&mut self, tally: &mut Tally) {
-        std::mem::take(&mut self.tracebacks).into_iter().for_each(|node| self.add(node));
-        self.search();
+        // After a search that was cut short, a variable may hold what a traceback does.
+        let tracebacks = std::mem::take(&mut self.tracebacks);
+        if !self.has_stopped {
+            tracebacks.into_iter().for_each(|node| self.add(node));
+            self.search();
+        }
+        self.wide.clear();
         let (nodes, arrays) = (std::mem::take(&mut self.nodes), std::mem::take(&mut self.arrays));
         self.expanded = 0;
         // A class may be freed, and its address reused, once code runs.
@@ -187,14 +215,21 @@ impl Walk {
 
     /// From the objects that only wait for the collector.
     pub fn start_at_cycles(&mut self, collector: &Object, tally: &mut Tally) -> Option<()> {
-        let tracked = (!self.is_late()).then(|| collector.call(c"get_objects"))??;
-        let garbage = cycles::garbage(Seen::of(&tracked), &self.seen, self.search_deadline())?;
+        let allocations = self.gil.loaded_module(c"sys")?.call(c"getallocatedblocks")?.integer()?;
+        self.has_stopped |=
+            allocations > MAX_ALLOCATIONS_FOR_CYCLES || Instant::now() > self.deadline - super::TIME_LIMIT / 2;
+        let tracked = (!self.has_stopped).then(|| collector.call(c"get_objects"))??;
+        let garbage = cycles::garbage(Seen::of(&tracked), &self.seen, self.search_deadline());
+        self.has_stopped |= garbage.is_none();
         // An instance of one of the program's classes says more than the dictionary or method beside it.
-        let (instances, others): (Vec<_>, Vec<_>) = garbage
+        let (instances, others): (Vec<_>, Vec<_>) = garbage?
             .into_iter()
             .partition(|object| object.class().is(IS_HEAP_TYPE) && Species::of(object.class()).is_none());
         for group in [instances, others] {
             for object in group {
+                if self.has_stopped {
+                    break;
+                }
                 self.add_root(object, format!("a reference cycle -> {}", object.class().name()), true);
                 self.search();
             }
