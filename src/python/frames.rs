@@ -123,7 +123,12 @@ impl Frame {
     pub fn line(&self) -> Option<u32> {
         let (first_line, table) = self.line_table();
         let line = self.layout.line_format.line_at(table, first_line, self.offset_bytes);
-        line.or((self.file().units != b"__init__").then_some(0))
+        line.or((!self.is_constructor_shim()).then_some(0))
+    }
+
+    /// Its code object is in read-only memory.
+    pub(super) fn is_constructor_shim(&self) -> bool {
+        self.file().units == b"__init__"
     }
 
     /// Hashes what decides the frame's file, function and line. The address alone will not do: short-lived code

@@ -45,6 +45,10 @@ pub fn modules(gil: Gil, python: &Interpreter) -> Vec<Root> {
 /// A frame's function, and the name and raw value of each local. `f_locals` is never read: it keeps objects alive.
 pub fn locals(gil: Gil, python: &Interpreter, frame: &Frame) -> Option<(String, Vec<(String, usize)>)> {
     const TAG_BITS: usize = 3;
+    // Asking for the names writes a cache into the code object.
+    if frame.is_constructor_shim() {
+        return None;
+    }
     // SAFETY: the frame keeps its code object alive.
     let code = unsafe { gil.borrow(frame.code_address() as _) }?;
     let mut names = Vec::new();
