@@ -17,6 +17,7 @@ FLAGS = ["-Wall", "-Wextra", "-Werror", "-O2", "-fomit-frame-pointer", "-fPIC", 
 SHARED = ["-shared", "-Wl,-Bsymbolic"]
 # What a CUDA 7.5 driver lacks.
 LATER_CALLS = ["cuGetProcAddress*", "cuDeviceGetUuid", "cu*Async*", "cuStream*Captur*", "cuMemPool*", "cuMemCreate"]
+LATER_CALLS += ["cuGraph*", "cuDevice*Graph*", "cu*CaptureMode", "cuDeviceGetDefaultMemPool", "cuMulticast*"]
 
 
 def compile_c(output: Path, *arguments: str | Path) -> Path:
@@ -34,11 +35,14 @@ def version_script(folder: Path, text: str) -> str:
 
 
 @functools.lru_cache(maxsize=None)
-def driver(old: bool = False) -> Path:
-    """libcuda.so.1, alone in its folder."""
-    folder = BUILD / ("old-driver" if old else "driver")
+def driver(old: bool = False, nvml: bool = True) -> Path:
+    """libcuda.so.1, in a folder with nothing else but its NVML."""
+    folder = BUILD / (("old-driver" if old else "driver") + ("" if nvml else "-without-nvml"))
     hidden = [version_script(folder, f"{{ local: {'; '.join(LATER_CALLS)}; }};")] if old else []
-    return compile_c(folder / "libcuda.so.1", *SHARED, "-Wl,-soname,libcuda.so.1", *hidden, *DRIVER_SOURCES)
+    library = compile_c(folder / "libcuda.so.1", *SHARED, "-Wl,-soname,libcuda.so.1", *hidden, *DRIVER_SOURCES)
+    if nvml:
+        compile_c(folder / "libnvidia-ml.so.1", *SHARED, "-Wl,-soname,libnvidia-ml.so.1", SOURCES / "nvml.c", library)
+    return library
 
 
 @functools.lru_cache(maxsize=None)

@@ -22,3 +22,11 @@ static inline Handle use_device(int device) {
     CHECK(cuInit(0) || cuDevicePrimaryCtxRetain(&context, device) || cuCtxSetCurrent(context));
     return context;
 }
+
+static inline int launch(Handle kernel) { return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, 0, NULL, NULL); }
+
+static inline Handle load_kernel(const char *code) {
+    Handle module, kernel;
+    CHECK(cuModuleLoadData(&module, code) || cuModuleGetFunction(&kernel, module, "kernel"));
+    return kernel;
+}

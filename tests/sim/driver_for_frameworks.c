@@ -55,9 +55,7 @@ WEAK int cuGetErrorString(int error, const char **text) {
 static int make(Handle *out) { static char object; *out = (Handle)&object; return OK; }
 
 WEAK int cuEventCreate(Handle *event) { return make(event); }
-WEAK int cuModuleLoadData(Handle *module) { return make(module); }
 WEAK int cuModuleLoadFatBinary(Handle *module) { return make(module); }
-WEAK int cuModuleGetFunction(Handle *function) { return make(function); }
 WEAK int cuFuncGetAttribute(int *value) { *value = BLOCK_THREADS; return OK; }
 WEAK int cuLinkComplete(UNUSED Handle link, const char **image, size_t *bytes) { *image = ""; *bytes = 1; return OK; }
 WEAK int cuStreamCreateWithPriority(Handle *stream, unsigned flags) { return cuStreamCreate(stream, flags); }

@@ -16,17 +16,31 @@ enum { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, NO_DRI
        INVALID_CONTEXT = 201, NOT_FOUND = 500, ALREADY_REGISTERED = 712, NOT_REGISTERED = 713, CAPTURE_UNSUPPORTED = 900,
        CAPTURE_INVALIDATED = 901 };
 enum { SIM_DEVICES = 2, STREAM_PER_THREAD = 2 };
-enum Memory { DEVICE_MEMORY, MANAGED_MEMORY, PINNED_MEMORY };
+enum Memory { DEVICE_MEMORY, MANAGED_MEMORY, PINNED_MEMORY, NO_MEMORY };
 enum { ON_DEVICE = 1, ON_HOST = 2 };
 
 /* How the properties of a pool and of a cuMemCreate allocation both start. */
 typedef struct { int type, handle_types, location, id; } Properties;
 typedef struct { void *pointer; size_t pitch, width, height; } PitchedPointer;
 typedef struct { size_t width, height, depth; } Extent;
+typedef struct { size_t width, height; unsigned format, channels; } ArrayShape;
+typedef struct { size_t width, height, depth; unsigned format, channels, flags; } ArrayShape3d;
+typedef struct { uint64_t words[8]; } IpcHandle;
+enum { CAPTURE_GLOBAL = 0, CAPTURE_RELAXED = 2, FORMAT_BYTE = 0x01, FORMAT_FLOAT = 0x20, ARRAY_SPARSE = 0x40,
+       LIMIT_STACK = 0, POOL_RESERVED = 5, GRAPHS_RESERVED = 2 };
+
+/* The code of a module that takes this many MiB when loaded, and whose kernel takes this many at its first launch. */
+#define SIM_MODULE(load_mib, kernel_mib) "simulated " #load_mib " " #kernel_mib
+typedef struct { uint64_t total_bytes, own_bytes, others_bytes, drivers_bytes; } SimCard;
 
 /* The bytes requested and still live. Memory on the host that belongs to no device has device -1. */
 uint64_t sim_live_bytes(int device, enum Memory memory);
 uint64_t sim_peak_bytes(int device);
+SimCard sim_card(int device);
+/* Takes memory from the current card inside no CUDA call, as a driver feature that gpuleak does not know would. */
+int sim_take_secretly(size_t bytes);
+/* The driver's own cuLaunchKernel, which any lookup would replace with the hook. */
+void *sim_unhooked_launch(void);
 
 int cuInit(unsigned flags);
 int cuDriverGetVersion(int *version);
@@ -64,13 +78,42 @@ int cuMemFreeHost(Address address);
 int cuMemHostRegister_v2(Address address, size_t bytes, unsigned flags);
 int cuMemHostUnregister(Address address);
 int cuPointerGetAttribute(void *value, int attribute, Address address);
+int cuMemGetAddressRange_v2(Address *base, size_t *bytes, Address address);
+
+int cuArrayCreate_v2(Handle *array, const ArrayShape *shape);
+int cuArray3DCreate_v2(Handle *array, const ArrayShape3d *shape);
+int cuMipmappedArrayCreate(Handle *array, const ArrayShape3d *shape, unsigned levels);
+int cuArrayDestroy(Handle array);
+int cuMipmappedArrayDestroy(Handle array);
+
+int cuIpcOpenMemHandle_v2(Address *out, IpcHandle handle, unsigned flags);
+int cuIpcCloseMemHandle(Address address);
+int cuImportExternalMemory(Handle *out, const void *description);
+int cuMulticastCreate(Handle *out, const void *properties);
+
+int cuCtxSetLimit(int limit, size_t value);
+int cuModuleLoadData(Handle *module, const void *code);
+int cuModuleUnload(Handle module);
+int cuModuleGetFunction(Handle *kernel, Handle module, const char *name);
+int cuLaunchKernel(Handle kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
+                   unsigned block_z, unsigned shared_bytes, Handle stream, void **arguments, void **extra);
+
+int cuGraphInstantiateWithFlags(Handle *executable, Handle graph, uint64_t flags);
+int cuGraphLaunch(Handle executable, Handle stream);
+int cuGraphExecDestroy(Handle executable);
+int cuDeviceGraphMemTrim(int device);
 
 int cuStreamCreate(Handle *stream, unsigned flags);
+int cuStreamDestroy_v2(Handle stream);
+int cuThreadExchangeStreamCaptureMode(int *mode);
 int cuStreamBeginCapture_v2(Handle stream, int mode);
 int cuStreamEndCapture(Handle stream, Handle *graph);
 int cuStreamIsCapturing(Handle stream, int *state);
 int cuMemPoolCreate(Handle *pool, const Properties *properties);
 int cuMemPoolDestroy(Handle pool);
+int cuDeviceGetDefaultMemPool(Handle *pool, int device);
+int cuMemPoolGetAttribute(Handle pool, int attribute, uint64_t *value);
+int cuMemPoolTrimTo(Handle pool, size_t kept_bytes);
 int cuMemAllocAsync(Address *out, size_t bytes, Handle stream);
 int cuMemAllocAsync_ptsz(Address *out, size_t bytes, Handle stream);
 int cuMemAllocFromPoolAsync(Address *out, size_t bytes, Handle pool, Handle stream);

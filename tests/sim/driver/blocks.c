@@ -1,5 +1,5 @@
 /* Plain, pitched, managed, pinned and registered memory. It is real host memory, so frameworks can copy to it, and a
-   freed address is reused by the next allocation of its size. */
+   freed address is reused by the next allocation of its size. SIM_PINNED_BYTES is how much the host can lock. */
 #define _GNU_SOURCE
 #include "state.h"
 #include <search.h>
@@ -14,6 +14,8 @@ typedef struct Block {
     enum Family family;
     Context *owner;
     struct Block *next, *previous;
+    Pool *pool;
+    bool is_placed; /* The caller chose its address, so no other block may reuse that. */
 } Block;
 
 static void *by_address;
@@ -45,11 +47,21 @@ Address new_address(size_t bytes) {
     return address;
 }
 
-int new_block(Address *out, size_t bytes, int device, enum Memory memory, enum Family family, Context *owner) {
-    Address address = family == REGISTERED ? *out : 0;
-    *out = address;
+static bool charge_block(const Block *block, int64_t bytes) {
+    static uint64_t pinned_bytes;
+    if (block->memory == PINNED_MEMORY) {
+        if (bytes > 0 && pinned_bytes + bytes > setting("SIM_PINNED_BYTES", UINT64_MAX)) return false;
+        pinned_bytes += bytes;
+    }
+    return block->pool ? charge_pool(block->pool, bytes) : charge(block->device, block->memory, bytes);
+}
+
+static int add_block(Address *out, Block wanted) {
+    Address address = *out;
+    size_t bytes = wanted.bytes;
     if (!bytes) return INVALID_VALUE;
-    if (bytes > 65536 * MIB || !charge(device, memory, bytes)) return OUT_OF_MEMORY;
+    if (bytes > 65536 * MIB || !charge_block(&wanted, bytes)) return OUT_OF_MEMORY;
+    wanted.is_placed = address != 0;
     Block **reusable = &freed[size_class(bytes)], *block = address ? NULL : *reusable;
     if (block) {
         *reusable = block->next;
@@ -58,7 +70,10 @@ int new_block(Address *out, size_t bytes, int device, enum Memory memory, enum F
         block = malloc(sizeof *block);
         if (!address) address = new_address((size_t)1 << size_class(bytes));
     }
-    *block = (Block){address, bytes, device, memory, family, owner, all.next, &all};
+    *block = wanted;
+    block->address = address;
+    block->next = all.next;
+    block->previous = &all;
     all.next = block;
     block->next->previous = block;
     tsearch(block, &by_address, compare);
@@ -66,12 +81,21 @@ int new_block(Address *out, size_t bytes, int device, enum Memory memory, enum F
     return OK;
 }
 
+int new_block(Address *out, size_t bytes, int device, enum Memory memory, enum Family family, Context *owner) {
+    if (family != REGISTERED) *out = 0;
+    return add_block(out, (Block){.bytes = bytes, .device = device, .memory = memory, .family = family, .owner = owner});
+}
+
+int new_pool_block(Address *out, size_t bytes, Pool *pool) {
+    return add_block(out, (Block){.bytes = bytes, .device = pool->device, .memory = DEVICE_MEMORY, .pool = pool});
+}
+
 static void free_block(Block *block) {
-    charge(block->device, block->memory, -(int64_t)block->bytes);
+    charge_block(block, -(int64_t)block->bytes);
     tdelete(block, &by_address, compare);
     block->previous->next = block->next;
     block->next->previous = block->previous;
-    if (block->family == REGISTERED) {
+    if (block->is_placed) {
         free(block);
         return;
     }
@@ -85,7 +109,7 @@ void free_blocks_of(Context *owner) {
         if (block->owner == owner) free_block(block);
 }
 
-static int allocate(Address *out, size_t bytes, enum Memory memory, enum Family family) {
+int allocate(Address *out, size_t bytes, enum Memory memory, enum Family family) {
     LOCKED;
     Context *context;
     int status = current(&context);
@@ -94,8 +118,9 @@ static int allocate(Address *out, size_t bytes, enum Memory memory, enum Family 
     return new_block(out, bytes, context->device, memory, family, context);
 }
 
-static int release(Address address, enum Family family) {
-    LOCKED;
+int release(Address address, enum Family family) { LOCKED; return release_locked(address, family); }
+
+int release_locked(Address address, enum Family family) {
     if (!is_initialized) return NOT_INITIALIZED;
     if (!address) return OK;
     Block *block = block_around(address, 1);
@@ -126,5 +151,14 @@ int cuPointerGetAttribute(void *value, int attribute, Address address) {
     Block *block = block_around(address, 1);
     if (!block || attribute != DEVICE_ORDINAL) return INVALID_VALUE;
     *(int *)value = block->device;
+    return OK;
+}
+
+int cuMemGetAddressRange_v2(Address *base, size_t *bytes, Address address) {
+    LOCKED;
+    Block *block = block_around(address, 1);
+    if (!block) return NOT_FOUND;
+    if (base) *base = block->address;
+    if (bytes) *bytes = block->bytes;
     return OK;
 }

@@ -17,7 +17,8 @@ static int activate(Context *context, int device) {
 
 static int deactivate(Context *context) {
     free_blocks_of(context);
-    if (context->is_active) take_from_card(context->device, -context_bytes());
+    if (context->is_active) take_from_card(context->device, -context_bytes() - context->overhead_bytes);
+    context->overhead_bytes = context->stack_bytes = 0;
     context->is_active = false;
     if (context == current_context && !context->is_primary) current_context = NULL;
     return OK;
@@ -32,6 +33,30 @@ int current(Context **context) {
     if (!is_initialized) return NOT_INITIALIZED;
     *context = current_context;
     return current_context && current_context->is_active ? OK : INVALID_CONTEXT;
+}
+
+int take_for_context(int64_t bytes) {
+    Context *context;
+    int status = current(&context);
+    if (status) return status;
+    if (bytes < -context->overhead_bytes) bytes = -context->overhead_bytes;
+    if (!take_from_card(context->device, bytes)) return OUT_OF_MEMORY;
+    context->overhead_bytes += bytes;
+    return OK;
+}
+
+int sim_take_secretly(size_t bytes) { LOCKED; return take_for_context(bytes); }
+
+/* Every thread that the card can run gets a stack. The first KiB of each is part of the context. */
+int cuCtxSetLimit(int limit, size_t value) {
+    enum { THREADS = 16384, FIRST_BYTES = 1024 };
+    LOCKED;
+    Context *context;
+    int status = current(&context);
+    if (status || limit != LIMIT_STACK) return status;
+    int64_t bytes = value > FIRST_BYTES ? (value - FIRST_BYTES) * THREADS : 0;
+    if (!(status = take_for_context(bytes - context->stack_bytes))) context->stack_bytes = bytes;
+    return status;
 }
 
 int cuCtxCreate_v2(Handle *out, unsigned flags, int device) {

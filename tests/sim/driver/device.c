@@ -1,5 +1,6 @@
 /* Two cards and the account of what is on them.
-   SIM_CARD_BYTES sets their size, SIM_OTHERS_BYTES what other processes hold, SIM_DRIVER_VERSION the version. */
+   SIM_CARD_BYTES sets their size, SIM_DRIVER_VERSION the version. On the first card, SIM_OTHERS_BYTES is what other
+   processes hold, and SIM_DRIVERS_BYTES what belongs to no process. */
 #define _GNU_SOURCE
 #include "state.h"
 #include <pthread.h>
@@ -8,7 +9,8 @@
 #include <string.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static uint64_t card_bytes, used[SIM_DEVICES], small_bytes[SIM_DEVICES], peak[SIM_DEVICES], live[SIM_DEVICES + 1][3];
+static uint64_t card_bytes, used[SIM_DEVICES], small_bytes[SIM_DEVICES], peak[SIM_DEVICES], live[SIM_DEVICES + 1][NO_MEMORY + 1];
+static uint64_t others_bytes[SIM_DEVICES], drivers_bytes[SIM_DEVICES];
 bool is_initialized;
 
 int enter(void) { return pthread_mutex_lock(&lock); }
@@ -28,7 +30,9 @@ int cuInit(unsigned flags) {
     if (flags) return INVALID_VALUE;
     if (!is_initialized) {
         card_bytes = setting("SIM_CARD_BYTES", 8192 * MIB);
-        used[0] = setting("SIM_OTHERS_BYTES", 0);
+        others_bytes[0] = setting("SIM_OTHERS_BYTES", 0);
+        drivers_bytes[0] = setting("SIM_DRIVERS_BYTES", 0);
+        used[0] = others_bytes[0] + drivers_bytes[0];
         pthread_atfork(before_fork, after_fork, after_fork);
     }
     is_initialized = true;
@@ -41,7 +45,7 @@ bool take_from_card(int device, int64_t bytes) {
     return true;
 }
 
-static int64_t round_up(int64_t bytes, int64_t unit) { return (bytes + unit - 1) / unit * unit; }
+int64_t round_up(int64_t bytes, int64_t unit) { return (bytes + unit - 1) / unit * unit; }
 
 bool charge(int device, enum Memory memory, int64_t bytes) {
     if (memory == DEVICE_MEMORY) {
@@ -52,9 +56,19 @@ bool charge(int device, enum Memory memory, int64_t bytes) {
         if (!take_from_card(device, small ? shared : sign * round_up(size, PAGE_BYTES))) return false;
         small_bytes[device] += small;
     }
+    account(device, memory, bytes);
+    return true;
+}
+
+void account(int device, enum Memory memory, int64_t bytes) {
     live[device + 1][memory] += bytes;
     if (memory == DEVICE_MEMORY && live[device + 1][memory] > peak[device]) peak[device] = live[device + 1][memory];
-    return true;
+}
+
+SimCard sim_card(int device) {
+    LOCKED;
+    uint64_t own_bytes = used[device] - others_bytes[device] - drivers_bytes[device];
+    return (SimCard){card_bytes, own_bytes, others_bytes[device], drivers_bytes[device]};
 }
 
 uint64_t sim_live_bytes(int device, enum Memory memory) { LOCKED; return live[device + 1][memory]; }

@@ -1,72 +1,71 @@
-/* Streams, capture and stream-ordered memory, which belongs to no context. */
+/* Streams and their captures. */
 #include "state.h"
 #include <stdlib.h>
 
-typedef struct { int device; bool is_capturing; } Stream;
+#define STREAM_BYTES ((int64_t)MIB / 2)
+
+typedef struct { int device, mode; Graph *capture; uint64_t ruins_before; } Stream;
 
 static _Thread_local Stream per_thread;
+static _Thread_local int thread_mode = CAPTURE_GLOBAL;
+static uint64_t global_captures, ruins;
 
 /* NULL for the legacy stream. */
 static Stream *stream_of(Handle handle) {
     return handle == STREAM_PER_THREAD ? &per_thread : handle > STREAM_PER_THREAD ? (Stream *)handle : NULL;
 }
 
-static bool is_capturing(Handle handle) { return stream_of(handle) && stream_of(handle)->is_capturing; }
-static Handle own_default(Handle handle) { return handle ? handle : STREAM_PER_THREAD; }
+Graph *capture_on(Handle handle) { return stream_of(handle) ? stream_of(handle)->capture : NULL; }
+
+int device_of_stream(Handle handle, int *device) {
+    int status = cuCtxGetDevice(device);
+    if (handle > STREAM_PER_THREAD) *device = stream_of(handle)->device;
+    return status;
+}
+
+bool ruins_capture(void) { return global_captures && thread_mode != CAPTURE_RELAXED && ++ruins; }
 
 int cuStreamCreate(Handle *out, unsigned flags) {
+    LOCKED;
     (void)flags;
     Stream *stream = calloc(1, sizeof *stream);
     *out = (Handle)stream;
-    return cuCtxGetDevice(&stream->device);
+    int status = cuCtxGetDevice(&stream->device);
+    return status ? status : take_for_context(STREAM_BYTES);
 }
 
-int cuStreamBeginCapture_v2(Handle stream, int mode) {
-    (void)mode;
-    if (!stream_of(stream)) return CAPTURE_UNSUPPORTED;
-    stream_of(stream)->is_capturing = true;
-    return OK;
-}
-
-int cuStreamEndCapture(Handle stream, Handle *graph) {
-    if (!is_capturing(stream)) return CAPTURE_INVALIDATED;
-    stream_of(stream)->is_capturing = false;
-    *graph = stream;
-    return OK;
-}
-
-int cuStreamIsCapturing(Handle stream, int *state) { *state = is_capturing(stream); return OK; }
-
-int cuMemPoolCreate(Handle *out, const Properties *properties) {
-    Properties *pool = malloc(sizeof *pool);
-    *pool = *properties;
-    *out = (Handle)pool;
-    return OK;
-}
-
-int cuMemPoolDestroy(Handle pool) { free((void *)pool); return OK; }
-
-int cuMemAllocFromPoolAsync(Address *out, size_t bytes, Handle handle, Handle stream) {
+int cuStreamDestroy_v2(Handle stream) {
     LOCKED;
-    const Properties *pool = (const Properties *)handle;
-    /* A capture only adds a node to the graph. */
-    if (is_capturing(stream)) return (*out = new_address(bytes)) ? OK : OUT_OF_MEMORY;
-    if (pool->location == ON_DEVICE) return new_block(out, bytes, pool->id, DEVICE_MEMORY, LINEAR, NULL);
-    return new_block(out, bytes, -1, PINNED_MEMORY, LINEAR, NULL);
+    if (stream <= STREAM_PER_THREAD) return INVALID_VALUE;
+    take_for_context(-STREAM_BYTES);
+    return OK;
 }
 
-int cuMemAllocAsync(Address *out, size_t bytes, Handle stream) {
-    Properties pool = {.location = ON_DEVICE};
-    int status = cuCtxGetDevice(&pool.id);
-    if (stream > STREAM_PER_THREAD) pool.id = stream_of(stream)->device;
-    return status ? status : cuMemAllocFromPoolAsync(out, bytes, (Handle)&pool, stream);
+int cuStreamBeginCapture_v2(Handle handle, int mode) {
+    LOCKED;
+    Stream *stream = stream_of(handle);
+    if (!stream || stream->capture) return CAPTURE_UNSUPPORTED;
+    *stream = (Stream){stream->device, mode, new_graph(), ruins};
+    global_captures += mode == CAPTURE_GLOBAL;
+    return OK;
 }
 
-int cuMemFreeAsync(Address address, Handle stream) { return is_capturing(stream) ? OK : cuMemFree_v2(address); }
+int cuStreamEndCapture(Handle handle, Handle *graph) {
+    LOCKED;
+    if (!capture_on(handle)) return CAPTURE_INVALIDATED;
+    Stream *stream = stream_of(handle);
+    bool is_ruined = stream->mode == CAPTURE_GLOBAL && stream->ruins_before != ruins;
+    global_captures -= stream->mode == CAPTURE_GLOBAL;
+    *graph = is_ruined ? 0 : (Handle)stream->capture;
+    stream->capture = NULL;
+    return is_ruined ? CAPTURE_INVALIDATED : OK;
+}
 
-int cuMemAllocAsync_ptsz(Address *out, size_t bytes, Handle stream) { return cuMemAllocAsync(out, bytes, own_default(stream)); }
-int cuMemFreeAsync_ptsz(Address address, Handle stream) { return cuMemFreeAsync(address, own_default(stream)); }
+int cuStreamIsCapturing(Handle stream, int *state) { *state = capture_on(stream) != NULL; return OK; }
 
-int cuMemAllocFromPoolAsync_ptsz(Address *out, size_t bytes, Handle pool, Handle stream) {
-    return cuMemAllocFromPoolAsync(out, bytes, pool, own_default(stream));
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+    int previous = thread_mode;
+    thread_mode = *mode;
+    *mode = previous;
+    return OK;
 }

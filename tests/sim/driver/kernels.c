@@ -1,0 +1,54 @@
+/* Modules of one kernel each, which never runs. Only SIM_MODULE code takes memory; any other is accepted for free. */
+#include "state.h"
+#include <stdio.h>
+#include <string.h>
+
+#define UNUSED __attribute__((unused))
+
+typedef struct { int64_t taken_bytes, waiting_bytes; } Module;
+
+enum { MODULES = 1024 };
+static Module modules[MODULES]; /* The first stands for all real code. */
+static size_t loaded = 1;
+
+static Module *module_of(Handle handle) { return handle - (Handle)modules < sizeof modules ? (Module *)handle : modules; }
+
+int cuModuleLoadData(Handle *out, const void *code) {
+    LOCKED;
+    size_t load_mib, kernel_mib;
+    *out = (Handle)modules;
+    if (!code || strncmp(code, "simulated ", 10) || sscanf(code, "simulated %zu %zu", &load_mib, &kernel_mib) != 2) return OK;
+    int status = loaded < MODULES ? take_for_context(load_mib * MIB) : OUT_OF_MEMORY;
+    if (status) return status;
+    modules[loaded] = (Module){load_mib * MIB, kernel_mib * MIB};
+    *out = (Handle)&modules[loaded++];
+    return OK;
+}
+
+int cuModuleUnload(Handle handle) {
+    LOCKED;
+    take_for_context(-module_of(handle)->taken_bytes);
+    *module_of(handle) = (Module){0};
+    return OK;
+}
+
+int cuModuleGetFunction(Handle *kernel, Handle module, UNUSED const char *name) { *kernel = (Handle)module_of(module); return OK; }
+
+static __attribute__((noinline)) int load_lazily(Module *module) {
+    LOCKED;
+    int status = take_for_context(module->waiting_bytes);
+    if (status) return status;
+    module->taken_bytes += module->waiting_bytes;
+    __atomic_store_n(&module->waiting_bytes, 0, __ATOMIC_RELAXED);
+    return OK;
+}
+
+/* A repeated launch takes no lock, so that timing it shows the hook's cost. */
+int cuLaunchKernel(Handle kernel, UNUSED unsigned grid_x, UNUSED unsigned grid_y, UNUSED unsigned grid_z,
+                   UNUSED unsigned block_x, UNUSED unsigned block_y, UNUSED unsigned block_z, UNUSED unsigned shared_bytes,
+                   UNUSED Handle stream, UNUSED void **arguments, UNUSED void **extra) {
+    Module *module = module_of(kernel);
+    return __atomic_load_n(&module->waiting_bytes, __ATOMIC_RELAXED) ? load_lazily(module) : OK;
+}
+
+void *sim_unhooked_launch(void) { return (void *)cuLaunchKernel; }
