@@ -6,7 +6,8 @@ use foldhash::{HashMap, HashSet};
 use std::time::Instant;
 
 /// The objects in the list `tracked` that nothing but each other, and that list, refers to. `None` if time ran out.
-pub fn garbage(tracked: Seen, reachable: &HashSet<Seen>, deadline: Instant) -> Option<Vec<Seen>> {
+/// The others are added to `reachable`: what garbage refers to need not be garbage.
+pub fn garbage(tracked: Seen, reachable: &mut HashSet<Seen>, deadline: Instant) -> Option<Vec<Seen>> {
     let (mut steps, mut is_late) = (0usize, false);
     let mut in_time = || {
         steps += 1;
@@ -33,6 +34,7 @@ pub fn garbage(tracked: Seen, reachable: &HashSet<Seen>, deadline: Instant) -> O
     let mut alive: Vec<_> = from_outside.extract_if(|_, count| *count > 0).map(|(object, _)| object).collect();
     while let Some(object) = alive.pop() {
         in_time()?;
+        reachable.insert(object);
         object.each_child_while(|child| {
             alive.extend(from_outside.remove(&child).map(|_| child));
             in_time().is_some()

@@ -44,6 +44,7 @@ pub struct Holders {
     is_wanted: AtomicBool,
     pile: AtomicU32,
     ran_out: AtomicBool,
+    ran_out_before: AtomicBool,
     for_report: AtomicBool,
     saw_exit: AtomicBool,
     /// Together under 0.5% of a long run.
@@ -64,6 +65,7 @@ impl Holders {
             is_wanted: AtomicBool::new(false),
             pile: AtomicU32::new(0),
             ran_out: AtomicBool::new(false),
+            ran_out_before: AtomicBool::new(false),
             for_report: AtomicBool::new(false),
             saw_exit: AtomicBool::new(false),
             shallow_walks: Budget::new(300, 3),
@@ -113,7 +115,9 @@ impl Holders {
     fn walk(&self, recorder: &Recorder, gil: Gil) -> Option<()> {
         let (for_report, ran_out, pile) =
             (self.for_report.load(Relaxed), self.ran_out.swap(false, Relaxed), self.pile.swap(0, Relaxed));
-        let python = interpreter().filter(|_| for_report || self.shallow_walks.is_left(&recorder.writer))?;
+        // The first failure is explained whatever the earlier walks have cost.
+        let is_owed = for_report || ran_out && !self.ran_out_before.swap(true, Relaxed);
+        let python = interpreter().filter(|_| is_owed || self.shallow_walks.is_left(&recorder.writer))?;
         if python.layout.is_free_threaded() {
             recorder.blind_spot(
                 "Holders are not named on a free-threaded Python, where other threads cannot be held still.",
@@ -134,7 +138,7 @@ impl Holders {
             let deep_began = Instant::now();
             let is_worth_more =
                 if for_report || ran_out { tally.misses_much(None) } else { tally.misses_much(Some(RecordId(pile))) };
-            if is_worth_more && (for_report || self.deep_walks.is_left(&recorder.writer)) {
+            if is_worth_more && (is_owed || self.deep_walks.is_left(&recorder.writer)) {
                 walk.start_at_libraries(&mut tally);
                 walk.start_at_cycles(&collector, &mut tally);
                 self.deep_walks.charge(deep_began);

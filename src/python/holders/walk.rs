@@ -219,7 +219,8 @@ impl Walk {
         self.has_stopped |=
             allocations > MAX_ALLOCATIONS_FOR_CYCLES || Instant::now() > self.deadline - super::TIME_LIMIT / 2;
         let tracked = (!self.has_stopped).then(|| collector.call(c"get_objects"))??;
-        let garbage = cycles::garbage(Seen::of(&tracked), &self.seen, self.search_deadline());
+        let deadline = self.search_deadline();
+        let garbage = cycles::garbage(Seen::of(&tracked), &mut self.seen, deadline);
         self.has_stopped |= garbage.is_none();
         // An instance of one of the program's classes says more than the dictionary or method beside it.
         let (instances, others): (Vec<_>, Vec<_>) = garbage?
