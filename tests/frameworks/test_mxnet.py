@@ -35,6 +35,7 @@ class MxNet15(FrameworkCase):
         process = self.run_program("mxnet_leak.py", env=env).process
         leak = self.only_leak(process, "mxnet_leak.py")
         self.assertEqual((leak["layer"], leak["blocks"], leak["bytes"]), ("mxnet", STEPS, STEPS * MIB))
+        self.assertEqual(leak["held_by"], ["history[*]"])
         self.assertEqual(process["observations"], [])
 
     def check_out_of_memory(self, env: harness.Variables = None) -> None:

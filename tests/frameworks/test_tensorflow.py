@@ -56,7 +56,9 @@ class TensorFlow(FrameworkCase):
 
     def check_leak(self, env: harness.Variables = None) -> None:
         result = self.run_tensorflow("tensorflow_steps.py", "leak", env=env)
-        self.assertEqual(self.only_leak(result.process, "tensorflow_steps.py")["blocks"], STEPS)
+        leak = self.only_leak(result.process, "tensorflow_steps.py")
+        self.assertEqual(leak["blocks"], STEPS)
+        self.assertEqual(leak["held_by"], ["history[*]"])
         self.assert_matches_tensorflows_account(result)
 
     def test_leak(self) -> None:

@@ -42,6 +42,7 @@ class Theano(FrameworkCase):
         process = self.run_theano("theano_steps.py", "leak", flags=flags).process
         leak = self.only_leak(process, "theano_steps.py")
         self.assertEqual((leak["blocks"], leak["bytes"]), (STEPS, STEPS * MIB))
+        self.assertEqual(leak["held_by"], ["history[*]"])
         # Theano has no figure of its own. The weights are the one other array.
         self.assertEqual(process["devices"][0]["pool_live_bytes"], (STEPS + 1) * MIB)
         return process

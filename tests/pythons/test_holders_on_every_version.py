@@ -1,0 +1,15 @@
+"""The holder walk on every supported CPython."""
+
+import unittest
+
+from holder_checks import FreeThreadedChecks, HolderChecks
+from interpreters import VERSIONS, interpreter
+
+
+def case_for(version):
+    checks = FreeThreadedChecks if version.endswith("t") else HolderChecks
+    return type(f"Python {version}", (checks, unittest.TestCase), {"python": lambda _: interpreter(version)})
+
+
+def load_tests(loader, _tests, _pattern):
+    return unittest.TestSuite(loader.loadTestsFromTestCase(case_for(version)) for version in VERSIONS)
