@@ -2,6 +2,7 @@
 //!
 //! Everything is asked of the framework's own base class, so a subclass's overrides are passed by.
 
+use super::deadline::Deadline;
 use super::heap::{Class, Seen};
 use super::tally::Tally;
 use crate::python::api::{Gil, Object};
@@ -9,7 +10,6 @@ use foldhash::{HashMap, HashSet};
 use std::ffi::CStr;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
 
 /// Enough to tell the holder of a growing graph from that of one step's.
 const MAX_GRAPH_NODES: usize = 20_000;
@@ -163,13 +163,13 @@ impl Drop for WithoutOverrides {
 }
 
 /// How many nodes lie behind each path. The tensors that they saved are not asked for, as that would run hooks.
-pub fn graph_sizes(graphs: Vec<(Rc<str>, Object)>, deadline: Instant) -> Vec<(String, u64)> {
+pub fn graph_sizes(graphs: Vec<(Rc<str>, Object)>, deadline: Deadline) -> Vec<(String, u64)> {
     let mut by_path = HashMap::<Rc<str>, Vec<Object>>::default();
     graphs.into_iter().for_each(|(path, node)| by_path.entry(path).or_default().push(node));
     let size = |(path, mut waiting): (Rc<str>, Vec<Object>)| {
         // Held, so that each node keeps one address.
         let (mut held, mut seen) = (Vec::new(), HashSet::default());
-        while let Some(node) = waiting.pop().filter(|_| held.len() < MAX_GRAPH_NODES && Instant::now() < deadline) {
+        while let Some(node) = waiting.pop().filter(|_| held.len() < MAX_GRAPH_NODES && !deadline.has_passed()) {
             if seen.insert(Seen::of(&node)) {
                 let edges = node.attribute(c"next_functions");
                 waiting.extend(edges.iter().flat_map(Object::elements).filter_map(|edge| edge.elements().next()));

@@ -1,17 +1,17 @@
 //! Finding garbage the way the collector does, without collecting it.
 
+use super::deadline::Deadline;
 use super::heap::Seen;
 use super::walk::STEPS_PER_CHECK;
 use foldhash::{HashMap, HashSet};
-use std::time::Instant;
 
 /// The objects in the list `tracked` that nothing but each other, and that list, refers to. `None` if time ran out.
 /// The others are added to `reachable`: what garbage refers to need not be garbage.
-pub fn garbage(tracked: Seen, reachable: &mut HashSet<Seen>, deadline: Instant) -> Option<Vec<Seen>> {
+pub fn garbage(tracked: Seen, reachable: &mut HashSet<Seen>, deadline: Deadline) -> Option<Vec<Seen>> {
     let (mut steps, mut is_late) = (0usize, false);
     let mut in_time = || {
         steps += 1;
-        is_late = is_late || steps.is_multiple_of(STEPS_PER_CHECK) && Instant::now() > deadline;
+        is_late = is_late || steps.is_multiple_of(STEPS_PER_CHECK) && deadline.has_passed();
         (!is_late).then_some(())
     };
     let (mut candidates, mut from_outside) = (Vec::new(), HashMap::default());

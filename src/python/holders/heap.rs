@@ -151,6 +151,15 @@ impl Class {
         unsafe { CStr::from_ptr(field::<*const c_char>(self.0, TYPE_NAME)) }.to_str().unwrap_or_default()
     }
 
+    /// Quicker than comparing [`Self::name`].
+    pub fn is_named(self, name: &CStr) -> bool {
+        // SAFETY: every type has a name, of at least its terminator.
+        unsafe {
+            let own = field::<*const c_char>(self.0, TYPE_NAME);
+            *own == *name.as_ptr() && CStr::from_ptr(own) == name
+        }
+    }
+
     fn ancestors(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), |class| {
             // SAFETY: a type keeps its base alive.

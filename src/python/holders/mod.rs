@@ -5,6 +5,7 @@
 
 mod arrays;
 mod cycles;
+mod deadline;
 mod heap;
 mod paths;
 mod roots;
@@ -131,7 +132,7 @@ impl Holders {
         collector.call(c"disable")?;
         let mut shallow_began = began;
         let walked = catch_unwind(AssertUnwindSafe(|| {
-            let mut walk = Walk::new(gil, python, began + TIME_LIMIT);
+            let mut walk = Walk::new(gil, python, deadline::Deadline::after(TIME_LIMIT));
             let mut tally = Tally::new(recorder);
             walk.start_at_program(&mut tally);
 

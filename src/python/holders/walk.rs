@@ -5,6 +5,7 @@
 
 use super::arrays::{self, Species};
 use super::cycles;
+use super::deadline::Deadline;
 use super::heap::{Class, IS_HEAP_TYPE, IS_TYPE, Seen};
 use super::paths::Paths;
 use super::roots::{self, Root};
@@ -13,7 +14,6 @@ use crate::python::Interpreter;
 use crate::python::api::{Gil, Object};
 use foldhash::{HashMap, HashSet};
 use std::collections::VecDeque;
-use std::time::Instant;
 
 /// The clock is read once for this many objects.
 pub const STEPS_PER_CHECK: usize = 256;
@@ -38,7 +38,7 @@ pub struct Node {
 pub struct Walk {
     gil: Gil,
     python: &'static Interpreter,
-    deadline: Instant,
+    deadline: Deadline,
     steps: usize,
     has_stopped: bool,
     seen: HashSet<Seen>,
@@ -54,7 +54,7 @@ pub struct Walk {
 }
 
 impl Walk {
-    pub fn new(gil: Gil, python: &'static Interpreter, deadline: Instant) -> Self {
+    pub fn new(gil: Gil, python: &'static Interpreter, deadline: Deadline) -> Self {
         let (seen, species) = Default::default();
         Self {
             gil,
@@ -78,12 +78,12 @@ impl Walk {
     }
 
     fn is_late(&self) -> bool {
-        Instant::now() > self.deadline
+        self.deadline.has_passed()
     }
 
     /// Searching stops early enough to leave time for naming what it found.
-    fn search_deadline(&self) -> Instant {
-        self.deadline - super::TIME_LIMIT / 4
+    fn search_deadline(&self) -> Deadline {
+        self.deadline.earlier_by(super::TIME_LIMIT / 5)
     }
 
     fn add(&mut self, node: Node) {
@@ -111,7 +111,7 @@ impl Walk {
     /// Whether to stop searching. Cheap enough to ask for each object.
     fn is_out_of_time(&mut self) -> bool {
         self.steps += 1;
-        self.has_stopped |= self.steps.is_multiple_of(STEPS_PER_CHECK) && Instant::now() > self.search_deadline();
+        self.has_stopped |= self.steps.is_multiple_of(STEPS_PER_CHECK) && self.search_deadline().has_passed();
         self.has_stopped
     }
 
@@ -129,7 +129,7 @@ impl Walk {
                 return true;
             }
             let (class, node) = (child.class(), Node { object: child, edge: Edge::Child { parent }, is_dead });
-            if class.has_children() && !is_dead && class.name() == "traceback" && object.class() != class {
+            if class.has_children() && !is_dead && class.is_named(c"traceback") && object.class() != class {
                 self.tracebacks.push(Node { is_dead: true, ..node });
             } else if is_namespace || !class.is(IS_TYPE) {
                 // A class is followed from the module that names it, not from each of its instances.
@@ -216,8 +216,7 @@ impl Walk {
     /// From the objects that only wait for the collector.
     pub fn start_at_cycles(&mut self, collector: &Object, tally: &mut Tally) -> Option<()> {
         let allocations = self.gil.loaded_module(c"sys")?.call(c"getallocatedblocks")?.integer()?;
-        self.has_stopped |=
-            allocations > MAX_ALLOCATIONS_FOR_CYCLES || Instant::now() > self.deadline - super::TIME_LIMIT / 2;
+        self.has_stopped |= allocations > MAX_ALLOCATIONS_FOR_CYCLES || self.search_deadline().has_passed();
         let tracked = (!self.has_stopped).then(|| collector.call(c"get_objects"))??;
         let deadline = self.search_deadline();
         let garbage = cycles::garbage(Seen::of(&tracked), &mut self.seen, deadline);
