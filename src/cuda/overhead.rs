@@ -62,7 +62,9 @@ impl Overheads {
 
     /// How much this process's own use has moved, apart from its blocks, since this was last asked.
     fn own_change(&self, recorder: &Recorder, device: u8) -> Option<i64> {
-        let beyond = recorder.usage(device)?.own_bytes? as i64 - blocks_bytes(recorder, device);
+        let beyond = recorder.usage(device)?.own_bytes? as i64
+            - blocks_bytes(recorder, device)
+            - recorder.slack_bytes(device) as i64;
         Some(beyond - self.beyond_blocks.insert(device, beyond).unwrap_or(0))
     }
 }

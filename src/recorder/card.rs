@@ -76,10 +76,7 @@ impl Recorder {
         let is_here = |kind: SiteKind| kind.device == Some(device) && kind.memory == Memory::Device;
         let mut holdings = self.writer.holdings();
         holdings.retain(|&(site, _)| self.writer.site_kind(site).is_some_and(is_here));
-        let mut blocks = self.blocks.all();
-        blocks.retain(|(_, block)| block.family == Family::Linear && self.kind_of(block.charge).is_some_and(is_here));
-        let (ordered, plain): (Vec<_>, Vec<_>) =
-            blocks.into_iter().partition(|(_, block)| block.owner == Owner::Process);
+        let (rounding_bytes, driver_cache_bytes) = self.rounding_and_driver_cache(device);
         let (overheads, is_estimate) = self.overheads.of(device);
         Card {
             device,
@@ -89,13 +86,27 @@ impl Recorder {
             holdings,
             overheads,
             is_estimate,
-            rounding_bytes: space::rounding_bytes(
-                plain.iter().map(|&(address, block)| (address, block.charge.bytes)).collect(),
-            ),
-            driver_cache_bytes: self
-                .driver_pool_bytes(device)
-                .saturating_sub(ordered.iter().map(|(_, block)| block.charge.bytes).sum()),
+            rounding_bytes,
+            driver_cache_bytes,
         }
+    }
+
+    /// What the blocks on `device` take from the card beyond their own sizes.
+    pub fn slack_bytes(&self, device: u8) -> u64 {
+        let (rounding_bytes, driver_cache_bytes) = self.rounding_and_driver_cache(device);
+        rounding_bytes + driver_cache_bytes
+    }
+
+    fn rounding_and_driver_cache(&self, device: u8) -> (u64, u64) {
+        let is_here = |kind: SiteKind| kind.device == Some(device) && kind.memory == Memory::Device;
+        let mut blocks = self.blocks.all();
+        blocks.retain(|(_, block)| block.family == Family::Linear && self.kind_of(block.charge).is_some_and(is_here));
+        let (ordered, plain): (Vec<_>, Vec<_>) =
+            blocks.into_iter().partition(|(_, block)| block.owner == Owner::Process);
+        (
+            space::rounding_bytes(plain.iter().map(|&(address, block)| (address, block.charge.bytes)).collect()),
+            self.driver_pool_bytes(device).saturating_sub(ordered.iter().map(|(_, block)| block.charge.bytes).sum()),
+        )
     }
 
     /// What the driver holds for stream-ordered and graph allocations, live or not.
