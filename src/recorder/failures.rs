@@ -8,6 +8,7 @@ use gpuleak_recording::notes::{FailedFree, FreeFault, Holes, Note, OutOfMemory};
 use gpuleak_recording::write::NoteRing;
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// This many snapshots are kept from the start of the run, and as many from its end.
 const KEPT_SNAPSHOTS: usize = 8;
@@ -20,6 +21,8 @@ pub struct Failures {
     retries: Mutex<NoteRing>,
     /// For the slow parts of a snapshot, so that thousands of errors stay cheap.
     details: Budget,
+    /// The size of the last segment that CUDA refused.
+    refused_segment_bytes: AtomicU64,
     noted_frees: Map<(RecordId, FreeFault), ()>,
 }
 
@@ -29,6 +32,7 @@ impl Default for Failures {
             snapshots: Mutex::new((0, NoteRing::new(KEPT_SNAPSHOTS))),
             retries: Mutex::new(NoteRing::new(KEPT_SNAPSHOTS + 1)),
             details: Budget::new(500, 20),
+            refused_segment_bytes: AtomicU64::new(0),
             noted_frees: Map::default(),
         }
     }
@@ -39,7 +43,10 @@ impl Recorder {
     pub fn cuda_refused(&self, request: &CudaRequest) {
         let site = self.cuda_site(request);
         match site.is_some().then(|| self.writer.site_kind(site)).flatten() {
-            Some(SiteKind { role: Role::Segment, .. }) => thread::current().segment_refused.set(true),
+            Some(SiteKind { role: Role::Segment, .. }) => {
+                self.failures.refused_segment_bytes.store(request.bytes, Relaxed);
+                thread::current().segment_refused.set(true);
+            }
             Some(kind) => {
                 let number = self.out_of_memory(site, kind, Some(request.bytes), true);
                 thread::current().last_refusal.set(Some((number, request.bytes)));
@@ -64,11 +71,13 @@ impl Recorder {
         }
     }
 
-    /// A pool gave up on a request.
+    /// A pool gave up on a request. One that names no size, such as a pool's start, is as large as its segment.
     pub fn pool_refused(&self, kind: SiteKind, bytes: Option<u64>) {
         let site = self.array_site(kind);
         if site.is_some() {
-            self.out_of_memory(site, kind, bytes, thread::current().segment_refused.replace(false));
+            let cuda_refused = thread::current().segment_refused.replace(false);
+            let segment_bytes = cuda_refused.then(|| self.failures.refused_segment_bytes.load(Relaxed));
+            self.out_of_memory(site, kind, bytes.or(segment_bytes), cuda_refused);
         }
     }
 
