@@ -88,7 +88,10 @@ fn leak_in(case: &Case, excuses: &Excuses, moment: &Moment, sites: &[Suspect]) -
     {
         return None;
     }
-    let growth = growth::find(&case.recording.grid, &summed_history(case, sites), until, amount.bytes)?;
+    // A clean-up that frees only the latest blocks must not make the growth before it look levelled off.
+    let before_clean_up = sites.iter().map(|suspect| suspect.site.after_last_allocation).sum::<Amount>();
+    let final_bytes = if moment.is_error() { amount.bytes } else { before_clean_up.bytes };
+    let growth = growth::find(&case.recording.grid, &summed_history(case, sites), until, final_bytes)?;
     (!excuses.cover(&Growing { sites, growth, until, moment })).then_some(growth)
 }
 
