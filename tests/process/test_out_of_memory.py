@@ -11,7 +11,7 @@ class OutOfMemory(unittest.TestCase):
     def test_the_snapshot_outlives_the_blocks(self):
         result = run([build_with_runtime(SOURCE), 1])
         self.assertEqual(result.status, 1)
-        self.assertRegex(result.process["verdict"], "^oom-")
+        self.assertEqual(result.process["verdict"], "oom-working-set")
         self.assertEqual(result.process["devices"][0]["cuda_bytes"], 0)
         (event,) = result.process["out_of_memory"]
         self.assertEqual(event["request_bytes"], 3000 * MIB)

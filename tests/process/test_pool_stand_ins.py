@@ -37,14 +37,14 @@ class Cnmem(unittest.TestCase):
 
     def test_out_of_memory(self):
         process = self.process("too-big", status=1)
-        self.assertRegex(process["verdict"], "^oom-")
+        self.assertEqual(process["verdict"], "oom-working-set")
         (failure,) = process["out_of_memory"]
         self.assertEqual((failure["line"], failure["request_bytes"]), (line_of(CNMEM_USER, "REQUEST"), 500 * MIB))
         self.assertEqual(failure["holdings"][0]["line"], line_of(CNMEM_USER, "HOLDER"))
 
     def test_no_room_for_the_pool(self):
         process = self.process("no-room", status=1)
-        self.assertRegex(process["verdict"], "^oom-")
+        self.assertEqual(process["verdict"], "oom-too-big-request")
         self.assertEqual([failure["line"] for failure in process["out_of_memory"]], [line_of(CNMEM_USER, "INIT")])
 
 
