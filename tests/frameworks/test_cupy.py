@@ -1,0 +1,40 @@
+"""CuPy 12, the last release whose CUDA runtime is not linked in and so can be the simulated one."""
+
+from __future__ import annotations
+
+import json
+
+import harness
+import stubs
+from environments import Environment
+from framework_case import FrameworkCase
+from harness import MIB
+
+PROGRAM = "cupy_steps.py"
+
+
+class CuPy(FrameworkCase):
+    environment = Environment("cupy-12.3.0", conda=("python=3.11",), pip=("cupy-cuda11x==12.3.0", "numpy<2"))
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.stub_folder = stubs.build(cls.environment.name, cls.environment.make().files("cupy*/**/*.so"))
+
+    def process(self, mode: str) -> harness.Json:
+        result = self.run_program(PROGRAM, mode)
+        (device,), truth = result.process["devices"], json.loads(result.stdout)
+        self.assertEqual((device["pool_live_bytes"], device["pool_reserved_bytes"]), (truth["live"], truth["reserved"]))
+        self.assertEqual(device["peak_bytes"], 400 * MIB)
+        return result.process
+
+    def test_leak_on_a_worker_thread(self) -> None:
+        leak = self.only_leak(self.process("leak"), PROGRAM)
+        self.assertEqual((leak["layer"], leak["blocks"], leak["held_by"]), ("cupy", 300, ["results[*]"]))
+
+    def test_healthy(self) -> None:
+        self.assertEqual(self.process("drop")["verdict"], "healthy")
+
+    def test_the_pools_own_limit(self) -> None:
+        process = self.run_program(PROGRAM, "limit", status=1).process
+        self.assertEqual(process["verdict"], "oom-working-set")
+        self.assert_place(process["findings"][0], PROGRAM, "REQUEST")
