@@ -96,11 +96,18 @@ impl Recorder {
         }
     }
 
+    /// Exit callbacks count as shutdown, since Numba frees its arrays in one, unless they go on to allocate.
+    #[inline]
+    pub(super) fn is_python_shutting_down(&self) -> bool {
+        self.holders.exit_clock().is_some_and(|clock| clock == self.writer.clock())
+            || python::interpreter().is_some_and(|python| !python.is_running())
+    }
+
     /// A program that embeds Python may go on after it, so its native blocks are still counted as they go.
     #[inline]
     fn is_freed_by_python_shutdown(&self, site: RecordId) -> bool {
         let is_a_frameworks = |kind: SiteKind| kind.layer != Layer::Cuda || kind.pool.is_some();
-        python::interpreter().is_some_and(|python| !python.is_running())
+        self.is_python_shutting_down()
             && self.stacks.has_seen_python()
             && (self.writer.is_python_site(site) || self.writer.site_kind(site).is_some_and(is_a_frameworks))
     }

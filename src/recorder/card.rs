@@ -2,7 +2,6 @@
 
 use super::{Budget, Recorder};
 use crate::cuda::driver;
-use crate::python;
 use gpuleak_ledger::{Family, Map, Owner, space};
 use gpuleak_recording::notes::{Card, Neighbour, Note, Usage};
 use gpuleak_recording::write::NoteRing;
@@ -125,8 +124,7 @@ impl Recorder {
 
     /// Samples every card, unless the program's work is over and the last sample is the one to keep.
     pub fn sample_cards(&self) {
-        let has_python_ended =
-            python::interpreter().is_some_and(|python| !python.is_running()) && self.holders.saw_exit();
+        let has_python_ended = self.holders.exit_clock().is_some() && self.is_python_shutting_down();
         if has_python_ended
             || self.are_cards_closed()
             || self.cards.torn_down_at.load(Relaxed) == self.writer.clock() + 1

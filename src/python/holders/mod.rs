@@ -18,8 +18,8 @@ use crate::recorder::{self, Budget, Recorder};
 use gpuleak_recording::RecordId;
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 use tally::Tally;
 use walk::Walk;
@@ -47,7 +47,7 @@ pub struct Holders {
     ran_out: AtomicBool,
     ran_out_before: AtomicBool,
     for_report: AtomicBool,
-    saw_exit: AtomicBool,
+    exit_clock: OnceLock<u64>,
     /// Together under 0.5% of a long run.
     shallow_walks: Budget,
     deep_walks: Budget,
@@ -68,7 +68,7 @@ impl Holders {
             ran_out: AtomicBool::new(false),
             ran_out_before: AtomicBool::new(false),
             for_report: AtomicBool::new(false),
-            saw_exit: AtomicBool::new(false),
+            exit_clock: OnceLock::new(),
             shallow_walks: Budget::new(300, 3),
             deep_walks: Budget::new(200, 1),
             answers: Mutex::default(),
@@ -108,9 +108,9 @@ impl Holders {
         }
     }
 
-    /// Whether Python's exit callback has run.
-    pub fn saw_exit(&self) -> bool {
-        self.saw_exit.load(Relaxed)
+    /// When Python's exit callback ran, if it has.
+    pub fn exit_clock(&self) -> Option<u64> {
+        self.exit_clock.get().copied()
     }
 
     fn walk(&self, recorder: &Recorder, gil: Gil) -> Option<()> {
@@ -208,7 +208,7 @@ extern "C-unwind" fn at_exit(_: Raw, _: Raw, _: Raw) -> Raw {
         holders.is_wanted.store(true, Relaxed);
         holders.walk_if_wanted(recorder, gil);
         recorder::if_started(Recorder::sample_cards);
-        holders.saw_exit.store(true, Relaxed);
+        let _ = holders.exit_clock.set(recorder.writer.clock());
     }
     gil.none()
 }

@@ -3,6 +3,7 @@
 use super::growth::Growth;
 use super::leaks::Moment;
 use super::loops::Loops;
+use super::other_pools::frees_in_waiting;
 use super::{Case, Suspect};
 use crate::model::Purpose;
 use gpuleak_recording::{Layer, Range};
@@ -97,9 +98,13 @@ impl<'a> Excuses<'a> {
         let later_launches = launches.saturating_sub(
             growing.sites.iter().map(|suspect| suspect.site.last_allocation_launches).max().unwrap_or(0),
         );
-        let is_cudas = growing.sites.iter().all(|suspect| suspect.site.kind.layer == Layer::Cuda);
+        // A framework frees whatever is dropped, so that shows nothing.
+        let is_freed_by_hand =
+            |suspect: &Suspect| suspect.site.kind.layer == Layer::Cuda && frees_in_waiting(suspect) == 0;
         later_launches >= TELLING_LAUNCHES.max(launches / 2)
-            || is_cudas && growing.was_released() && self.loops.around(&growing.growth).is_empty()
+            || growing.sites.iter().all(is_freed_by_hand)
+                && growing.was_released()
+                && self.loops.around(&growing.growth).is_empty()
     }
 
     /// Such as collecting predictions after training. A late leak grows while the main loop goes on.

@@ -1,0 +1,36 @@
+"""JAX's adapter, against a stand-in plug-in. The real one needs a real GPU: see tests/cases."""
+
+import unittest
+
+from harness import MIB, build, build_with_runtime, line_of, run
+
+
+class Pjrt(unittest.TestCase):
+    def process(self, mode, status=0, **settings):
+        plugin = build_with_runtime("pjrt_plugin.c", "-shared", name="xla_cuda_plugin.so")
+        result = run([build("pjrt_user.c"), plugin, mode], env=settings)
+        self.assertEqual(result.status, status, result.stderr)
+        return result.process
+
+    def test_a_leak_inside_the_preallocated_pool(self):
+        process = self.process("keep")
+        (leak,), (device,) = process["findings"], process["devices"]
+        self.assertEqual((leak["kind"], leak["layer"], leak["line"]), ("leak", "jax", line_of("pjrt_user.c", "RUNS")))
+        self.assertEqual((device["peak_bytes"], device["pool_reserved_bytes"]), (201 * MIB, 1000 * MIB))
+
+    def test_each_way_of_freeing(self):
+        for mode in ("donate", "delete", "destroy"):
+            with self.subTest(mode):
+                process = self.process(mode)
+                self.assertEqual((process["verdict"], process["devices"][0]["pool_live_bytes"]), ("healthy", MIB))
+
+    def test_out_of_memory(self):
+        process = self.process("too-big", status=1)
+        request = process["findings"][0]
+        self.assertEqual((request["kind"], request["bytes"]), ("oom-working-set", 600 * MIB))
+        self.assertEqual(request["line"], line_of("pjrt_user.c", "RUNS"))
+
+    def test_an_unknown_version_is_a_blind_spot(self):
+        process = self.process("keep", PJRT_MAJOR="1")
+        self.assertEqual([site["layer"] for site in process["sites"]], ["cuda"])
+        self.assertTrue(any("JAX" in text for text in process["blind_spots"]), process["blind_spots"])

@@ -1,0 +1,58 @@
+/* A stand-in for JAX's CUDA plug-in: the same table positions and structure fields, over one preallocated pool.
+   PJRT_MAJOR sets the version that it claims. Every computation has one output, the size of its first input. */
+#include "sim.h"
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct { size_t bytes; int is_deleted; } Buffer;
+typedef uintptr_t Word;
+
+static const size_t POOL_BYTES = 1000 * MIB;
+static size_t used_bytes;
+
+static Word new_buffer(Word *out, size_t bytes) {
+    if (used_bytes + bytes > POOL_BYTES) return (Word) "Out of memory while trying to allocate 600.00MiB.";
+    Buffer *buffer = calloc(1, sizeof *buffer);
+    used_bytes += buffer->bytes = bytes;
+    *out = (Word)buffer;
+    return 0;
+}
+
+static void release(Buffer *buffer) {
+    if (!buffer->is_deleted) used_bytes -= buffer->bytes;
+    buffer->is_deleted = 1;
+}
+
+static Word nothing(Word *fields) { (void)fields; return 0; }
+static Word one(Word *fields) { fields[3] = 1; return 0; }
+static Word message(Word *fields) { fields[3] = fields[2]; fields[4] = strlen((char *)fields[2]); return 0; }
+static Word memory_kind(Word *fields) { fields[3] = (Word) "device"; fields[4] = 6; return 0; }
+static Word size(Word *fields) { fields[3] = ((Buffer *)fields[2])->bytes; return 0; }
+static Word is_deleted(Word *fields) { *(char *)&fields[3] = ((Buffer *)fields[2])->is_deleted; return 0; }
+static Word delete(Word *fields) { release((Buffer *)fields[2]); return 0; }
+static Word destroy(Word *fields) { delete(fields); free((void *)fields[2]); return 0; }
+static Word from_host(Word *fields) { return new_buffer(&fields[14], fields[3]); }
+
+static Word create_client(Word *fields) {
+    void *pool;
+    (void)fields;
+    return cudaMalloc(&pool, POOL_BYTES) ? (Word) "no pool" : 0;
+}
+
+/* Executable 2 takes its input as a donation. */
+static Word execute(Word *fields) {
+    Buffer *input = **(Buffer ***)fields[4];
+    if (fields[2] == 2) release(input);
+    return new_buffer(*(Word **)fields[7], input->bytes);
+}
+
+const Word *GetPjrtApi(void) {
+    static Word table[100] = {
+        [0] = sizeof table, [5] = (Word)nothing, [6] = (Word)message, [15] = (Word)create_client, [27] = (Word)from_host,
+        [36] = (Word)nothing, [41] = (Word)memory_kind, [45] = (Word)nothing, [49] = (Word)one, [56] = (Word)one,
+        [60] = (Word)execute, [63] = (Word)destroy, [69] = (Word)size, [70] = (Word)one, [71] = (Word)one,
+        [72] = (Word)delete, [73] = (Word)is_deleted,
+    };
+    table[4] = (Word)115 << 32 | (getenv("PJRT_MAJOR") ? atoi(getenv("PJRT_MAJOR")) : 0);
+    return table;
+}
