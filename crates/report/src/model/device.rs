@@ -1,0 +1,118 @@
+//! Where memory is: devices, their breakdowns, and sites.
+
+use super::{Place, Purpose, Stack};
+use gpuleak_recording::{Layer, Memory};
+use serde::Serialize;
+use std::sync::Arc;
+
+/// Where a card's memory went.
+#[derive(Debug, Serialize)]
+pub struct Card {
+    /// They add up to the card, where NVML gives its figures.
+    pub rows: Vec<CardRow>,
+    /// This process's use, as NVML and `nvidia-smi` give it.
+    pub process_bytes: Option<u64>,
+    /// Why some figures are estimates or missing.
+    pub caveat: Option<&'static str>,
+    /// If the program allocated after this was measured: when it was, in seconds since the first use of CUDA.
+    pub earlier_at_seconds: Option<f64>,
+}
+
+/// One part of a card.
+#[derive(Debug, Serialize)]
+pub struct CardRow {
+    /// `arrays`, `blocks`, `cache`, `library`, `context`, `kernels`, `streams`, `graphs`, `limits`, `rounding`,
+    /// `unexplained`, `others`, `driver` or `free`.
+    pub kind: &'static str,
+    /// In words.
+    pub name: String,
+    /// Negative where the driver gave back more than it was seen to take.
+    pub bytes: i64,
+    /// The lines that caused most of it.
+    pub lines: Vec<Holding>,
+}
+
+/// What one line holds.
+#[derive(Debug, Serialize)]
+pub struct Holding {
+    /// The line.
+    #[serde(flatten)]
+    pub place: Arc<Place>,
+    /// Its bytes.
+    pub bytes: u64,
+    /// The Python names that keep them alive.
+    pub held_by: Vec<String>,
+}
+
+/// One GPU, as one process used it.
+#[derive(Debug, Serialize)]
+pub struct Device {
+    /// Its ordinal in the process.
+    pub index: u8,
+    /// As `nvidia-smi -L` prints it.
+    pub uuid: Option<String>,
+    /// Its model.
+    pub name: Option<String>,
+    /// The memory that CUDA can use.
+    pub total_bytes: Option<u64>,
+    /// Device memory requested through CUDA calls and still live.
+    pub cuda_bytes: u64,
+    /// Live in frameworks' arrays.
+    pub pool_live_bytes: u64,
+    /// Taken by frameworks' pools, whether in use or cached.
+    pub pool_reserved_bytes: u64,
+    /// The most in frameworks' arrays at once.
+    pub pool_peak_bytes: u64,
+    /// The most in use at once: arrays, and CUDA blocks that are not segments.
+    pub peak_bytes: u64,
+    /// The most requested through CUDA calls at once.
+    pub cuda_peak_bytes: u64,
+    /// Live managed memory.
+    pub managed_bytes: u64,
+    /// Live page-locked host memory.
+    pub pinned_bytes: u64,
+    /// Other processes' memory, opened through IPC.
+    pub imported_bytes: u64,
+    /// Where the card's memory went.
+    pub card: Card,
+    /// The process's use of the card that no row accounts for.
+    pub unexplained_bytes: Option<i64>,
+    /// The lines that held most at the peak.
+    pub at_peak: Vec<Holding>,
+}
+
+/// A distinct stack, per layer, kind of memory and device.
+#[derive(Debug, Serialize)]
+pub struct Site {
+    /// Who handed the blocks out.
+    pub layer: Layer,
+    /// Their kind.
+    pub memory: Memory,
+    /// Their device.
+    pub device: Option<u8>,
+    /// Whether they are CUDA blocks that a pool took for its own.
+    pub segment: bool,
+    /// Whether they are another process's, opened through IPC.
+    pub imported: bool,
+    /// What they are for.
+    pub purpose: Purpose,
+    /// The CUDA call.
+    pub call: Option<String>,
+    /// Held at the end of the program's work.
+    pub live_bytes: u64,
+    /// In this many blocks.
+    pub live_blocks: u64,
+    /// Held when the device's memory of this kind peaked.
+    pub bytes_at_peak: u64,
+    /// Blocks ever allocated.
+    pub allocations: u64,
+    /// Their total size.
+    pub allocated_bytes: u64,
+    /// The Python names that keep the live blocks alive.
+    pub held_by: Vec<String>,
+    /// Where they were allocated.
+    pub stack: Stack,
+    /// The line that this is blamed on.
+    #[serde(skip)]
+    pub place: Arc<Place>,
+}

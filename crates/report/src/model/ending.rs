@@ -1,0 +1,46 @@
+//! How a process ended.
+
+use super::Stack;
+use serde::Serialize;
+
+/// The ways a process can have ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum How {
+    /// With an exit status.
+    Exit,
+    /// By a signal that gpuleak saw.
+    Signal,
+    /// Gone without a word.
+    Killed,
+    /// Not yet.
+    Running,
+    /// It ran on another machine and has not said.
+    Unknown,
+}
+
+/// How a process ended.
+#[derive(Debug, Serialize)]
+pub struct Ending {
+    /// Which way.
+    pub how: How,
+    /// The exit status.
+    pub code: Option<u8>,
+    /// The signal's number.
+    pub signal: Option<u8>,
+    /// After a crash, the crashing thread's stack.
+    pub stack: Stack,
+    /// The last sample of the host's memory.
+    pub host_memory: Option<HostMemory>,
+}
+
+/// The host's memory, against the tightest limit on the process.
+#[derive(Debug, Serialize)]
+pub struct HostMemory {
+    /// In use under that limit.
+    pub used_bytes: u64,
+    /// The control group's limit, or the machine's memory.
+    pub limit_bytes: u64,
+    /// Whether nine tenths or more were in use.
+    pub at_limit: bool,
+}

@@ -1,0 +1,122 @@
+//! The report as data. Its JSON form is a contract: fields are added, never renamed or removed.
+//!
+//! Sizes are bytes, stacks are innermost first, and an unknown figure is `null`, never 0.
+
+mod device;
+mod ending;
+mod problem;
+mod stack;
+
+pub use device::{Card, CardRow, Device, Holding, Site};
+pub use ending::{Ending, HostMemory, How};
+pub use problem::{FailedFree, Finding, Observation, OutOfMemory, Purpose, Share};
+pub use stack::{Author, Frame, Place, Stack};
+
+use serde::Serialize;
+
+/// A report on any number of processes.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// The version of this structure.
+    pub schema: u32,
+    /// The worst process's verdict.
+    pub verdict: Verdict,
+    /// Worst first.
+    pub processes: Vec<Process>,
+}
+
+impl Report {
+    /// Sorts the processes and takes the worst verdict.
+    pub fn new(mut processes: Vec<Process>) -> Self {
+        processes.sort_by_key(|process| (process.verdict, process.rank, process.pid));
+        Self { schema: 1, verdict: processes.first().map_or(Verdict::Unknown, |worst| worst.verdict), processes }
+    }
+}
+
+/// Worst first; the first that fits wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// One request was above the card's total or a pool's cap.
+    OomTooBigRequest,
+    /// It ran out because a site kept growing.
+    OomLeak,
+    /// It would fit but for dead objects: an old traceback, or uncollected cycles.
+    OomRetained,
+    /// It would fit but for other processes.
+    OomNeighbour,
+    /// A pool sits on mostly unused memory, and the request came from outside it.
+    OomPoolReserved,
+    /// Enough is free in the request's pool, but in no one piece.
+    OomFragmentation,
+    /// The work itself does not fit.
+    OomWorkingSet,
+    /// A site keeps growing.
+    Leak,
+    /// The program's own CUDA calls left blocks unfreed at a normal exit or a reset.
+    Unfreed,
+    /// The recording stopped early or is too damaged to judge.
+    Unknown,
+    /// None of the above.
+    Healthy,
+}
+
+impl Verdict {
+    /// Whether the program ran out of memory and did not recover.
+    pub fn is_out_of_memory(self) -> bool {
+        self < Self::Leak
+    }
+}
+
+/// How much history a verdict rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Confidence {
+    /// Enough.
+    High,
+    /// A very short run, or little growth.
+    Low,
+}
+
+/// One process.
+#[derive(Debug, Serialize)]
+pub struct Process {
+    /// Its id.
+    pub pid: u32,
+    /// Its machine.
+    pub host: String,
+    /// Its job.
+    pub job: String,
+    /// Its rank in the job.
+    pub rank: Option<u32>,
+    /// Its arguments.
+    pub command: Vec<String>,
+    /// Where it started. Files inside this folder are named relative to it.
+    pub folder: String,
+    /// The recording's path.
+    pub recording: String,
+    /// How it ended.
+    pub end: Ending,
+    /// The answer.
+    pub verdict: Verdict,
+    /// How sure that is.
+    pub confidence: Confidence,
+    /// Most important first.
+    pub findings: Vec<Finding>,
+    /// Growth that is not a leak, the largest first.
+    pub observations: Vec<Observation>,
+    /// The GPUs it used.
+    pub devices: Vec<Device>,
+    /// How many allocations it made, in all layers.
+    pub allocations: u64,
+    /// How many requests failed for lack of memory.
+    pub out_of_memory_count: u64,
+    /// The first and last few of those.
+    pub out_of_memory: Vec<OutOfMemory>,
+    /// Frees that CUDA refused.
+    pub failed_frees: Vec<FailedFree>,
+    /// Every site that allocated, the largest holder first.
+    pub sites: Vec<Site>,
+    /// What could not be seen in this run.
+    pub blind_spots: Vec<String>,
+}

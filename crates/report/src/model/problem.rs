@@ -1,0 +1,147 @@
+//! What went wrong: findings, failed requests and failed frees.
+
+use super::{Holding, Place, Stack, Verdict};
+use gpuleak_recording::notes::FreeFault;
+use gpuleak_recording::{Amount, Layer, Memory};
+use serde::Serialize;
+use std::sync::Arc;
+
+/// What memory is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    /// A model's parameters and buffers.
+    Weights,
+    /// What a model's forward pass makes.
+    Activations,
+    /// What a backward pass makes.
+    Gradients,
+    /// What an optimizer keeps.
+    OptimizerState,
+    /// A library's scratch memory.
+    Workspace,
+    /// Inputs, results and whatever else the frames say nothing of.
+    Other,
+    /// The unused part of CUDA graphs' private pools.
+    Graphs,
+    /// The unused part of frameworks' pools.
+    Cache,
+}
+
+/// The memory for one purpose.
+#[derive(Debug, Serialize)]
+pub struct Share {
+    /// What for.
+    pub purpose: Purpose,
+    /// How much.
+    pub bytes: u64,
+}
+
+/// Something wrong.
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    /// What.
+    pub kind: Verdict,
+    /// Where.
+    #[serde(flatten)]
+    pub place: Arc<Place>,
+    /// The innermost line of a library that lies between that line and the framework.
+    pub via: Option<Arc<Place>>,
+    /// The memory concerned, before any final release.
+    #[serde(flatten)]
+    pub amount: Amount,
+    /// Who handed it out.
+    pub layer: Layer,
+    /// Its kind.
+    pub memory: Memory,
+    /// Its device.
+    pub device: Option<u8>,
+    /// The Python names that keep it alive.
+    pub held_by: Vec<String>,
+    /// What it is for.
+    pub purpose: Purpose,
+    /// How fast a leak grows.
+    pub bytes_per_second: Option<f64>,
+    /// When the card will be full, if all its leaks go on.
+    pub seconds_until_full: Option<f64>,
+    /// What was seen, in words.
+    pub evidence: String,
+    /// What to do.
+    pub advice: String,
+    /// The stack of the site that holds the most of it.
+    pub stack: Stack,
+}
+
+/// Something worth knowing that does not change the verdict.
+#[derive(Debug, Serialize)]
+pub struct Observation {
+    /// What, such as `backlog` or `pool-hoarding`.
+    pub kind: &'static str,
+    /// Where.
+    #[serde(flatten)]
+    pub place: Arc<Place>,
+    /// The memory concerned.
+    pub bytes: u64,
+    /// What was seen and what to do.
+    pub text: String,
+}
+
+/// A request that failed for lack of memory.
+#[derive(Debug, Serialize)]
+pub struct OutOfMemory {
+    /// Counts from 1.
+    pub number: u64,
+    /// The line that asked.
+    #[serde(flatten)]
+    pub place: Arc<Place>,
+    /// The size asked for.
+    pub request_bytes: Option<u64>,
+    /// Who refused.
+    pub layer: Layer,
+    /// The kind of memory.
+    pub memory: Memory,
+    /// The device.
+    pub device: Option<u8>,
+    /// Seconds since the first use of CUDA.
+    pub seconds: f64,
+    /// Whether the program worked on, and such errors stopped.
+    pub recovered: bool,
+    /// What was in use at that moment.
+    pub in_use_bytes: u64,
+    /// What pools held beyond that.
+    pub cached_bytes: u64,
+    /// What the driver said was free.
+    pub card_free_bytes: Option<u64>,
+    /// What filled the card, the largest first.
+    pub by_purpose: Vec<Share>,
+    /// The largest free piece in the pool that refused.
+    pub largest_hole_bytes: Option<u64>,
+    /// The free space in that pool that each line's arrays keep from being returned.
+    pub pinned_by: Vec<Holding>,
+    /// What each line held at that moment, the largest first.
+    pub holdings: Vec<Holding>,
+    /// The request's stack.
+    pub stack: Stack,
+}
+
+/// A free that CUDA refused.
+#[derive(Debug, Serialize)]
+pub struct FailedFree {
+    /// Why.
+    pub fault: FreeFault,
+    /// The line that called it.
+    #[serde(flatten)]
+    pub place: Arc<Place>,
+    /// The CUDA call.
+    pub call: Option<String>,
+    /// The address passed.
+    pub pointer: u64,
+    /// CUDA's result.
+    pub code: i32,
+    /// How many frees failed at this stack, for any reason.
+    pub count: u64,
+    /// The line that allocated the block.
+    pub allocated_at: Option<Arc<Place>>,
+    /// The call's stack.
+    pub stack: Stack,
+}

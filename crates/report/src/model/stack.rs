@@ -1,0 +1,73 @@
+//! Frames, and the line that a stack is blamed on.
+
+use serde::Serialize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// Frames, innermost first.
+pub type Stack = Vec<Arc<Frame>>;
+
+/// One frame. A Python frame has no module.
+#[derive(Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Frame {
+    /// The source file.
+    pub file: Option<String>,
+    /// The line in it.
+    pub line: Option<u32>,
+    /// The function, demangled.
+    pub function: Option<String>,
+    /// The executable or library.
+    pub module: Option<String>,
+    /// The address in the module's file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
+    /// Inlined into the next frame.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub inlined: bool,
+    /// The source file's absolute path.
+    #[serde(skip)]
+    pub path: Option<PathBuf>,
+    /// Whose code it is.
+    #[serde(skip)]
+    pub author: Author,
+}
+
+impl Frame {
+    /// `module+offset`, for a native frame.
+    pub fn address(&self) -> Option<String> {
+        Some(format!("{}+{:#x}", self.module.as_ref()?.rsplit('/').next()?, self.offset?))
+    }
+}
+
+/// Whose code a frame is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Author {
+    /// The user's.
+    User,
+    /// Python from `-c` or `exec`, which may be the user's.
+    Unnamed,
+    /// An installed package other than a framework.
+    Library,
+    /// CUDA's runtime or driver.
+    Cuda,
+    /// The Python interpreter's native code.
+    Interpreter,
+    /// A framework, the system, a vendor or a code generator.
+    #[default]
+    Other,
+}
+
+/// The line that a stack is blamed on. All `null` if there is none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+pub struct Place {
+    /// The source file.
+    pub file: Option<String>,
+    /// The line in it.
+    pub line: Option<u32>,
+    /// The function.
+    pub function: Option<String>,
+    /// For native code without line information, `module+offset`.
+    pub address: Option<String>,
+    /// The line's text, unless the file has changed since the run began.
+    pub source: Option<String>,
+}
