@@ -41,7 +41,7 @@ class MxNet15(FrameworkCase):
     def check_out_of_memory(self, env: harness.Variables = None) -> None:
         result = self.run_program("mxnet_out_of_memory.py", env={**SMALL_CARD, **(env or {})}, status=1)
         self.assertIn("MXNetError", result.stderr)
-        self.assertRegex(result.process["verdict"], "^oom-")
+        self.assertEqual(result.process["verdict"], "oom-working-set")
         (failure,) = result.process["out_of_memory"]
         self.assert_place(failure, "mxnet_out_of_memory.py", "REQUEST")
         self.assertEqual((failure["layer"], failure["request_bytes"]), ("mxnet", 500 * MIB))

@@ -63,7 +63,7 @@ class PyTorch2(PyTorchCase):
         self.assertEqual(ours, json.loads(result.stdout))
 
     def assert_out_of_memory(self, process: harness.Json) -> None:
-        self.assertRegex(process["verdict"], "^oom-")
+        self.assertEqual(process["verdict"], "oom-working-set")
         self.assertEqual(process["out_of_memory_count"], 1)
         (failure,) = process["out_of_memory"]
         self.assert_place(failure, "torch_out_of_memory.py", "REQUEST")

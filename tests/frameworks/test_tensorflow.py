@@ -76,7 +76,7 @@ class TensorFlow(FrameworkCase):
     def test_out_of_memory(self) -> None:
         result = self.run_tensorflow("tensorflow_out_of_memory.py", status=1)
         self.assertIn("ResourceExhaustedError", result.stderr)
-        self.assertRegex(result.process["verdict"], "^oom-")
+        self.assertEqual(result.process["verdict"], "oom-working-set")
         (failure,) = result.process["out_of_memory"]
         self.assert_place(failure, "tensorflow_out_of_memory.py", "REQUEST")
         self.assertEqual(failure["request_bytes"], 700 * MIB)

@@ -61,7 +61,7 @@ class Theano(FrameworkCase):
     def test_out_of_memory(self) -> None:
         result = self.run_theano("theano_out_of_memory.py", status=1)
         self.assertIn("GpuArrayException", result.stderr)
-        self.assertRegex(result.process["verdict"], "^oom-")
+        self.assertEqual(result.process["verdict"], "oom-working-set")
         (failure,) = result.process["out_of_memory"]
         self.assert_place(failure, "theano_out_of_memory.py", "REQUEST")
         self.assertEqual((failure["request_bytes"], failure["device"]), (500 * MIB, 0))

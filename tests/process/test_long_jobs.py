@@ -74,6 +74,7 @@ class SetUp(unittest.TestCase):
         self.assertEqual(self.process("first", "keep")["verdict"], "unfreed")
 
     def test_the_same_buffers_made_among_the_launches_are(self):
+        self.assertEqual(self.process("between", "free")["verdict"], "leak")
         process = self.process("between", "keep")
         self.assertEqual(process["verdict"], "leak")
         self.assertEqual(process["findings"][0]["line"], line_of("set_up_then_launch.c", "BUFFERS"))

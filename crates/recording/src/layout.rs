@@ -111,6 +111,7 @@ pub mod site {
     pub const PYTHON_STACKS: usize = 26;
     pub const NATIVE_STACK_AND_CALL: usize = 27;
     pub const LAST_ALLOCATION_LAUNCHES: usize = 28;
+    pub const FIRST_ALLOCATION_LAUNCHES: usize = 29;
     pub const WORDS: usize = 32;
 }
 

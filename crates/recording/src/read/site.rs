@@ -29,6 +29,8 @@ pub struct Site {
     pub bytes_at_peak: u64,
     /// When it first allocated.
     pub first_allocation_clock: u64,
+    /// How many kernels had been launched by then.
+    pub first_allocation_launches: u64,
     /// When it last allocated.
     pub last_allocation_clock: u64,
     /// How many kernels had been launched by then.
@@ -99,6 +101,7 @@ impl Site {
             after_last_allocation: amount(site::AFTER_LAST_ALLOCATION),
             bytes_at_peak: if changed_since_peak { words[site::BYTES_AT_PEAK] } else { live.bytes },
             first_allocation_clock: words[site::FIRST_ALLOCATION_CLOCK],
+            first_allocation_launches: words[site::FIRST_ALLOCATION_LAUNCHES],
             last_allocation_clock: words[site::LAST_ALLOCATION_CLOCK],
             last_allocation_launches: words[site::LAST_ALLOCATION_LAUNCHES],
             most_blocks_clock: words[site::MOST_BLOCKS_CLOCK],

@@ -144,6 +144,7 @@ impl Writer {
         let live = add_block(words, site::LIVE, bytes);
         if add_block(words, site::ALLOCATED, bytes).blocks == 1 {
             words.set(site::FIRST_ALLOCATION_CLOCK, clock);
+            words.set(site::FIRST_ALLOCATION_LAUNCHES, self.launches());
         }
         set_amount(words, site::AFTER_LAST_ALLOCATION, live);
         words.set(site::LAST_ALLOCATION_CLOCK, clock);

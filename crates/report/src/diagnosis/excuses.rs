@@ -98,11 +98,15 @@ impl<'a> Excuses<'a> {
         let later_launches = launches.saturating_sub(
             growing.sites.iter().map(|suspect| suspect.site.last_allocation_launches).max().unwrap_or(0),
         );
-        // A framework frees whatever is dropped, so that shows nothing.
-        let is_freed_by_hand =
-            |suspect: &Suspect| suspect.site.kind.layer == Layer::Cuda && frees_in_waiting(suspect) == 0;
+        let is_in_one_go = |suspect: &Suspect| {
+            let site = suspect.site;
+            // A framework frees whatever is dropped, so that shows nothing.
+            let is_freed_by_hand = site.kind.layer == Layer::Cuda && frees_in_waiting(suspect) == 0;
+            is_freed_by_hand
+                && site.last_allocation_launches.saturating_sub(site.first_allocation_launches) < TELLING_LAUNCHES
+        };
         later_launches >= TELLING_LAUNCHES.max(launches / 2)
-            || growing.sites.iter().all(is_freed_by_hand)
+            || growing.sites.iter().all(is_in_one_go)
                 && growing.was_released()
                 && self.loops.around(&growing.growth).is_empty()
     }

@@ -18,7 +18,7 @@ pub struct Growth {
     pub since: u64,
     /// The clock at its last rise.
     pub last_rise: u64,
-    /// The longest pause among its latest rises.
+    /// The longest pause among its latest rises, and at least one bucket.
     pub recent_gap: u64,
     /// How often it rose. Rises within one bucket count once.
     pub rises: usize,
@@ -121,7 +121,13 @@ pub fn find(grid: &Grid, history: &[Range], until: u64, final_bytes: u64) -> Opt
     Some(Growth {
         since: first.0,
         last_rise: certain.last()?.0,
-        recent_gap: certain.windows(2).rev().take(RISES_TO_SEE_SLOWING).map(|pair| pair[1].0 - pair[0].0).max()?,
+        recent_gap: certain
+            .windows(2)
+            .rev()
+            .take(RISES_TO_SEE_SLOWING)
+            .map(|pair| pair[1].0 - pair[0].0)
+            .max()?
+            .max(grid.tick_width()),
         rises: rises.len(),
         gained_bytes: last.1 - first.1,
     })
