@@ -99,8 +99,12 @@ pub fn measure(call: Call<impl Real>) -> Status {
         let (device, free_before) = before??;
         let on_card = Some(free_before - free_besides_blocks(recorder, device)?).filter(|&bytes| bytes != 0)?;
         // The card's figure is quick but moves with other processes, so NVML is asked how much of the change is ours.
+        // With the card to ourselves its figure is exact, and keeps what was taken elsewhere out of this call.
+        let is_shared = || recorder.usage(device).is_some_and(|usage| !usage.others.is_empty());
         let overheads = &recorder.overheads;
-        let bytes = overheads.own_change(recorder, device).map(|own| own.clamp(on_card.min(0), on_card.max(0)));
+        let bytes = overheads
+            .own_change(recorder, device)
+            .map(|own| if is_shared() { own } else { own.clamp(on_card.min(0), on_card.max(0)) });
         if bytes.is_none() {
             overheads.estimated.insert(device, ());
         }

@@ -33,7 +33,7 @@ pub fn errand(recorder: &Recorder) -> Errand {
 #[derive(Default)]
 pub struct Adapters {
     pytorch: pytorch::BackwardPasses,
-    jax: jax::Executables,
+    jax: jax::Plugin,
     mxnet: mxnet::Backlog,
     tensorflow: tensorflow::DevicePools,
     theano: theano::Buffers,

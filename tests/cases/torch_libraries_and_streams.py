@@ -9,5 +9,5 @@ image = torch.nn.Conv2d(3, 64, 7).cuda()(torch.randn(8, 3, 224, 224, device="cud
 spectrum = torch.fft.fft2(image)
 inverse = torch.linalg.inv(torch.randn(512, 512, device="cuda") @ torch.randn(512, 512, device="cuda"))
 dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
-dist.all_reduce(inverse)
+dist.all_reduce(inverse.contiguous())
 torch.cuda.synchronize()

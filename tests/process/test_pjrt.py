@@ -26,6 +26,7 @@ class Pjrt(unittest.TestCase):
 
     def test_out_of_memory(self):
         process = self.process("too-big", status=1)
+        self.assertEqual((process["out_of_memory_count"], process["devices"][0]["peak_bytes"]), (1, 600 * MIB))
         request = process["findings"][0]
         self.assertEqual((request["kind"], request["bytes"]), ("oom-working-set", 600 * MIB))
         self.assertEqual(request["line"], line_of("pjrt_user.c", "RUNS"))

@@ -4,22 +4,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct { size_t bytes; int is_deleted; } Buffer;
+typedef struct { size_t bytes; int is_deleted; const char *error; } Buffer;
 typedef uintptr_t Word;
 
 static const size_t POOL_BYTES = 1000 * MIB;
 static size_t used_bytes;
 
 static Word new_buffer(Word *out, size_t bytes) {
-    if (used_bytes + bytes > POOL_BYTES) return (Word) "Out of memory while trying to allocate 600.00MiB.";
     Buffer *buffer = calloc(1, sizeof *buffer);
-    used_bytes += buffer->bytes = bytes;
+    buffer->bytes = bytes;
+    /* As on a real GPU, the call succeeds and the buffer holds the error. */
+    if (used_bytes + bytes > POOL_BYTES) buffer->error = "Out of memory while trying to allocate 600.00MiB.";
+    else used_bytes += bytes;
     *out = (Word)buffer;
     return 0;
 }
 
 static void release(Buffer *buffer) {
-    if (!buffer->is_deleted) used_bytes -= buffer->bytes;
+    if (!buffer->is_deleted && !buffer->error) used_bytes -= buffer->bytes;
     buffer->is_deleted = 1;
 }
 
@@ -31,6 +33,8 @@ static Word size(Word *fields) { fields[3] = ((Buffer *)fields[2])->bytes; retur
 static Word is_deleted(Word *fields) { *(char *)&fields[3] = ((Buffer *)fields[2])->is_deleted; return 0; }
 static Word delete(Word *fields) { release((Buffer *)fields[2]); return 0; }
 static Word destroy(Word *fields) { delete(fields); free((void *)fields[2]); return 0; }
+static Word ready_event(Word *fields) { fields[3] = fields[2]; return 0; }
+static Word event_error(Word *fields) { return (Word)((Buffer *)fields[2])->error; }
 static Word from_host(Word *fields) { return new_buffer(&fields[14], fields[3]); }
 
 static Word create_client(Word *fields) {
@@ -51,7 +55,8 @@ const Word *GetPjrtApi(void) {
         [0] = sizeof table, [5] = (Word)nothing, [6] = (Word)message, [15] = (Word)create_client, [27] = (Word)from_host,
         [36] = (Word)nothing, [41] = (Word)memory_kind, [45] = (Word)nothing, [49] = (Word)one, [56] = (Word)one,
         [60] = (Word)execute, [63] = (Word)destroy, [69] = (Word)size, [70] = (Word)one, [71] = (Word)one,
-        [72] = (Word)delete, [73] = (Word)is_deleted,
+        [72] = (Word)delete, [73] = (Word)is_deleted, [77] = (Word)ready_event,
+        [10] = (Word)nothing, [11] = (Word)one, [12] = (Word)event_error,
     };
     table[4] = (Word)115 << 32 | (getenv("PJRT_MAJOR") ? atoi(getenv("PJRT_MAJOR")) : 0);
     return table;

@@ -24,4 +24,6 @@ int main(int count, char **arguments) {
         if (!strcmp(mode, "destroy")) CALL(63, old);
         state = next;
     }
+    Word result[4] = {sizeof result, 0, state};
+    return CALL(12, result) != 0;
 }

@@ -20,7 +20,7 @@ static IS_UNKNOWN_VERSION: AtomicBool = AtomicBool::new(false);
 static LATEST_DEVICE: AtomicU8 = AtomicU8::new(0);
 
 /// Each wrapper of a call that makes a buffer names the field that receives it.
-const WRAPPERS: [(usize, Function); 12] = [
+const WRAPPERS: [(usize, Function); 13] = [
     (slot::BUFFER_FROM_HOST, creates::<{ slot::BUFFER_FROM_HOST }, 14>),
     (slot::COPY_TO_DEVICE, creates::<{ slot::COPY_TO_DEVICE }, 4>),
     (slot::COPY_TO_MEMORY, creates::<{ slot::COPY_TO_MEMORY }, 4>),
@@ -31,13 +31,19 @@ const WRAPPERS: [(usize, Function); 12] = [
     (slot::BUFFER_DESTROY, frees::<{ slot::BUFFER_DESTROY }>),
     (slot::BUFFER_DELETE, frees::<{ slot::BUFFER_DELETE }>),
     (slot::IS_DELETED, is_deleted),
+    (slot::ERROR_MESSAGE, error_message),
     (slot::EXECUTE, execute),
     (slot::LOADED_EXECUTABLE_DESTROY, forget_executable),
 ];
 
-/// How many outputs each loaded executable has.
 #[derive(Default)]
-pub struct Executables(Map<usize, usize>);
+pub struct Plugin {
+    /// How many outputs each loaded executable has.
+    output_counts: Map<usize, usize>,
+    /// Buffers that hold an error in place of memory. What is computed from them holds the same one.
+    failed_buffers: Map<usize, ()>,
+    has_run_out: AtomicBool,
+}
 
 pub fn wrap_get_api(real: usize) -> usize {
     let is_cuda =
@@ -99,6 +105,7 @@ fn requested_bytes(message: &str) -> Option<u64> {
 
 fn note_error(recorder: &Recorder, message: &str) {
     if message.to_ascii_lowercase().contains("out of memory") {
+        recorder.adapters.jax.has_run_out.store(true, Relaxed);
         recorder.pool_refused(
             SiteKind::new(Layer::Jax, Memory::Device, Some(LATEST_DEVICE.load(Relaxed))),
             requested_bytes(message),
@@ -134,8 +141,22 @@ extern "C-unwind" fn replaces<const SLOT: usize, const OUT: usize>(arguments: Ar
 }
 
 extern "C-unwind" fn frees<const SLOT: usize>(arguments: Arguments) -> Error {
-    recorder::if_started(|recorder| recorder.array_freed(arguments.get(SUBJECT) as u64));
+    recorder::if_started(|recorder| {
+        recorder.adapters.jax.failed_buffers.remove(&arguments.get(SUBJECT));
+        recorder.array_freed(arguments.get(SUBJECT) as u64);
+    });
     forward(SLOT, arguments, |_, _| {})
+}
+
+/// Catches an error that came about later than its call, where it is first read.
+extern "C-unwind" fn error_message(arguments: Arguments) -> Error {
+    let Some((table, _)) = TABLES.get() else { return 0 };
+    recorder::if_started(|recorder| {
+        if !recorder.adapters.jax.has_run_out.load(Relaxed) {
+            note_error(recorder, &table.message(arguments.get(SUBJECT)));
+        }
+    });
+    table.call(slot::ERROR_MESSAGE, arguments)
 }
 
 extern "C-unwind" fn is_deleted(arguments: Arguments) -> Error {
@@ -152,7 +173,7 @@ pub fn buffer_asked_about(ask: impl FnOnce()) -> Option<u64> {
 }
 
 extern "C-unwind" fn forget_executable(arguments: Arguments) -> Error {
-    recorder::if_started(|recorder| recorder.adapters.jax.0.remove(&arguments.get(SUBJECT)));
+    recorder::if_started(|recorder| recorder.adapters.jax.output_counts.remove(&arguments.get(SUBJECT)));
     forward(slot::LOADED_EXECUTABLE_DESTROY, arguments, |_, _| {})
 }
 
@@ -165,7 +186,7 @@ extern "C-unwind" fn execute(arguments: Arguments) -> Error {
             .flat_map(move |device| (0..count).map(move |index| *list(device).add(index)))
     };
     forward(slot::EXECUTE, arguments, |recorder, table| {
-        let counts = &recorder.adapters.jax.0;
+        let counts = &recorder.adapters.jax.output_counts;
         let known = counts.get(&executable).map(|count| *count);
         let output_count = known.or_else(|| {
             recorder.blind_spot("Temporaries inside a JAX computation are not seen, so the true peak is higher.");
@@ -174,6 +195,15 @@ extern "C-unwind" fn execute(arguments: Arguments) -> Error {
             Some(count)
         });
         buffers(inputs, input_count).for_each(|buffer| free_if_donated(recorder, table, buffer));
-        buffers(outputs, output_count.unwrap_or(0)).for_each(|buffer| add(recorder, table, buffer));
+        let outputs = || buffers(outputs, output_count.unwrap_or(0));
+        // Running out is no error of this call: its outputs hold the error, and it is raised when one is read.
+        let Some(failure) = outputs().next().and_then(|first| table.failure_of(first)) else {
+            return outputs().for_each(|buffer| add(recorder, table, buffer));
+        };
+        let failed = &recorder.adapters.jax.failed_buffers;
+        if !buffers(inputs, input_count).any(|input| failed.contains_key(&input)) {
+            note_error(recorder, &failure);
+        }
+        outputs().for_each(|buffer| _ = failed.insert(buffer, ()));
     })
 }

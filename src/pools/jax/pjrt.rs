@@ -8,6 +8,9 @@ pub mod slot {
     pub const VERSION: usize = 4;
     pub const ERROR_DESTROY: usize = 5;
     pub const ERROR_MESSAGE: usize = 6;
+    pub const EVENT_DESTROY: usize = 10;
+    pub const EVENT_IS_READY: usize = 11;
+    pub const EVENT_ERROR: usize = 12;
     pub const BUFFER_FROM_HOST: usize = 27;
     pub const LOCAL_HARDWARE_ID: usize = 36;
     pub const MEMORY_KIND: usize = 41;
@@ -23,6 +26,7 @@ pub mod slot {
     pub const BUFFER_DELETE: usize = 72;
     pub const IS_DELETED: usize = 73;
     pub const COPY_TO_DEVICE: usize = 74;
+    pub const READY_EVENT: usize = 77;
     pub const COPY_TO_MEMORY: usize = 97;
     pub const RETRIEVE_BUFFER: usize = 109;
     pub const UNINITIALIZED_BUFFER: usize = 117;
@@ -62,7 +66,7 @@ impl Table {
         // SAFETY: the table is static, and starts with its own size.
         let words = unsafe { std::slice::from_raw_parts(table, table.as_ref()? / 8) };
         let (major, minor) = words.get(slot::VERSION).map(|version| (*version as u32, version >> 32))?;
-        (major == 0 && minor >= OLDEST_MINOR_VERSION && words.len() > slot::COPY_TO_DEVICE).then_some(Self(words))
+        (major == 0 && minor >= OLDEST_MINOR_VERSION && words.len() > slot::READY_EVENT).then_some(Self(words))
     }
 
     pub fn call(&self, slot: usize, arguments: Arguments) -> Error {
@@ -100,6 +104,17 @@ impl Table {
     pub fn message(&self, error: Error) -> String {
         // SAFETY: the text lives as long as the error.
         String::from_utf8_lossy(unsafe { Self::text(self.call_about(slot::ERROR_MESSAGE, error, 16).1) }).into_owned()
+    }
+
+    /// The message of the error that a buffer already holds in place of data. Never waits.
+    pub fn failure_of(&self, buffer: usize) -> Option<String> {
+        let event = self.ask_word(slot::READY_EVENT, buffer)?;
+        let is_ready = self.ask(slot::EVENT_IS_READY, event, 1).is_some_and(|[ready, _]| ready as u8 != 0);
+        let error = is_ready.then(|| self.call_about(slot::EVENT_ERROR, event, 0).0).filter(|&error| error != 0);
+        let message = error.map(|error| self.message(error));
+        error.map(|error| self.call_about(slot::ERROR_DESTROY, error, 0));
+        self.ask(slot::EVENT_DESTROY, event, 0);
+        message
     }
 
     pub fn size_bytes(&self, buffer: usize) -> Option<u64> {

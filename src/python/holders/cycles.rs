@@ -1,32 +1,32 @@
 //! Finding garbage the way the collector does, without collecting it.
 
 use super::deadline::Deadline;
-use super::heap::Seen;
+use super::heap::{IS_TYPE, Seen};
 use super::walk::STEPS_PER_CHECK;
 use foldhash::{HashMap, HashSet};
 
-/// The objects in the list `tracked` that nothing but each other, and that list, refers to. `None` if time ran out.
-/// The others are added to `reachable`: what garbage refers to need not be garbage.
-pub fn garbage(tracked: Seen, reachable: &mut HashSet<Seen>, deadline: Deadline) -> Option<Vec<Seen>> {
+/// Of `starts` and what they lead to, the objects that nothing but each other refers to, and then the rest. `None` if
+/// time ran out. A reference from any other object counts as one from outside, so nothing is wrongly called garbage.
+pub fn garbage(starts: Vec<Seen>, reachable: &HashSet<Seen>, deadline: Deadline) -> Option<(Vec<Seen>, Vec<Seen>)> {
     let (mut steps, mut is_late) = (0usize, false);
     let mut in_time = || {
         steps += 1;
         is_late = is_late || steps.is_multiple_of(STEPS_PER_CHECK) && deadline.has_passed();
         (!is_late).then_some(())
     };
-    let (mut candidates, mut from_outside) = (Vec::new(), HashMap::default());
-    tracked.each_child_while(|object| {
-        if !reachable.contains(&object) {
-            candidates.push(object);
-            from_outside.insert(object, i64::from(object.reference_count()) - 1);
-        }
-        in_time().is_some()
-    });
-    for object in &candidates {
+    let count_of = |object: Seen| i64::from(object.reference_count());
+    let mut from_outside: HashMap<_, _> = starts.iter().map(|&object| (object, count_of(object))).collect();
+    let (mut candidates, mut expanded) = (starts, 0);
+    while let Some(&object) = candidates.get(expanded) {
         in_time()?;
+        expanded += 1;
         object.each_child_while(|child| {
-            if let Some(count) = from_outside.get_mut(&child) {
-                *count -= 1;
+            if child.class().has_children() && !child.class().is(IS_TYPE) && !reachable.contains(&child) {
+                let new = || {
+                    candidates.push(child);
+                    count_of(child)
+                };
+                *from_outside.entry(child).or_insert_with(new) -= 1;
             }
             in_time().is_some()
         });
@@ -34,13 +34,11 @@ pub fn garbage(tracked: Seen, reachable: &mut HashSet<Seen>, deadline: Deadline)
     let mut alive: Vec<_> = from_outside.extract_if(|_, count| *count > 0).map(|(object, _)| object).collect();
     while let Some(object) = alive.pop() {
         in_time()?;
-        reachable.insert(object);
         object.each_child_while(|child| {
             alive.extend(from_outside.remove(&child).map(|_| child));
             in_time().is_some()
         });
     }
     in_time()?;
-    candidates.retain(|object| from_outside.contains_key(object));
-    Some(candidates)
+    Some(candidates.into_iter().partition(|object| from_outside.contains_key(object)))
 }

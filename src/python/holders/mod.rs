@@ -137,11 +137,13 @@ impl Holders {
             walk.start_at_program(&mut tally);
 
             let deep_began = Instant::now();
-            let is_worth_more =
-                if for_report || ran_out { tally.misses_much(None) } else { tally.misses_much(Some(RecordId(pile))) };
-            if is_worth_more && (is_owed || self.deep_walks.is_left(&recorder.writer)) {
-                walk.start_at_libraries(&mut tally);
-                walk.start_at_cycles(&collector, &mut tally);
+            let misses_much = |tally: &Tally| tally.misses_much((!for_report && !ran_out).then_some(RecordId(pile)));
+            if misses_much(&tally) && (is_owed || self.deep_walks.is_left(&recorder.writer)) {
+                walk.start_at_cycles(&collector, true, &mut tally);
+                if misses_much(&tally) {
+                    walk.start_at_libraries(&mut tally);
+                    walk.start_at_cycles(&collector, false, &mut tally);
+                }
                 self.deep_walks.charge(deep_began);
                 shallow_began += deep_began.elapsed();
             }

@@ -213,16 +213,28 @@ impl Walk {
         self.finish(tally);
     }
 
-    /// From the objects that only wait for the collector.
-    pub fn start_at_cycles(&mut self, collector: &Object, tally: &mut Tally) -> Option<()> {
+    /// From the objects that only wait for the collector. With `only_own`, just those around instances of the classes that
+    /// the program names, which takes a fraction of the time.
+    pub fn start_at_cycles(&mut self, collector: &Object, only_own: bool, tally: &mut Tally) -> Option<()> {
         let allocations = self.gil.loaded_module(c"sys")?.call(c"getallocatedblocks")?.integer()?;
         self.has_stopped |= allocations > MAX_ALLOCATIONS_FOR_CYCLES || self.search_deadline().has_passed();
         let tracked = (!self.has_stopped).then(|| collector.call(c"get_objects"))??;
-        let deadline = self.search_deadline();
-        let garbage = cycles::garbage(Seen::of(&tracked), &mut self.seen, deadline);
-        self.has_stopped |= garbage.is_none();
+        let mut starts = Vec::new();
+        Seen::of(&tracked).each_child_while(|object| {
+            let class = object.class();
+            let is_wanted = !only_own || class.is(IS_HEAP_TYPE) && self.seen.contains(&class.object());
+            starts.extend((is_wanted && !class.is(IS_TYPE) && !self.seen.contains(&object)).then_some(object));
+            true
+        });
+        // Its references would count as ones from outside. Each object has others, so none is freed here.
+        drop(tracked);
+        let sorted = cycles::garbage(starts, &self.seen, self.search_deadline());
+        self.has_stopped |= sorted.is_none();
+        let (garbage, alive) = sorted?;
+        // What garbage refers to need not be garbage.
+        self.seen.extend(&alive);
         // An instance of one of the program's classes says more than the dictionary or method beside it.
-        let (instances, others): (Vec<_>, Vec<_>) = garbage?
+        let (instances, others): (Vec<_>, Vec<_>) = garbage
             .into_iter()
             .partition(|object| object.class().is(IS_HEAP_TYPE) && Species::of(object.class()).is_none());
         for group in [instances, others] {
@@ -234,6 +246,7 @@ impl Walk {
                 self.search();
             }
         }
+        alive.iter().for_each(|object| _ = self.seen.remove(object));
         self.finish(tally);
         Some(())
     }

@@ -78,8 +78,8 @@ pub fn summed_history(case: &Case, sites: &[Suspect]) -> Vec<Range> {
     sum
 }
 
-/// Judges the summed history of `sites`.
-fn leak_in(case: &Case, excuses: &Excuses, moment: &Moment, sites: &[Suspect]) -> Option<Growth> {
+/// The growth in the summed history of `sites`, and whether it is a leak.
+fn growth_in(case: &Case, excuses: &Excuses, moment: &Moment, sites: &[Suspect]) -> Option<(Growth, bool)> {
     let until = sites.iter().map(|suspect| suspect.site.last_allocation_clock).max()?.min(moment.clock);
     let amount = moment.kept_by(sites);
     // A site that stopped with much of the work still to come was filling something.
@@ -92,7 +92,7 @@ fn leak_in(case: &Case, excuses: &Excuses, moment: &Moment, sites: &[Suspect]) -
     let before_clean_up = sites.iter().map(|suspect| suspect.site.after_last_allocation).sum::<Amount>();
     let final_bytes = if moment.is_error() { amount.bytes } else { before_clean_up.bytes };
     let growth = growth::find(&case.recording.grid, &summed_history(case, sites), until, final_bytes)?;
-    (!excuses.cover(&Growing { sites, growth, until, moment })).then_some(growth)
+    Some((growth, !excuses.cover(&Growing { sites, growth, until, moment })))
 }
 
 /// Every line that was leaking at `moment`, the largest first.
@@ -114,11 +114,17 @@ pub fn find<'a>(case: &'a Case, moment: &Moment) -> Vec<Leak<'a>> {
     let leak_at_line = |line: Vec<Suspect<'a>>| {
         let (mut leaking, mut rest, mut growths) = (Vec::new(), Vec::new(), Vec::new());
         for suspect in line {
-            let growth = leak_in(case, &excuses, moment, &[suspect]);
-            if growth.is_some() { &mut leaking } else { &mut rest }.push(suspect);
-            growths.extend(growth);
+            match growth_in(case, &excuses, moment, &[suspect]) {
+                Some((growth, true)) => {
+                    leaking.push(suspect);
+                    growths.push(growth);
+                }
+                // In a sum with other sites it would lose its excuse.
+                Some((_, false)) => {}
+                None => rest.push(suspect),
+            }
         }
-        if let Some(spread) = (rest.len() > 1).then(|| leak_in(case, &excuses, moment, &rest)).flatten() {
+        if let Some((spread, true)) = (rest.len() > 1).then(|| growth_in(case, &excuses, moment, &rest)).flatten() {
             leaking.append(&mut rest);
             growths.push(spread);
         }
