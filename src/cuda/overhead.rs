@@ -3,7 +3,7 @@
 
 use super::{OUT_OF_MEMORY, Real, SUCCESS, Status, driver};
 use crate::loader::Call;
-use crate::recorder::{self, Recorder};
+use crate::recorder::{self, Budget, Recorder};
 use crate::thread;
 use gpuleak_ledger::{Map, Memo, Owner};
 use gpuleak_recording::{RecordId, Role};
@@ -23,6 +23,10 @@ pub struct Overheads {
     beyond_blocks: Map<u8, i64>,
     /// Devices on which a measurement could not be checked against NVML.
     estimated: Map<u8, ()>,
+    /// Devices on which other processes have been seen.
+    shared: Map<u8, ()>,
+    /// For the readings before a call.
+    readings: Budget,
 }
 
 impl Default for Overheads {
@@ -33,6 +37,8 @@ impl Default for Overheads {
             taken: Map::default(),
             beyond_blocks: Map::default(),
             estimated: Map::default(),
+            shared: Map::default(),
+            readings: Budget::new(1000, 2),
         }
     }
 }
@@ -62,9 +68,11 @@ impl Overheads {
 
     /// How much this process's own use has moved, apart from its blocks, since this was last asked.
     fn own_change(&self, recorder: &Recorder, device: u8) -> Option<i64> {
-        let beyond = recorder.usage(device)?.own_bytes? as i64
-            - blocks_bytes(recorder, device)
-            - recorder.slack_bytes(device) as i64;
+        let usage = recorder.usage(device)?;
+        if usage.own_bytes.is_some() && !usage.others.is_empty() {
+            self.shared.insert(device, ());
+        }
+        let beyond = usage.own_bytes? as i64 - blocks_bytes(recorder, device) - recorder.slack_bytes(device) as i64;
         Some(beyond - self.beyond_blocks.insert(device, beyond).unwrap_or(0))
     }
 }
@@ -91,20 +99,20 @@ fn note_if_refused(call: &'static str, status: Status) -> Status {
 pub fn measure(call: Call<impl Real>) -> Status {
     let name = call.entry.name();
     let before = recorder::if_started(|recorder| {
-        let device = driver::current_device()?;
-        Some((device, free_besides_blocks(recorder, device)?))
+        let (device, overheads) = (driver::current_device()?, &recorder.overheads);
+        // The card's figure is quick but moves with other processes, so beside those NVML is asked before as well.
+        let read_nvml = || overheads.readings.spend(&recorder.writer, || overheads.own_change(recorder, device))?;
+        let is_bracketed = overheads.shared.contains_key(&device) && read_nvml().is_some();
+        Some((device, free_besides_blocks(recorder, device)?, is_bracketed))
     });
     let status = call.forward();
     recorder::if_started(|recorder| {
-        let (device, free_before) = before??;
+        let (device, free_before, is_bracketed) = before??;
         let on_card = Some(free_before - free_besides_blocks(recorder, device)?).filter(|&bytes| bytes != 0)?;
-        // The card's figure is quick but moves with other processes, so NVML is asked how much of the change is ours.
-        // With the card to ourselves its figure is exact, and keeps what was taken elsewhere out of this call.
-        let is_shared = || recorder.usage(device).is_some_and(|usage| !usage.others.is_empty());
+        // Otherwise NVML's change may be older than this call, and only as much as the card's own is put down to it.
+        let of_this_call = |own: i64| if is_bracketed { own } else { own.clamp(on_card.min(0), on_card.max(0)) };
         let overheads = &recorder.overheads;
-        let bytes = overheads
-            .own_change(recorder, device)
-            .map(|own| if is_shared() { own } else { own.clamp(on_card.min(0), on_card.max(0)) });
+        let bytes = overheads.own_change(recorder, device).map(of_this_call);
         if bytes.is_none() {
             overheads.estimated.insert(device, ());
         }
