@@ -37,6 +37,10 @@ impl Default for Cards {
     }
 }
 
+fn is_on_card(kind: Option<SiteKind>, device: u8) -> bool {
+    kind.is_some_and(|kind| kind.device == Some(device) && kind.memory == Memory::Device)
+}
+
 impl Recorder {
     /// What NVML says of a device. It is matched by UUID, since NVML numbers cards in its own way.
     pub fn usage(&self, device: u8) -> Option<Usage> {
@@ -62,7 +66,8 @@ impl Recorder {
             }
         }
         usage.others.sort_by_key(|other| std::cmp::Reverse(other.bytes));
-        usage.others.truncate(LISTED_NEIGHBOURS);
+        let unlisted = usage.others.split_off(usage.others.len().min(LISTED_NEIGHBOURS));
+        usage.unlisted_bytes = unlisted.iter().filter_map(|other| other.bytes).sum();
         // Where our own id is not among them, the ids may be another namespace's, and name other processes here.
         for other in usage.others.iter_mut().filter(|_| usage.own_bytes.is_some()) {
             other.name =
@@ -72,9 +77,8 @@ impl Recorder {
     }
 
     fn sample(&self, device: u8) -> Card {
-        let is_here = |kind: SiteKind| kind.device == Some(device) && kind.memory == Memory::Device;
         let mut holdings = self.writer.holdings();
-        holdings.retain(|&(site, _)| self.writer.site_kind(site).is_some_and(is_here));
+        holdings.retain(|&(site, _)| is_on_card(self.writer.site_kind(site), device));
         let (rounding_bytes, driver_cache_bytes) = self.rounding_and_driver_cache(device);
         let (overheads, is_estimate) = self.overheads.of(device);
         Card {
@@ -97,9 +101,8 @@ impl Recorder {
     }
 
     fn rounding_and_driver_cache(&self, device: u8) -> (u64, u64) {
-        let is_here = |kind: SiteKind| kind.device == Some(device) && kind.memory == Memory::Device;
         let mut blocks = self.blocks.all();
-        blocks.retain(|(_, block)| block.family == Family::Linear && self.kind_of(block.charge).is_some_and(is_here));
+        blocks.retain(|(_, block)| block.family == Family::Linear && is_on_card(self.kind_of(block.charge), device));
         let (ordered, plain): (Vec<_>, Vec<_>) =
             blocks.into_iter().partition(|(_, block)| block.owner == Owner::Process);
         (

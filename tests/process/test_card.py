@@ -33,6 +33,9 @@ class Card(unittest.TestCase):
         self.assertEqual(sum(row["bytes"] for row in device["card"]["rows"]), device["total_bytes"])
         self.assertEqual((device["card"]["process_bytes"], device["card"]["caveat"]), (own_bytes, None))
 
+    def test_neighbours_too_many_to_list_are_all_counted(self):
+        self.assertEqual(mib_by_kind(self.device(SIM_NEIGHBOURS="40")[0]), mib_by_kind(self.device()[0]))
+
     def test_each_overhead_has_its_line(self):
         rows = {row["kind"]: row["lines"] for row in self.device()[0]["card"]["rows"]}
         expected = {

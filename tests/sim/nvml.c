@@ -1,4 +1,5 @@
 /* The simulated libnvidia-ml. The neighbour that holds SIM_OTHERS_BYTES has the id of this process's parent.
+   SIM_NEIGHBOURS splits it among that many.
    With SIM_CONTAINER=1 the ids are another namespace's, and with SIM_NVML_FAILS=1 it does not start. */
 #include "sim.h"
 #include <stdio.h>
@@ -33,9 +34,11 @@ int nvmlDeviceGetMemoryInfo_v2(const int *device, MemoryInfo *out) {
 int nvmlDeviceGetComputeRunningProcesses_v3(const int *device, unsigned *count, ProcessInfo *out) {
     SimCard card = sim_card(*device);
     unsigned room = *count, shift = getenv("SIM_CONTAINER") ? ABOVE_ANY_PID : 0;
-    *count = (card.own_bytes > 0) + (card.others_bytes > 0);
+    unsigned neighbours = !card.others_bytes ? 0 : getenv("SIM_NEIGHBOURS") ? atoi(getenv("SIM_NEIGHBOURS")) : 1;
+    *count = (card.own_bytes > 0) + neighbours;
     if (*count > room) return NVML_TOO_SMALL;
-    if (card.others_bytes) *out++ = (ProcessInfo){.pid = getppid() + shift, .bytes = card.others_bytes};
+    for (unsigned i = 0; i < neighbours; i++)
+        *out++ = (ProcessInfo){.pid = getppid() + shift + i * ABOVE_ANY_PID, .bytes = card.others_bytes / neighbours};
     if (card.own_bytes) *out = (ProcessInfo){.pid = getpid() + shift, .bytes = card.own_bytes};
     return OK;
 }

@@ -169,8 +169,10 @@ pub struct Usage {
     pub free_bytes: u64,
     /// Used by this process, if NVML lists it; in many containers it does not.
     pub own_bytes: Option<u64>,
-    /// The other processes that it lists.
+    /// The largest of the other processes that it lists.
     pub others: Vec<Neighbour>,
+    /// Used by the rest of those.
+    pub unlisted_bytes: u64,
 }
 
 /// Another process on a card.

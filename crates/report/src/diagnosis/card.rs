@@ -87,7 +87,7 @@ fn own_rows(case: &Case, sample: &notes::Card) -> Vec<CardRow> {
 /// What other processes use. Where NVML does not list this one, it is what `own_bytes` leaves of the card's use.
 pub fn others_bytes(usage: &Usage, own_bytes: u64) -> u64 {
     match usage.own_bytes {
-        Some(_) => usage.others.iter().filter_map(|other| other.bytes).fold(0, u64::saturating_add),
+        Some(_) => usage.others.iter().filter_map(|other| other.bytes).fold(usage.unlisted_bytes, u64::saturating_add),
         None => usage.used_bytes.saturating_sub(own_bytes),
     }
 }
