@@ -50,6 +50,17 @@ impl Program {
         })
     }
 
+    /// A site of a library's own blocks, one for each `inner_line`, reached from `LINE`.
+    fn workspace(&self, inner_line: u32) -> RecordId {
+        let frame = |file: &[u8], line| {
+            self.writer.add_python_frame(self.writer.add_text(file), self.writer.add_text(b"main"), line)
+        };
+        let frames = [frame(b"/site-packages/torch/a.py", inner_line), frame(b"train.py", LINE)];
+        let origin = SiteOrigin { python: self.writer.add_python_stack(&frames), ..SiteOrigin::default() };
+        let kind = SiteKind { workspace: true, ..SiteKind::new(Layer::Cuda, Memory::Device, Some(0)) };
+        self.writer.add_site(kind, origin)
+    }
+
     /// Allocates and frees around `inner`.
     fn temporary(&mut self, line: u32, bytes: u64, inner: impl FnOnce(&mut Self)) {
         let site = self.site(line);
@@ -211,5 +222,22 @@ fn a_killed_process_is_told_whether_the_host_was_full() {
         let program = Program::new(0);
         program.writer.add_note(&Note::HostMemory(HostMemory { elapsed_ms: 5, used_bytes, limit_bytes: 1000 }));
         assert!(summary::render(&program.report(), None).contains(phrase));
+    }
+}
+
+#[test]
+fn a_library_that_starts_up_is_told_from_handles_that_pile_up() {
+    for (is_one_call, launches_between, expected) in [(true, 0, vec![]), (false, 0, vec![LINE]), (true, 5, vec![LINE])]
+    {
+        let program = Program::new(0);
+        let sites = [1, 2, 3].map(|line| program.workspace(line));
+        if is_one_call {
+            program.writer.allocated(program.workspace(4), 1 << 10);
+        }
+        for &site in sites.iter().cycle().take(200) {
+            program.writer.allocated(site, 2 << 20);
+            program.writer.add_launches(launches_between);
+        }
+        assert_eq!(program.leaking_lines(), expected, "{is_one_call} {launches_between}");
     }
 }

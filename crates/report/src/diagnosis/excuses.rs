@@ -55,6 +55,10 @@ impl Growing<'_, '_> {
     }
 }
 
+fn has_no_kernels_between(Suspect { site, .. }: &Suspect) -> bool {
+    site.last_allocation_launches.saturating_sub(site.first_allocation_launches) < TELLING_LAUNCHES
+}
+
 impl<'a> Excuses<'a> {
     pub fn new(case: &'a Case) -> Self {
         let weights =
@@ -69,6 +73,7 @@ impl<'a> Excuses<'a> {
             Self::has_levelled_off,
             Self::is_thin,
             Self::is_set_up,
+            Self::is_a_library_starting,
             Self::is_closing_phase,
             Self::is_loading,
             Self::is_one_pass,
@@ -102,13 +107,25 @@ impl<'a> Excuses<'a> {
             let site = suspect.site;
             // A framework frees whatever is dropped, so that shows nothing.
             let is_freed_by_hand = site.kind.layer == Layer::Cuda && frees_in_waiting(suspect) == 0;
-            is_freed_by_hand
-                && site.last_allocation_launches.saturating_sub(site.first_allocation_launches) < TELLING_LAUNCHES
+            is_freed_by_hand && has_no_kernels_between(suspect)
         };
         later_launches >= TELLING_LAUNCHES.max(launches / 2)
             || growing.sites.iter().all(is_in_one_go)
                 && growing.was_released()
                 && self.loops.around(&growing.growth).is_empty()
+    }
+
+    /// One call that loops inside, as NCCL does over its channels. A call that is repeated repeats all its stacks.
+    fn is_a_library_starting(&self, growing: &Growing) -> bool {
+        let is_one_off = |other: Suspect| {
+            other.purpose == Purpose::Workspace
+                && other.site.allocated.blocks == 1
+                && growing.sites.first().is_some_and(|first| first.located.place == other.located.place)
+        };
+        growing.is_for(&[Purpose::Workspace])
+            && growing.sites.iter().all(has_no_kernels_between)
+            && self.loops.around(&growing.growth).is_empty()
+            && self.case.suspects().any(is_one_off)
     }
 
     /// Such as collecting predictions after training. A late leak grows while the main loop goes on.
