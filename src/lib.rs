@@ -10,6 +10,7 @@ compile_error!("gpuleak needs x86-64 Linux with glibc");
 #[macro_use]
 mod loader;
 
+mod api;
 mod cuda;
 mod pools;
 mod process;

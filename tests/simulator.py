@@ -13,6 +13,7 @@ BUILD = TESTS.parent / "target" / "simulator"
 DRIVER_SOURCES = sorted((SOURCES / "driver").glob("*.c"))
 # Without frame pointers, as release builds of real programs are.
 FLAGS = ["-Wall", "-Wextra", "-Werror", "-O2", "-fomit-frame-pointer", "-fPIC", "-pthread", f"-I{SOURCES}"]
+FLAGS += [f"-I{TESTS.parent / 'include'}"]
 # -Bsymbolic keeps a library's calls to itself away from the preloaded exports.
 SHARED = ["-shared", "-Wl,-Bsymbolic"]
 # What a CUDA 7.5 driver lacks.

@@ -1,24 +1,20 @@
 //! Calls that failed: out of memory, and frees that CUDA refused.
 
+use super::snapshots::{Postscripts, Snapshots};
 use super::{Budget, CudaRequest, Recorder};
 use crate::cuda::driver;
 use crate::thread;
-use gpuleak_ledger::{Family, Map, Misuse, lock, space};
+use gpuleak_ledger::{Family, Map, Misuse, space};
 use gpuleak_recording::notes::{FailedFree, FreeFault, Holes, Note, OutOfMemory};
-use gpuleak_recording::write::NoteRing;
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// This many snapshots are kept from the start of the run, and as many from its end.
-const KEPT_SNAPSHOTS: usize = 8;
 /// Explaining a refused free looks at every block, so after this many at one stack they are only counted.
 const EXPLAINED_FREES: u64 = 32;
 
 pub struct Failures {
-    /// How many requests have failed, and the latest snapshots.
-    snapshots: Mutex<(u64, NoteRing)>,
-    retries: Mutex<NoteRing>,
+    snapshots: Snapshots,
+    retries: Postscripts,
     /// For the slow parts of a snapshot, so that thousands of errors stay cheap.
     details: Budget,
     /// The size of the last segment that CUDA refused.
@@ -29,8 +25,8 @@ pub struct Failures {
 impl Default for Failures {
     fn default() -> Self {
         Self {
-            snapshots: Mutex::new((0, NoteRing::new(KEPT_SNAPSHOTS))),
-            retries: Mutex::new(NoteRing::new(KEPT_SNAPSHOTS + 1)),
+            snapshots: Snapshots::default(),
+            retries: Postscripts::default(),
             details: Budget::new(500, 20),
             refused_segment_bytes: AtomicU64::new(0),
             noted_frees: Map::default(),
@@ -59,15 +55,7 @@ impl Recorder {
     #[inline]
     pub(super) fn cuda_granted(&self, bytes: u64) {
         if let Some((number, _)) = thread::current().last_refusal.take().filter(|&(_, refused)| refused == bytes) {
-            self.add_numbered_note(number, &mut lock(&self.failures.retries), &Note::Retried(number));
-        }
-    }
-
-    fn add_numbered_note(&self, number: u64, latest: &mut NoteRing, note: &Note) {
-        if number <= KEPT_SNAPSHOTS as u64 {
-            self.writer.add_note(note);
-        } else {
-            self.writer.add_note_to(latest, note);
+            self.failures.retries.add(&self.writer, number, &Note::Retried(number));
         }
     }
 
@@ -114,10 +102,8 @@ impl Recorder {
             .spend(&self.writer, || (kind.device.and_then(|device| self.usage(device)), self.holes(kind)));
         let (usage, holes) = details.unwrap_or_default();
         self.alarms.ran_out(self);
-        let (count, latest) = &mut *lock(&self.failures.snapshots);
-        *count += 1;
-        let note = Note::OutOfMemory(OutOfMemory {
-            number: *count,
+        let describe = |number| OutOfMemory {
+            number,
             clock: self.writer.clock(),
             elapsed_ms: self.writer.elapsed_ms(),
             site,
@@ -131,9 +117,8 @@ impl Recorder {
             launches: self.writer.launches(),
             usage,
             holes,
-        });
-        self.add_numbered_note(*count, latest, &note);
-        *count
+        };
+        self.failures.snapshots.take(&self.writer, |number| Note::OutOfMemory(describe(number)))
     }
 
     pub fn free_refused(&self, call: &'static str, family: Family, address: u64, code: i32) {

@@ -8,6 +8,7 @@ mod card;
 mod failures;
 mod modules;
 mod sites;
+mod snapshots;
 mod stacks;
 
 pub use access::{for_signal_handler, forget_after_fork, give_up, if_started, recording, starting, stop};
@@ -49,6 +50,7 @@ pub struct Recorder {
     stacks: stacks::Stacks,
     modules: modules::Modules,
     failures: failures::Failures,
+    marks: snapshots::Snapshots,
     /// With their UUIDs.
     devices: Map<u8, Option<String>>,
     blind_spots: Map<Cow<'static, str>, ()>,
@@ -77,6 +79,7 @@ impl Recorder {
             stacks: stacks::Stacks::default(),
             modules: modules::Modules::default(),
             failures: failures::Failures::default(),
+            marks: snapshots::Snapshots::default(),
             devices: Map::default(),
             blind_spots: Map::default(),
         }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod library;
+mod reading;
 mod recordings;
 
 use clap::{Parser, Subcommand};
@@ -21,6 +22,11 @@ struct Arguments {
 enum Command {
     Run(commands::run::Run),
     Report(commands::report::Report),
+    Ls(commands::ls::Ls),
+    Diff(commands::diff::Diff),
+    Check(commands::check::Check),
+    Ps(commands::ps::Ps),
+    Export(commands::export::Export),
     /// Print the library's path, for LD_PRELOAD
     Lib,
 }
@@ -34,6 +40,11 @@ fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Run(command) => command.execute(),
         Command::Report(command) => command.execute(),
+        Command::Ls(command) => command.execute(),
+        Command::Diff(command) => command.execute(),
+        Command::Check(command) => command.execute(),
+        Command::Ps(command) => command.execute(),
+        Command::Export(command) => command.execute(),
         Command::Lib => commands::lib::execute(),
     };
     result.unwrap_or_else(|error| {

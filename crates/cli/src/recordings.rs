@@ -1,11 +1,8 @@
-//! Finding and reading the recordings that an argument means.
+//! Finding the recordings that an argument means.
 
 use anyhow::{Context, Result, bail};
 use gpuleak_recording::EXTENSION;
-use gpuleak_recording::read::{Recording, process_of};
-use gpuleak_report::diagnosis::diagnose;
-use gpuleak_report::model::Report;
-use gpuleak_report::symbols::Symbolizer;
+use gpuleak_recording::read::process_of;
 use std::path::{Path, PathBuf};
 
 /// Where recordings go unless told otherwise.
@@ -14,7 +11,7 @@ pub fn default_folder() -> PathBuf {
 }
 
 /// Every recording in a folder.
-fn all_in(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn all_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = folder.read_dir().with_context(|| format!("cannot list {}", folder.display()))?;
     let mut paths: Vec<_> = entries
         .flatten()
@@ -68,28 +65,4 @@ pub fn find(target: Option<&Path>) -> Result<Vec<PathBuf>> {
         Some(pid) => of_process(pid),
         None => bail!("{} does not exist. Name a recording, its folder or a process id", path.display()),
     }
-}
-
-/// Reports on all that is readable, with a warning for the rest.
-pub fn report(paths: &[PathBuf], own: &[String]) -> Result<Report> {
-    let (mut symbolizer, mut processes) = (Symbolizer::default(), Vec::new());
-    for path in paths {
-        match Recording::open(path).with_context(|| format!("cannot read {}", path.display())) {
-            Ok(recording) => {
-                if let Some(damage) = &recording.damage {
-                    crate::warn(&format!(
-                        "warning: {} is damaged: {damage}. The report has what is left.",
-                        path.display()
-                    ));
-                }
-                processes.push(diagnose(&recording, path, &mut symbolizer, own));
-            }
-            Err(error) if paths.len() == 1 => return Err(error),
-            Err(error) => crate::warn(&format!("warning: {error:#}")),
-        }
-    }
-    if processes.is_empty() {
-        bail!("none of the {} recordings could be read", paths.len());
-    }
-    Ok(Report::new(processes))
 }

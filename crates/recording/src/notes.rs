@@ -30,6 +30,8 @@ pub enum Note {
     Holders(Holders),
     /// How full the host's memory was.
     HostMemory(HostMemory),
+    /// A moment that the program named.
+    Mark(Mark),
 }
 
 /// The recorded process. Of its environment, only the job and rank are kept.
@@ -259,6 +261,22 @@ pub struct HostMemory {
     pub used_bytes: u64,
     /// The control group's limit, or the machine's memory.
     pub limit_bytes: u64,
+}
+
+/// A named moment, and what was held then.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Mark {
+    /// Counts from 1. Only the first and last few are kept.
+    pub number: u64,
+    /// The program's name for it.
+    pub name: String,
+    /// When, in allocations.
+    pub clock: u64,
+    /// When, since the recording began.
+    pub elapsed_ms: u64,
+    /// Every site that held memory.
+    pub holdings: Vec<(RecordId, Amount)>,
 }
 
 /// A stretch in which a queue of operators was never empty.

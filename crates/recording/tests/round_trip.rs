@@ -135,8 +135,13 @@ fn a_ring_keeps_the_latest_notes_without_growing() {
     for number in 0..20_000 {
         writer.add_note_to(&mut ring, &Note::BlindSpot(format!("{number}{}", " ".repeat(number % 300))));
     }
-    let number_of = |note: &Note| if let Note::BlindSpot(text) = note { text.trim().parse().ok() } else { None };
-    let mut numbers: Vec<u32> = Recording::open(writer.path()).unwrap().notes.iter().filter_map(number_of).collect();
+    let mut numbers: Vec<u32> = Recording::open(writer.path())
+        .unwrap()
+        .notes
+        .blind_spots
+        .iter()
+        .map(|text| text.trim().parse().unwrap())
+        .collect();
     numbers.sort_unstable();
     assert_eq!(numbers, [19_997, 19_998, 19_999]);
     assert_eq!(writer.path().metadata().unwrap().len(), size_before);

@@ -1,5 +1,10 @@
 //! One file a subcommand.
 
+pub mod check;
+pub mod diff;
+pub mod export;
 pub mod lib;
+pub mod ls;
+pub mod ps;
 pub mod report;
 pub mod run;

@@ -1,6 +1,7 @@
 //! `gpuleak report`.
 
-use crate::recordings;
+use crate::{reading, recordings};
+use gpuleak_report::model;
 use gpuleak_report::views::{full, json};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -22,7 +23,8 @@ pub struct Report {
 
 impl Report {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
-        let report = recordings::report(&recordings::find(self.target.as_deref())?, &self.own)?;
+        let paths = recordings::find(self.target.as_deref())?;
+        let report = model::Report::new(reading::readable(&paths, &self.own, |_, process| process)?);
         let mut out = BufWriter::new(io::stdout().lock());
         if self.json {
             json::write(&report, &mut out)?;

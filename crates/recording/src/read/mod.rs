@@ -2,10 +2,12 @@
 
 mod error;
 mod file;
+mod notes;
 mod site;
 
 pub use error::Error;
 pub use file::open_regular;
+pub use notes::Notes;
 pub use site::{Account, Site};
 
 use crate::clock::{Grid, MAX_CLOCK, tick_of};
@@ -40,7 +42,7 @@ pub struct Recording {
     /// The modules that native frames refer to.
     pub modules: HashMap<RecordId, Module<'static>>,
     /// All other notes.
-    pub notes: Vec<Note>,
+    pub notes: Notes,
     /// The crashing thread's Python frames and native frames, each innermost first.
     pub crash: Vec<CrashFrame<'static>>,
     /// What could not be read, if anything.
@@ -109,7 +111,7 @@ impl Recording {
             sites: Vec::new(),
             accounts: Vec::new(),
             modules: HashMap::new(),
-            notes: Vec::new(),
+            notes: Notes::default(),
             crash: Vec::new(),
             damage: None,
             words: Vec::new(),
@@ -144,7 +146,8 @@ impl Recording {
             kind::NOTE => match note_of(record) {
                 Some(Note::Process(process)) => self.process = process,
                 Some(Note::Module(module)) => drop(self.modules.insert(id, module)),
-                other => self.notes.extend(other),
+                Some(other) => self.notes.add(other),
+                None => {}
             },
             kind::CRASH => {
                 let json = text_of(record)?;

@@ -3,7 +3,7 @@
 use super::{Case, Suspect, grouped, purpose, sum_by_line};
 use crate::model::{Card, CardRow};
 use crate::symbols::is_users_cuda_call;
-use gpuleak_recording::notes::{self, Note, Usage};
+use gpuleak_recording::notes::{self, Usage};
 use gpuleak_recording::{Layer, Memory, Role};
 
 const LINES_PER_ROW: usize = 5;
@@ -18,9 +18,10 @@ fn row(kind: &'static str, name: impl Into<String>, bytes: i64) -> CardRow {
 
 /// The latest sample or, if there is none, what the sites alone say.
 pub fn sample(case: &Case, device: u8) -> notes::Card {
-    let samples =
-        case.recording.notes.iter().filter_map(|note| if let Note::Card(card) = note { Some(card) } else { None });
-    samples
+    case.recording
+        .notes
+        .cards
+        .iter()
         .filter(|card| card.device == device)
         .max_by_key(|card| (card.elapsed_ms, card.clock))
         .cloned()

@@ -1,7 +1,7 @@
 //! Which of the holder walk's answers bear on a site or a finding.
 
 use super::{Case, Suspect, grouped};
-use gpuleak_recording::notes::{Holder, Holders, Note, SiteHolders};
+use gpuleak_recording::notes::{Holder, Holders, SiteHolders};
 use gpuleak_recording::read::Recording;
 use gpuleak_recording::{Amount, Layer, RecordId};
 use std::collections::HashMap;
@@ -17,12 +17,13 @@ pub struct Answers<'a> {
 
 impl<'a> Answers<'a> {
     pub fn of(recording: &'a Recording) -> Self {
-        let walks =
-            recording.notes.iter().filter_map(|note| if let Note::Holders(walk) = note { Some(walk) } else { None });
-        walks.max_by_key(|walk| walk.number).map_or_else(Self::default, |Holders { sites, graphs, .. }| Self {
-            sites: sites.iter().map(|answer| (answer.site, answer)).collect(),
-            graphs,
-        })
+        recording.notes.holders.iter().max_by_key(|walk| walk.number).map_or_else(
+            Self::default,
+            |Holders { sites, graphs, .. }| Self {
+                sites: sites.iter().map(|answer| (answer.site, answer)).collect(),
+                graphs,
+            },
+        )
     }
 
     pub fn at(&self, site: RecordId) -> Option<&'a SiteHolders> {

@@ -1,8 +1,8 @@
 //! The parts of a report that list and do not judge: devices, sites, failed frees and the ending.
 
 use super::{Case, Suspect, card, holders, holdings_by_line};
-use crate::model::{Device, Ending, FailedFree, HostMemory, How, Site, Stack};
-use gpuleak_recording::notes::Note;
+use crate::model::{Device, Ending, FailedFree, HostMemory, How, Mark, Site, Stack};
+use gpuleak_recording::notes;
 use gpuleak_recording::read::Recording;
 use gpuleak_recording::{Amount, End, Memory, Role, SiteKind, host};
 use std::cmp::Reverse;
@@ -11,11 +11,7 @@ use std::collections::BTreeSet;
 const LINES_AT_PEAK: usize = 10;
 
 pub fn devices(case: &Case) -> Vec<Device> {
-    let noted = case
-        .recording
-        .notes
-        .iter()
-        .filter_map(|note| if let Note::Device(device) = note { Some(device.index) } else { None });
+    let noted = case.recording.notes.devices.iter().map(|device| device.index);
     let indices: BTreeSet<_> = noted.chain(case.recording.sites.iter().filter_map(|site| site.kind.device)).collect();
     indices.into_iter().map(|index| device(case, index)).collect()
 }
@@ -60,6 +56,7 @@ fn device(case: &Case, index: u8) -> Device {
 
 pub fn sites(case: &Case) -> Vec<Site> {
     let describe = |suspect @ Suspect { site, located, purpose }: Suspect| Site {
+        id: site.id,
         layer: site.kind.layer,
         memory: site.kind.memory,
         device: site.kind.device,
@@ -81,9 +78,21 @@ pub fn sites(case: &Case) -> Vec<Site> {
     sites
 }
 
+pub fn marks(recording: &Recording) -> Vec<Mark> {
+    let describe = |mark: &notes::Mark| Mark {
+        number: mark.number,
+        name: mark.name.clone(),
+        seconds: mark.elapsed_ms as f64 / 1000.0,
+        allocations: mark.clock,
+        holdings: mark.holdings.clone(),
+    };
+    let mut marks: Vec<_> = recording.notes.marks.iter().map(describe).collect();
+    marks.sort_by_key(|mark| mark.number);
+    marks
+}
+
 pub fn failed_frees(case: &Case) -> Vec<FailedFree> {
-    let describe = |note: &Note| {
-        let Note::FailedFree(free) = note else { return None };
+    let describe = |free: &notes::FailedFree| {
         let Suspect { site, located, .. } = case.suspect(free.site)?;
         Some(FailedFree {
             fault: free.fault,
@@ -96,7 +105,7 @@ pub fn failed_frees(case: &Case) -> Vec<FailedFree> {
             stack: located.stack.clone(),
         })
     };
-    case.recording.notes.iter().filter_map(describe).collect()
+    case.recording.notes.failed_frees.iter().filter_map(describe).collect()
 }
 
 pub fn ending(recording: &Recording, stack: Stack) -> Ending {
@@ -109,13 +118,12 @@ pub fn ending(recording: &Recording, stack: Stack) -> Ending {
         None if ran_here() => (How::Killed, None, None),
         None => (How::Unknown, None, None),
     };
-    let samples =
-        recording.notes.iter().filter_map(|note| if let Note::HostMemory(sample) = note { Some(sample) } else { None });
-    let host_memory = samples.max_by_key(|sample| sample.elapsed_ms).map(|sample| HostMemory {
-        used_bytes: sample.used_bytes,
-        limit_bytes: sample.limit_bytes,
-        // Samples are a second apart, so the last one is below the limit even if that killed the process.
-        at_limit: sample.used_bytes >= sample.limit_bytes / 10 * 9,
-    });
+    let host_memory =
+        recording.notes.host_memory.iter().max_by_key(|sample| sample.elapsed_ms).map(|sample| HostMemory {
+            used_bytes: sample.used_bytes,
+            limit_bytes: sample.limit_bytes,
+            // Samples are a second apart, so the last one is below the limit even if that killed the process.
+            at_limit: sample.used_bytes >= sample.limit_bytes / 10 * 9,
+        });
     Ending { how, code, signal, stack, host_memory }
 }

@@ -15,7 +15,7 @@ mod unfreed;
 
 use crate::model::{Confidence, Device, Finding, Holding, Process, Purpose, Verdict};
 use crate::symbols::{Located, Namer, Symbolizer};
-use gpuleak_recording::notes::{self, Note};
+use gpuleak_recording::notes;
 use gpuleak_recording::read::{Recording, Site};
 use gpuleak_recording::{Amount, Gap, Memory, RecordId};
 use std::collections::{HashMap, HashSet};
@@ -59,10 +59,7 @@ impl<'a> Case<'a> {
     }
 
     fn device(&self, index: u8) -> Option<&'a notes::Device> {
-        self.recording.notes.iter().find_map(|note| match note {
-            Note::Device(device) if device.index == index => Some(device),
-            _ => None,
-        })
+        self.recording.notes.devices.iter().find(|device| device.index == index)
     }
 }
 
@@ -133,12 +130,7 @@ fn blind_spots(recording: &Recording) -> impl Iterator<Item = String> {
     ];
     let damage = recording.damage.iter().map(|damage| format!("The recording is damaged: {damage}."));
     let gaps = gaps.into_iter().filter(|&(gap, _)| recording.has_gap(gap)).map(|(_, text)| text.to_owned());
-    damage.chain(gaps).chain(
-        recording
-            .notes
-            .iter()
-            .filter_map(|note| if let Note::BlindSpot(text) = note { Some(text.clone()) } else { None }),
-    )
+    damage.chain(gaps).chain(recording.notes.blind_spots.iter().cloned())
 }
 
 /// Works out when each card will be full, from all its leaks together.
@@ -208,6 +200,7 @@ pub fn diagnose(recording: &Recording, path: &Path, symbolizer: &mut Symbolizer,
         command: process.command,
         folder: process.folder,
         recording: path.to_string_lossy().into_owned(),
+        started_unix_ms: process.started_unix_ms,
         end: inventory::ending(recording, namer.crash_stack()),
         verdict,
         confidence: if is_unsure { Confidence::Low } else { Confidence::High },
@@ -217,6 +210,7 @@ pub fn diagnose(recording: &Recording, path: &Path, symbolizer: &mut Symbolizer,
         allocations: clock,
         out_of_memory_count: events.last().map_or(0, |last| last.number),
         out_of_memory: described,
+        marks: inventory::marks(recording),
         failed_frees: inventory::failed_frees(&case),
         sites: inventory::sites(&case),
         blind_spots: blind_spots(recording).chain(other_pools::blind_spots(&case)).chain(namer.blind_spots()).collect(),

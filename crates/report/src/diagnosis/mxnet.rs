@@ -5,7 +5,7 @@ use super::leaks::{Leak, kept, summed_history};
 use super::{Case, Suspect, by_line, grouped};
 use crate::model::Observation;
 use crate::views::words::{count, size};
-use gpuleak_recording::notes::{Backlog, Note};
+use gpuleak_recording::notes::Backlog;
 use gpuleak_recording::{Amount, Layer};
 
 /// Fewer blocks cannot show growth. They are what the last step leaves behind.
@@ -52,8 +52,7 @@ fn growth_of(case: &Case, sites: &[Suspect]) -> Option<Growth> {
 
 /// Each note outdoes those before it.
 fn longest_backlog<'a>(case: &Case<'a>) -> Option<&'a Backlog> {
-    let backlog = |note: &'a Note| if let Note::Backlog(backlog) = note { Some(backlog) } else { None };
-    case.recording.notes.iter().filter_map(backlog).max_by_key(|note| (note.clock, note.holdings_after.is_some()))
+    case.recording.notes.backlogs.iter().max_by_key(|note| (note.clock, note.holdings_after.is_some()))
 }
 
 /// Whether a line grew while the queue was never empty, and gave that back if the queue then emptied.

@@ -1,7 +1,7 @@
 //! Where memory is: devices, their breakdowns, and sites.
 
 use super::{Place, Purpose, Stack};
-use gpuleak_recording::{Layer, Memory};
+use gpuleak_recording::{Layer, Memory, RecordId};
 use serde::Serialize;
 use std::sync::Arc;
 
@@ -84,6 +84,8 @@ pub struct Device {
 /// A distinct stack, per layer, kind of memory and device.
 #[derive(Debug, Serialize)]
 pub struct Site {
+    /// Tells it from the other sites of its process, in every report on that process.
+    pub id: RecordId,
     /// Who handed the blocks out.
     pub layer: Layer,
     /// Their kind.

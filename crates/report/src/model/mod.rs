@@ -12,6 +12,7 @@ pub use ending::{Ending, HostMemory, How};
 pub use problem::{FailedFree, Finding, Observation, OutOfMemory, Purpose, Share};
 pub use stack::{Author, Frame, Place, Stack};
 
+use gpuleak_recording::{Amount, RecordId};
 use serde::Serialize;
 
 /// A report on any number of processes.
@@ -62,6 +63,11 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// As the JSON spells it.
+    pub fn name(self) -> String {
+        serde_json::to_string(&self).unwrap_or_default().replace('"', "")
+    }
+
     /// Whether the program ran out of memory and did not recover.
     pub fn is_out_of_memory(self) -> bool {
         self < Self::Leak
@@ -76,6 +82,22 @@ pub enum Confidence {
     High,
     /// A very short run, or little growth.
     Low,
+}
+
+/// A moment that the program named.
+#[derive(Debug, Serialize)]
+pub struct Mark {
+    /// Counts from 1.
+    pub number: u64,
+    /// Its name.
+    pub name: String,
+    /// Seconds since the first use of CUDA.
+    pub seconds: f64,
+    /// How many allocations had been made.
+    pub allocations: u64,
+    /// What each site held, by [`Site::id`].
+    #[serde(skip)]
+    pub holdings: Vec<(RecordId, Amount)>,
 }
 
 /// One process.
@@ -95,6 +117,8 @@ pub struct Process {
     pub folder: String,
     /// The recording's path.
     pub recording: String,
+    /// When it started.
+    pub started_unix_ms: u64,
     /// How it ended.
     pub end: Ending,
     /// The answer.
@@ -113,6 +137,8 @@ pub struct Process {
     pub out_of_memory_count: u64,
     /// The first and last few of those.
     pub out_of_memory: Vec<OutOfMemory>,
+    /// The first and last few marks.
+    pub marks: Vec<Mark>,
     /// Frees that CUDA refused.
     pub failed_frees: Vec<FailedFree>,
     /// Every site that allocated, the largest holder first.

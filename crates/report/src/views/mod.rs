@@ -3,6 +3,6 @@
 mod device;
 pub mod full;
 pub mod json;
-mod page;
+pub mod page;
 pub mod summary;
 pub mod words;

@@ -3,10 +3,12 @@
 use super::words::printable;
 use std::fmt::Display;
 
+/// Lines of text.
 #[derive(Default)]
 pub struct Page(String);
 
 impl Page {
+    /// Adds a line, indented by `depth` steps.
     pub fn line(&mut self, depth: usize, text: impl Display) {
         self.0.extend(std::iter::repeat_n("  ", depth));
         self.0.push_str(printable(&text.to_string()).trim_end());
@@ -33,6 +35,7 @@ impl Page {
         }
     }
 
+    /// The text.
     pub fn finish(self) -> String {
         self.0
     }

@@ -7,7 +7,7 @@ pub use causes::explain;
 
 use super::{Case, Suspect, grouped, holdings_by_line, sum_by_line};
 use crate::model::{self, Purpose, Share};
-use gpuleak_recording::notes::{Note, OutOfMemory};
+use gpuleak_recording::notes::OutOfMemory;
 use gpuleak_recording::read::Recording;
 use gpuleak_recording::{Amount, Memory, SiteKind};
 
@@ -16,11 +16,9 @@ const RECOVERY_STEPS: u64 = 100;
 
 /// The stored snapshots, oldest first, without those of calls that succeeded when made again.
 pub fn events(recording: &Recording) -> Vec<&OutOfMemory> {
-    let was_retried =
-        |number| recording.notes.iter().any(|note| matches!(note, Note::Retried(retried) if *retried == number));
-    let stored =
-        recording.notes.iter().filter_map(|note| if let Note::OutOfMemory(event) = note { Some(event) } else { None });
-    let mut events: Vec<_> = stored.filter(|event| !was_retried(event.number)).collect();
+    let notes = &recording.notes;
+    let mut events: Vec<_> =
+        notes.out_of_memory.iter().filter(|event| !notes.retried.contains(&event.number)).collect();
     events.sort_by_key(|event| event.number);
     events
 }

@@ -1,0 +1,62 @@
+//! Numbered notes of which only the first and last few are kept, so that the file does not grow with the run.
+
+use super::Recorder;
+use gpuleak_ledger::lock;
+use gpuleak_recording::notes::{Mark, Note};
+use gpuleak_recording::write::{NoteRing, Writer};
+use std::sync::Mutex;
+
+/// This many are kept from the start of the run, and at least as many from its end.
+const KEPT: usize = 8;
+
+/// How many have been taken, and the room for the latest.
+pub struct Snapshots(Mutex<(u64, NoteRing)>);
+
+impl Default for Snapshots {
+    fn default() -> Self {
+        Self(Mutex::new((0, NoteRing::new(KEPT))))
+    }
+}
+
+impl Snapshots {
+    /// Stores the next one, and returns its number.
+    pub fn take(&self, writer: &Writer, note: impl FnOnce(u64) -> Note) -> u64 {
+        let (count, latest) = &mut *lock(&self.0);
+        *count += 1;
+        store(writer, *count, latest, &note(*count));
+        *count
+    }
+}
+
+/// Notes that each belong to a snapshot, and last at least as long as it does.
+pub struct Postscripts(Mutex<NoteRing>);
+
+impl Default for Postscripts {
+    fn default() -> Self {
+        Self(Mutex::new(NoteRing::new(KEPT + 1)))
+    }
+}
+
+impl Postscripts {
+    pub fn add(&self, writer: &Writer, number: u64, note: &Note) {
+        store(writer, number, &mut lock(&self.0), note);
+    }
+}
+
+fn store(writer: &Writer, number: u64, latest: &mut NoteRing, note: &Note) {
+    if number <= KEPT as u64 {
+        writer.add_note(note);
+    } else {
+        writer.add_note_to(latest, note);
+    }
+}
+
+impl Recorder {
+    /// Stores what every site holds now, under the program's name for this moment.
+    pub fn mark(&self, name: String) {
+        let writer = &self.writer;
+        let (clock, elapsed_ms) = (writer.clock(), writer.elapsed_ms());
+        self.marks
+            .take(writer, |number| Note::Mark(Mark { number, name, clock, elapsed_ms, holdings: writer.holdings() }));
+    }
+}
