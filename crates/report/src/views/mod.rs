@@ -1,5 +1,6 @@
 //! Ways to show a report, one file each.
 
+pub mod check;
 mod device;
 pub mod full;
 pub mod json;

@@ -1,0 +1,96 @@
+//! Suppression files, in LeakSanitizer's syntax and as editors save them.
+
+use super::Pattern;
+use crate::model::Verdict;
+
+const MAX_QUOTED_CHARS: usize = 80;
+
+/// One line of a suppression file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Suppression {
+    /// Counts from 1.
+    pub line: usize,
+    /// The line, without its comment.
+    pub text: String,
+    /// The worst finding that it hides: `Leak` or `Unfreed`.
+    pub kind: Verdict,
+    /// Which stacks it is for.
+    pub pattern: Pattern,
+}
+
+impl Suppression {
+    /// Whether it is for such findings. It is never for an out-of-memory.
+    pub fn covers(&self, kind: Verdict) -> bool {
+        kind == Verdict::Unfreed || (kind, self.kind) == (Verdict::Leak, Verdict::Leak)
+    }
+}
+
+/// A line that is no suppression.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BadLine {
+    /// Counts from 1.
+    pub line: usize,
+    /// How it starts.
+    pub text: String,
+    /// What is wrong, and what to do.
+    pub reason: &'static str,
+}
+
+impl std::fmt::Display for BadLine {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "line {}: `{}` {}", self.line, self.text, self.reason)
+    }
+}
+
+impl std::error::Error for BadLine {}
+
+/// UTF-8 or UTF-16. What is neither becomes U+FFFD, which does no harm in a comment.
+fn decode(bytes: &[u8]) -> String {
+    let unit_of = match bytes {
+        // Without a byte-order mark, the first character gives it away: a valid file starts with ASCII.
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8_lossy(bytes).into_owned(),
+    };
+    let (pairs, odd_byte) = bytes.as_chunks();
+    let units = pairs.iter().map(|&pair| unit_of(pair)).chain(odd_byte.iter().map(|_| 0xfffd));
+    char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+}
+
+/// Byte-order marks stay inside files that were joined, and web pages add zero-width spaces.
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')
+}
+
+/// A `#` inside a word is part of a name, such as C++'s `{lambda()#1}`.
+fn without_comment(line: &str) -> &str {
+    let starts_comment = |&at: &usize| line[..at].chars().next_back().is_none_or(is_blank);
+    let end = line.match_indices('#').map(|(at, _)| at).find(starts_comment).unwrap_or(line.len());
+    line[..end].trim_matches(is_blank)
+}
+
+fn parse_line(text: &str) -> Result<(Verdict, Pattern), &'static str> {
+    if text.contains(|c: char| c == char::REPLACEMENT_CHARACTER || c.is_control() && c != '\t') {
+        return Err("is not plain text. Save the file as UTF-8");
+    }
+    let (kind, pattern) = text.split_once(':').unwrap_or((text, ""));
+    let kind = match kind.trim_matches(is_blank).to_ascii_lowercase().as_str() {
+        "leak" => Verdict::Leak,
+        "unfreed" => Verdict::Unfreed,
+        kind if kind.starts_with("oom") => return Err("is refused: running out of memory cannot be suppressed"),
+        _ => return Err("is not a suppression. Write leak:PATTERN or unfreed:PATTERN, or start a comment with #"),
+    };
+    let pattern = Pattern::parse(pattern.trim_matches(is_blank));
+    Ok((kind, pattern.ok_or("has no pattern. Name a function, a file or a module after a colon")?))
+}
+
+/// Every suppression in a file, or its first bad line.
+pub fn parse_suppressions(bytes: &[u8]) -> Result<Vec<Suppression>, BadLine> {
+    let text = decode(bytes).replace("\r\n", "\n");
+    let lines = (1..).zip(text.split(['\n', '\r']).map(without_comment));
+    let parse = |(line, text): (usize, &str)| match parse_line(text) {
+        Ok((kind, pattern)) => Ok(Suppression { line, text: text.into(), kind, pattern }),
+        Err(reason) => Err(BadLine { line, text: text.chars().take(MAX_QUOTED_CHARS).collect(), reason }),
+    };
+    lines.filter(|(_, text)| !text.is_empty()).map(parse).collect()
+}
