@@ -1,5 +1,6 @@
 //! The `gpuleak` command.
 
+mod card_holders;
 mod commands;
 mod library;
 mod reading;

@@ -1,0 +1,134 @@
+//! The cards, and what the driver says is on them.
+
+use super::processes::Processes;
+use gpuleak_report::views::words::size;
+use nvml_wrapper::enums::device::UsedGpuMemory;
+use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::{Device, Nvml};
+use std::collections::BTreeMap;
+
+/// The driver keeps some memory that it lists under no process: a little for the card, and a little for each process.
+const DRIVERS_BYTES_A_CARD: u64 = 64 << 20;
+const DRIVERS_BYTES_A_PROCESS: u64 = 16 << 20;
+
+/// Bytes by process id.
+type Listings = BTreeMap<u32, Option<u64>>;
+
+#[derive(Default)]
+pub struct Card {
+    pub index: Option<u32>,
+    /// The N of `/dev/nvidiaN`.
+    pub minor: Option<u32>,
+    pub uuid: Option<String>,
+    pub name: Option<String>,
+    pub total_bytes: Option<u64>,
+    pub used_bytes: Option<u64>,
+    /// `None` if NVML does not say.
+    listings: Option<Listings>,
+}
+
+impl Card {
+    pub fn title(&self) -> String {
+        match (self.index, self.minor) {
+            (Some(index), _) => format!("GPU {index}"),
+            (None, Some(minor)) => format!("/dev/nvidia{minor}"),
+            (None, None) => "A GPU".into(),
+        }
+    }
+
+    pub fn listings(&self) -> impl Iterator<Item = (u32, Option<u64>)> {
+        self.listings.iter().flatten().map(|(&pid, &bytes)| (pid, bytes))
+    }
+
+    pub fn lists(&self, pid: u32) -> bool {
+        self.listings.as_ref().is_some_and(|listings| listings.contains_key(&pid))
+    }
+
+    pub fn forget_listings(&mut self, should_forget: impl Fn(u32) -> bool) {
+        self.listings.iter_mut().for_each(|listings| listings.retain(|&pid, _| !should_forget(pid)));
+    }
+
+    /// Why the listings do not account for the card's memory, if they do not.
+    pub fn blind_spot(&self) -> Option<String> {
+        let (Some(listings), Some(used_bytes)) = (&self.listings, self.used_bytes) else {
+            return Some(format!("NVML does not say what is on {}.", self.title()));
+        };
+        let unlisted_bytes = used_bytes.saturating_sub(listings.values().flatten().sum());
+        (unlisted_bytes > DRIVERS_BYTES_A_CARD + DRIVERS_BYTES_A_PROCESS * listings.len() as u64)
+            .then(|| format!("NVML names no process for {} of {}.", size(unlisted_bytes), self.title()))
+    }
+}
+
+pub fn start_nvml() -> Result<Nvml, NvmlError> {
+    Nvml::builder().lib_path("libnvidia-ml.so.1".as_ref()).init()
+}
+
+pub fn describe_fault(error: &NvmlError) -> String {
+    match error {
+        NvmlError::LibloadingError(_) => "NVML (libnvidia-ml.so.1) cannot be loaded".into(),
+        error => format!("NVML does not start ({error})"),
+    }
+}
+
+fn listings_of(device: &Device) -> Option<Listings> {
+    let bytes = |memory| if let UsedGpuMemory::Used(bytes @ 1..) = memory { Some(bytes) } else { None };
+    let mut listings = Listings::new();
+    // An id repeats for each MIG instance, and where the driver gives all hidden processes the same one.
+    for process in device.running_compute_processes().ok()? {
+        let sum = listings.entry(process.pid).or_default();
+        *sum = sum.iter().copied().chain(bytes(process.used_gpu_memory)).reduce(u64::saturating_add);
+    }
+    // A process that also draws is in both lists, with the same figure.
+    for process in device.running_graphics_processes().unwrap_or_default() {
+        listings.entry(process.pid).or_insert(bytes(process.used_gpu_memory));
+    }
+    Some(listings)
+}
+
+pub fn from_nvml(nvml: &Nvml) -> Vec<Card> {
+    let read = |index| {
+        let Ok(device) = nvml.device_by_index(index) else { return Card { index: Some(index), ..Card::default() } };
+        let memory = device.memory_info().ok();
+        Card {
+            index: Some(index),
+            minor: device.minor_number().ok(),
+            uuid: device.uuid().ok(),
+            name: device.name().ok(),
+            total_bytes: memory.as_ref().map(|memory| memory.total),
+            used_bytes: memory.map(|memory| memory.used),
+            listings: listings_of(&device),
+        }
+    };
+    (0..nvml.device_count().unwrap_or(0)).map(read).collect()
+}
+
+fn from_kernel_module() -> Vec<Card> {
+    let folders = super::system_path("proc/driver/nvidia/gpus").read_dir().into_iter().flatten().flatten();
+    let texts = folders.filter_map(|folder| std::fs::read_to_string(folder.path().join("information")).ok());
+    let parse = |text: String| {
+        let field = |name| Some(text.lines().find_map(|line| line.strip_prefix(name))?.trim().to_owned());
+        let minor = field("Device Minor:").and_then(|minor| minor.parse().ok());
+        // Until something has opened a card, its UUID is all question marks.
+        let uuid = field("GPU UUID:").filter(|uuid| !uuid.contains('?'));
+        Card { minor, uuid, name: field("Model:"), ..Card::default() }
+    };
+    texts.map(parse).collect()
+}
+
+/// Fills in what NVML left out, from the kernel module's files and from the nodes that processes have open.
+pub fn add_unknown_to_nvml(cards: &mut Vec<Card>, processes: &Processes) {
+    let described = from_kernel_module();
+    if cards.is_empty() {
+        *cards = described;
+    } else {
+        for card in cards.iter_mut().filter(|card| card.minor.is_none() && card.uuid.is_some()) {
+            card.minor = described.iter().find(|other| other.uuid == card.uuid).and_then(|other| other.minor);
+        }
+    }
+    for &minor in processes.all().flat_map(|process| &process.open).flat_map(|open| &open.minors) {
+        if cards.iter().all(|card| card.minor.is_some_and(|known| known != minor)) {
+            cards.push(Card { minor: Some(minor), ..Card::default() });
+        }
+    }
+    cards.sort_by_key(|card| (card.index.is_none(), card.index, card.minor));
+}

@@ -1,0 +1,215 @@
+//! What `/proc` shows of each process.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::CStr;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+const NVIDIA_MAJOR: u32 = 195;
+const PF_FORKNOEXEC: u64 = 0x40;
+const PF_KTHREAD: u64 = 0x20_0000;
+
+/// The driver's nodes that a process has open.
+#[derive(Default)]
+pub struct OpenNodes {
+    pub minors: BTreeSet<u32>,
+    /// CUDA opens `nvidia-uvm`. Display servers and monitors do not.
+    pub has_cuda: bool,
+}
+
+pub struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    pub group: u32,
+    pub session: u32,
+    /// The main thread's state letter.
+    pub state: char,
+    /// The state letters of the threads that have not ended.
+    pub live_threads: Vec<char>,
+    /// Those that `cuInit` starts, which a fork does not copy.
+    pub has_driver_threads: bool,
+    pub name: String,
+    pub command: Vec<String>,
+    pub uid: Option<u32>,
+    pub started_unix_ms: Option<u64>,
+    /// `None` if its descriptors may not be read.
+    pub open: Option<OpenNodes>,
+    /// The `/proc` folder of a live thread. A zombie's own folder is empty.
+    pub folder: PathBuf,
+    flags: u64,
+    stack_address: u64,
+}
+
+/// A `stat` file. The name may hold spaces and brackets.
+struct Stat {
+    name: String,
+    fields: Vec<String>,
+}
+
+impl Stat {
+    fn read(folder: &Path) -> Option<Self> {
+        let text = lossy_text(&folder.join("stat"))?;
+        let (name, rest) = text.split_once('(')?.1.rsplit_once(')')?;
+        Some(Self { name: name.into(), fields: rest.split_whitespace().map(String::from).collect() })
+    }
+
+    fn state(&self) -> char {
+        self.fields.first().and_then(|state| state.chars().next()).unwrap_or('?')
+    }
+
+    /// Numbered as in proc(5).
+    fn field(&self, number: usize) -> u64 {
+        self.fields.get(number - 3).and_then(|field| field.parse().ok()).unwrap_or(0)
+    }
+}
+
+pub fn lossy_text(path: &Path) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
+}
+
+fn open_nodes(folder: &Path) -> Option<OpenNodes> {
+    let (devices, mut open) = (super::system_path("dev"), OpenNodes::default());
+    for descriptor in folder.join("fd").read_dir().ok()?.flatten().map(|entry| entry.path()) {
+        // Names come first, because a stat of a file on a dead network mount never returns.
+        let target = match descriptor.read_link() {
+            Ok(target) => target,
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => return None,
+            Err(_) => continue,
+        };
+        let name = target.strip_prefix(&devices).ok().and_then(|name| name.to_str()?.strip_prefix("nvidia"));
+        let Some(suffix) = name.map(|name| name.trim_end_matches(" (deleted)")) else { continue };
+        open.has_cuda |= suffix == "-uvm";
+        if let Ok(number) = suffix.parse() {
+            // A container may know a card by another number.
+            let node = descriptor.metadata().ok().filter(|node| node.file_type().is_char_device());
+            let id = node.map(|node| node.rdev()).filter(|&id| libc::major(id) == NVIDIA_MAJOR);
+            open.minors.insert(id.map_or(number, |id| libc::minor(id)));
+        }
+    }
+    Some(open)
+}
+
+fn boot_unix_ms() -> Option<u64> {
+    let uptime_s: f64 = lossy_text("/proc/uptime".as_ref())?.split(' ').next()?.parse().ok()?;
+    (SystemTime::UNIX_EPOCH.elapsed().ok()?.as_millis() as u64).checked_sub((uptime_s * 1000.0) as u64)
+}
+
+impl Process {
+    /// `None` for a kernel thread, and for a process that has no thread left.
+    fn read(pid: u32, boot_unix_ms: Option<u64>) -> Option<Self> {
+        const MS_A_TICK: u64 = 10;
+        let home = PathBuf::from(format!("/proc/{pid}"));
+        let stat = Stat::read(&home).filter(|stat| stat.field(9) & PF_KTHREAD == 0)?;
+        let threads = home.join("task").read_dir().ok()?.flatten().map(|entry| entry.path());
+        let threads = threads.filter_map(|folder| Some((Stat::read(&folder)?, folder)));
+        let live: Vec<_> = threads.filter(|(thread, _)| !matches!(thread.state(), 'Z' | 'X')).collect();
+        let (_, first_live) = live.first()?;
+        let folder = if stat.state() == 'Z' { first_live.clone() } else { home };
+        let status = lossy_text(&folder.join("status")).unwrap_or_default();
+        let uid = status.lines().find_map(|line| line.strip_prefix("Uid:")?.split_whitespace().next()?.parse().ok());
+        let command = lossy_text(&folder.join("cmdline")).unwrap_or_default();
+        let started_ms = Some(stat.field(22) * MS_A_TICK).filter(|&ms| ms > 0);
+        Some(Self {
+            pid,
+            parent: stat.field(4) as u32,
+            group: stat.field(5) as u32,
+            session: stat.field(6) as u32,
+            state: stat.state(),
+            live_threads: live.iter().map(|(thread, _)| thread.state()).collect(),
+            has_driver_threads: live.iter().any(|(other, _)| other.name != stat.name && other.name.starts_with("cuda")),
+            command: command.split_terminator('\0').map(String::from).collect(),
+            uid,
+            started_unix_ms: boot_unix_ms.zip(started_ms).map(|(boot_ms, ms)| boot_ms + ms),
+            open: open_nodes(&folder),
+            folder,
+            flags: stat.field(9),
+            stack_address: stat.field(28),
+            name: stat.name,
+        })
+    }
+
+    /// A card whose node is not known counts as any card.
+    pub fn has_open(&self, minor: Option<u32>) -> bool {
+        self.open.iter().flat_map(|open| &open.minors).any(|&open| minor.is_none_or(|minor| minor == open))
+    }
+
+    /// Whether both are one start of one program, parted by forks. A fork keeps its stack's random address.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        match (self.stack_address, other.stack_address) {
+            (0, _) | (_, 0) => self.command == other.command,
+            (ours, theirs) => ours == theirs,
+        }
+    }
+
+    /// Whether it is in the process group or session that `pid` led.
+    pub fn was_led_by(&self, pid: u32) -> bool {
+        pid != 0 && pid != self.pid && [self.group, self.session].contains(&pid)
+    }
+
+    pub fn user(&self) -> Option<String> {
+        let uid = self.uid?;
+        // SAFETY: no other thread looks users up, and the name is copied before the next lookup.
+        let name = unsafe { libc::getpwuid(uid).as_ref().map(|entry| CStr::from_ptr(entry.pw_name).to_owned()) };
+        Some(name.map_or(uid.to_string(), |name| name.to_string_lossy().into_owned()))
+    }
+
+    pub fn needs_root_to_kill(&self) -> bool {
+        // SAFETY: takes nothing and cannot fail.
+        let us = unsafe { libc::geteuid() };
+        us != 0 && self.uid != Some(us)
+    }
+}
+
+/// Every process but this one, which NVML makes open the cards.
+pub struct Processes {
+    by_pid: BTreeMap<u32, Process>,
+    /// Some sandboxes' kernels give every process the flags 0.
+    has_flags: bool,
+}
+
+impl Processes {
+    pub fn scan() -> io::Result<Self> {
+        let boot_unix_ms = boot_unix_ms();
+        let pids = fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let others = pids.filter(|&pid| pid != std::process::id());
+        let by_pid: BTreeMap<_, _> = others.filter_map(|pid| Some((pid, Process::read(pid, boot_unix_ms)?))).collect();
+        Ok(Self { has_flags: by_pid.values().any(|process| process.flags != 0), by_pid })
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Process> {
+        self.by_pid.values()
+    }
+
+    pub fn get(&self, pid: u32) -> Option<&Process> {
+        self.by_pid.get(&pid)
+    }
+
+    pub fn is_using_a_card(&self, pid: u32) -> bool {
+        self.get(pid).is_some_and(|process| process.open.is_none() || process.has_open(None))
+    }
+
+    /// Whether it was forked and has not started CUDA itself, so that any card it has open is inherited.
+    pub fn is_plain_fork(&self, process: &Process) -> bool {
+        let was_forked = if self.has_flags {
+            process.flags & PF_FORKNOEXEC != 0
+        } else {
+            // A process that started CUDA itself has several threads.
+            process.live_threads.len() == 1 || self.get(process.parent).is_some_and(|parent| process.is_copy_of(parent))
+        };
+        was_forked && !process.has_driver_threads
+    }
+
+    /// As when `/proc` is mounted with `hidepid`.
+    pub fn are_some_hidden(&self) -> bool {
+        self.get(1).is_none() && std::process::id() != 1
+    }
+
+    /// Whether the process exists though `/proc` does not show it.
+    pub fn is_hidden(&self, pid: u32) -> bool {
+        // SAFETY: only asks about a process.
+        pid != 0 && !Path::new(&format!("/proc/{pid}/stat")).exists() && unsafe { libc::getpgid(pid as i32) } >= 0
+    }
+}
