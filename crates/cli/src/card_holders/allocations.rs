@@ -69,7 +69,8 @@ pub fn largest_lines(path: &Path, uuid: Option<&str>) -> Option<Vec<Holding>> {
         .ok()?;
     let device = process.devices.iter().find(|device| uuid.is_some() && device.uuid.as_deref() == uuid)?;
     let mut lines: Vec<Holding> = Vec::new();
-    let on_card = process.sites.iter().filter(|site| site.device == Some(device.index) && site.memory == Memory::Device);
+    let on_card =
+        process.sites.iter().filter(|site| site.device == Some(device.index) && site.memory == Memory::Device);
     for site in on_card.filter(|site| !site.segment && !site.imported && site.live_bytes > 0) {
         match lines.iter_mut().find(|line| line.place == site.place) {
             Some(line) => line.bytes += site.live_bytes,

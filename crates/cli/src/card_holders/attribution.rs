@@ -116,9 +116,8 @@ impl<'a> Attribution<'a> {
             family.members.iter().any(|one| one.has_open(card.minor) || (one.open.is_none() && card.lists(one.pid)))
         });
         for (pid, bytes) in card.listings() {
-            let owns = |family: &mut &Family| {
-                self.are_ids_local && family.dead_parent.unwrap_or(family.members[0].pid) == pid
-            };
+            let owns =
+                |family: &mut &Family| self.are_ids_local && family.dead_parent.unwrap_or(family.members[0].pid) == pid;
             let owners: Vec<_> = others.extract_if(.., owns).collect();
             let members: Vec<_> = owners.iter().flat_map(|family| family.members.iter().copied()).collect();
             let holder = match owners.first() {

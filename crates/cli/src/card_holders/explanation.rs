@@ -20,7 +20,10 @@ pub fn of_holder(kind: Kind, members: &[&Process], listed_pid: Option<u32>) -> S
             count(head.live_threads.len() as u64, "other thread")
         ),
         (Kind::Stopped, _) => {
-            format!("Stopped, as by Ctrl-Z, so a plain kill has no effect yet. To let it go on: kill -CONT {}.", head.pid)
+            format!(
+                "Stopped, as by Ctrl-Z, so a plain kill has no effect yet. To let it go on: kill -CONT {}.",
+                head.pid
+            )
         }
         (Kind::Open, _) => return "It has the card open, but NVML lists none of this card's memory for it.".into(),
         _ if head.state == 't' => "Alive, and paused by a debugger or tracer.".into(),
@@ -46,7 +49,8 @@ pub fn of_unseen(pid: u32, processes: &Processes, are_ids_local: bool) -> String
         return format!("Process {pid} is alive, but /proc hides it from this user.");
     }
     let fate = if processes.get(pid).is_some() { "does not have the card open" } else { "is gone" };
-    let suspects: Vec<_> = processes.all().filter(|process| process.open.is_none() && process.was_led_by(pid)).collect();
+    let suspects: Vec<_> =
+        processes.all().filter(|process| process.open.is_none() && process.was_led_by(pid)).collect();
     let pids: Vec<_> = suspects.iter().map(|process| process.pid).collect();
     match suspects.first().and_then(|process| process.user()) {
         Some(user) => format!(
