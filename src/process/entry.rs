@@ -2,7 +2,7 @@
 //! empty.
 
 use super::{signal_set, signals};
-use gpuleak_report::Occasion;
+use gpuleak_report::{Delivery, Occasion};
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -37,7 +37,8 @@ unsafe extern "C" fn main(count: usize, arguments: *const *const c_char) -> ! {
     let status = match (arguments.first(), arguments.get(1).and_then(|name| Occasion::named(name))) {
         (Some(recording), Some(occasion)) => {
             let recording = Path::new(OsStr::from_bytes(recording.to_bytes()));
-            let found = std::panic::catch_unwind(|| gpuleak_report::announce(recording, occasion));
+            let delivery = arguments.get(2).map(|text| Delivery::decode(text.to_bytes())).unwrap_or_default();
+            let found = std::panic::catch_unwind(|| gpuleak_report::announce(recording, occasion, &delivery));
             found.map_or(2, |found| if found { super::reporter::FOUND_STATUS } else { 0 })
         }
         _ => {

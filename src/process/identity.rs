@@ -1,28 +1,64 @@
 //! Who this process is: its command, host, job and rank.
 
+use super::lineage::{self, Forebear};
 use super::settings::{Settings, variable};
 use gpuleak_recording::host;
 use gpuleak_recording::notes::Process;
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::path::Path;
 
-fn job() -> String {
+const RANK_VARIABLES: [&str; 5] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
+
+fn rank_by(variable: impl Fn(&str) -> Option<String>) -> Option<u32> {
+    // Lightning sets only a rank within the node, which is the rank itself on the first.
+    let is_first_node = variable("NODE_RANK").is_none_or(|node| node == "0");
+    let mut names = RANK_VARIABLES.into_iter().chain(is_first_node.then_some("LOCAL_RANK"));
+    names.find_map(|name| variable(name)?.trim().parse().ok())
+}
+
+/// A number for something that has a meaning only on this machine, and in this `namespace` of it.
+fn local_id(namespace: &str, thing: impl Hash) -> u64 {
+    foldhash::quality::FixedState::default().hash_one((host::boot_id(), lineage::namespace(namespace), thing))
+}
+
+fn schedulers_job() -> Option<String> {
+    let first_of = |names: &[&str]| names.iter().copied().find_map(variable);
+    let mpi = || first_of(&["PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"]);
     let slurm = || {
         let job = variable("SLURM_JOB_ID")?;
         Some(variable("SLURM_STEP_ID").map_or_else(|| job.clone(), |step| format!("{job}.{step}")))
     };
-    let others =
-        ["PBS_JOBID", "LSB_JOBID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "GPULEAK_RUN"];
-    variable("GPULEAK_JOB")
+    // Under mpirun, only the ranks on other nodes are in a Slurm step.
+    variable("OMPI_COMM_WORLD_RANK")
+        .and_then(|_| mpi())
         .or_else(slurm)
-        // torchrun's id is "none" unless one was given.
-        .or_else(|| others.into_iter().filter_map(variable).find(|id| id != "none"))
-        // SAFETY: takes nothing and cannot fail.
-        .unwrap_or_else(|| format!("pgid-{}", unsafe { libc::getpgrp() }))
+        .or_else(|| first_of(&["PBS_JOBID", "LSB_JOBID"]))
+        .or_else(|| variable("TORCHELASTIC_RUN_ID").filter(|id| id != "none"))
+        .or_else(mpi)
 }
 
-fn rank() -> Option<u32> {
-    let names = ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
-    names.into_iter().find_map(|name| variable(name)?.parse().ok())
+/// Where a launcher without a job id, such as a plain `torchrun`, told the ranks to meet.
+fn rendezvous(launched: &Forebear) -> Option<String> {
+    let (address, port) =
+        launched.variable("RANK").and(launched.variable("MASTER_ADDR")).zip(launched.variable("MASTER_PORT"))?;
+    let is_local = address == "localhost" || address == "::1" || address.starts_with("127.");
+    Some(if is_local { format!("port-{port}-{:08x}", local_id("net", ()) as u32) } else { format!("{address}:{port}") })
+}
+
+/// Launchers give each rank a group of its own, and servers their workers, so it is the group of what started them.
+fn process_group(launched: &Forebear) -> String {
+    let launcher = rank_by(|name| launched.variable(name)).and_then(|_| Forebear::read(launched.parent_pid));
+    format!("pgid-{}-{:08x}", launcher.as_ref().unwrap_or(launched).group, local_id("pid", ()) as u32)
+}
+
+fn job(launched: Option<&Forebear>) -> String {
+    variable("GPULEAK_JOB")
+        .or_else(schedulers_job)
+        .or_else(|| rendezvous(launched?))
+        .or_else(|| variable("GPULEAK_RUN"))
+        .or_else(|| launched.map(process_group))
+        // SAFETY: takes nothing and cannot fail.
+        .unwrap_or_else(|| format!("pgid-{}", unsafe { libc::getpgrp() }))
 }
 
 fn command() -> Vec<String> {
@@ -33,17 +69,26 @@ fn command() -> Vec<String> {
 }
 
 pub fn describe(settings: &Settings, folder: &Path, started_unix_ms: u64) -> Process {
+    let (pid, lineage) = (std::process::id(), lineage::under_gpuleak());
+    let first_rank = |forebear: &Forebear| rank_by(|name| forebear.variable(name));
+    let launched =
+        lineage.chunk_by(|child, parent| first_rank(child) == first_rank(parent)).next().and_then(<[_]>::last);
+    let further_ancestors = lineage.iter().skip(2).map(|ancestor| ancestor.pid);
     Process {
-        pid: std::process::id(),
-        parent_pid: std::os::unix::process::parent_id(),
+        pid,
+        id: RandomState::new().hash_one((pid, std::time::Instant::now())),
+        ancestor_pids: [std::os::unix::process::parent_id()].into_iter().chain(further_ancestors).collect(),
+        launch: local_id("pid", launched.map_or((pid, 0), |launched| (launched.pid, launched.start_time))),
         host: host::name(),
         boot_id: host::boot_id(),
-        job: job(),
-        rank: rank(),
+        job: job(launched),
+        is_job_named: variable("GPULEAK_JOB").is_some(),
+        rank: rank_by(variable),
         command: command(),
         folder: folder.to_string_lossy().into_owned(),
         started_unix_ms,
         own: settings.own.clone(),
+        ..Process::default()
     }
 }
 

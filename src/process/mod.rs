@@ -3,15 +3,18 @@
 mod crash;
 mod end;
 mod entry;
+mod folder;
 mod helper;
 mod host_memory;
 mod identity;
+mod lineage;
 pub mod reporter;
 mod settings;
 mod signals;
 pub mod stacks;
 pub mod start;
 mod stderr;
+mod warnings;
 pub mod watcher;
 
 use std::ffi::c_int;

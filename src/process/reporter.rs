@@ -1,10 +1,10 @@
-//! Starting the reporter, which is this same library run as a program: `ld.so libgpuleak.so RECORDING OCCASION`.
+//! Starting the reporter, which is this same library run as a program: `ld.so libgpuleak.so RECORDING OCCASION DELIVERY`.
 //!
 //! The watched process never diagnoses. Everything needed is prepared at the start, so a signal handler can do this.
 
 use super::helper;
 use crate::loader::{lookup, modules};
-use gpuleak_report::Occasion;
+use gpuleak_report::{Delivery, Occasion};
 use std::ffi::{CStr, CString, OsStr, c_char, c_int};
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -33,6 +33,9 @@ pub struct Program {
 pub struct Reporter {
     program: Program,
     recording: CString,
+    delivery: CString,
+    /// Whether the recording is a local file, of which copies go to a shared folder.
+    pub publishes: bool,
     environment: Vec<CString>,
 }
 
@@ -89,10 +92,16 @@ impl Program {
 }
 
 impl Reporter {
-    pub fn new(program: Program, recording: &Path) -> Option<Self> {
+    pub fn new(program: Program, recording: &Path, delivery: &Delivery) -> Option<Self> {
         let kept = |name: &str| CString::new([name.as_bytes(), b"=", std::env::var_os(name)?.as_bytes()].concat()).ok();
         let environment = KEPT_VARIABLES.into_iter().filter_map(kept).collect();
-        Some(Self { program, recording: CString::new(recording.as_os_str().as_bytes()).ok()?, environment })
+        Some(Self {
+            program,
+            recording: CString::new(recording.as_os_str().as_bytes()).ok()?,
+            delivery: CString::new(delivery.encode()).ok()?,
+            publishes: delivery.published_in.is_some(),
+            environment,
+        })
     }
 
     /// Runs the reporter, waits for it for a bounded time, and says whether it found what the occasion is about. Safe
@@ -113,8 +122,14 @@ impl Reporter {
 
     fn exec(&self, occasion: Occasion) {
         let loader = self.program.loader.as_ptr();
-        let arguments =
-            [loader, self.program.name_for_exec().as_ptr(), self.recording.as_ptr(), occasion.name().as_ptr(), null()];
+        let arguments = [
+            loader,
+            self.program.name_for_exec().as_ptr(),
+            self.recording.as_ptr(),
+            occasion.name().as_ptr(),
+            self.delivery.as_ptr(),
+            null(),
+        ];
         let environment: [*const c_char; KEPT_VARIABLES.len() + 1] =
             std::array::from_fn(|index| self.environment.get(index).map_or(null(), |entry| entry.as_ptr()));
         // SAFETY: both lists hold C strings and end in null. A raw call, since other preloads hook `execve`.

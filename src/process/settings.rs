@@ -3,13 +3,18 @@
 use super::stderr::say;
 use std::ffi::c_int;
 use std::path::PathBuf;
+use std::time::Duration;
 
 pub struct Settings {
     /// As given, so possibly relative.
     pub folder: PathBuf,
+    pub local_folder: Option<PathBuf>,
     pub request_signal: Option<c_int>,
     pub own: Vec<String>,
     pub names_holders: bool,
+    pub is_quiet: bool,
+    pub keeps_only_problems: bool,
+    pub interval: Option<Duration>,
 }
 
 /// A variable's value, unless it is unset or blank.
@@ -31,6 +36,22 @@ fn parse_switch(text: &str) -> Option<bool> {
         "0" | "off" | "no" | "false" => Some(false),
         _ => None,
     }
+}
+
+fn folder(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from)
+}
+
+fn parse_keep(text: &str) -> Option<bool> {
+    [("problems", true), ("all", false)]
+        .into_iter()
+        .find_map(|(name, only)| text.eq_ignore_ascii_case(name).then_some(only))
+}
+
+/// Zero turns it off. Each line takes a report, so there is a least interval.
+fn parse_interval(text: &str) -> Option<Option<Duration>> {
+    let interval = gpuleak_report::time::parse(text)?;
+    Some((!interval.is_zero()).then(|| interval.max(Duration::from_millis(200))))
 }
 
 /// Only signals that say nothing about how the program should end.
@@ -63,10 +84,11 @@ impl Settings {
         let own = variable("GPULEAK_OWN").unwrap_or_default();
         let signals = "use URG (the default), USR1, USR2, WINCH, PWR, IO, RTMIN+N or none";
         Self {
-            folder: std::env::var_os("GPULEAK_DIR")
-                .filter(|folder| !folder.is_empty())
-                .unwrap_or("gpuleak-out".into())
-                .into(),
+            folder: folder("GPULEAK_DIR").unwrap_or("gpuleak-out".into()),
+            local_folder: folder("GPULEAK_LOCAL_DIR"),
+            is_quiet: setting("GPULEAK_QUIET", false, parse_switch, "use 1 or 0 (the default)"),
+            keeps_only_problems: setting("GPULEAK_KEEP", false, parse_keep, "use problems or all (the default)"),
+            interval: setting("GPULEAK_INTERVAL", None, parse_interval, "use a time such as 30s, 5min or 1h"),
             request_signal: setting("GPULEAK_SIGNAL", Some(libc::SIGURG), parse_signal, signals),
             names_holders: setting("GPULEAK_HOLDERS", true, parse_switch, "use 1 (the default) or 0"),
             own: own.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect(),

@@ -1,17 +1,14 @@
 //! The one thread that gpuleak adds. It does what neither a hook nor a signal handler should wait for.
 
-use super::reporter::Reporter;
+use super::warnings::Warnings;
 use super::{SignalsBlocked, host_memory};
 use crate::recorder::{self, Recorder};
 use gpuleak_report::Occasion;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-const PERIOD: libc::timespec = libc::timespec { tv_sec: 1, tv_nsec: 0 };
-const LEAST_PAUSE: Duration = Duration::from_millis(2500);
-/// Keeps the checks, which run in another process, to a small share of one core.
-const PAUSE_PER_CHECK_TIME: u32 = 30;
-const FIRST_PAUSE_AFTER_WARNING: Duration = Duration::from_secs(600);
+const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
+const COPY_PERIOD: Duration = Duration::from_secs(60);
 
 const REPORT: u32 = 1;
 const LAST_SAMPLE: u32 = 2;
@@ -45,10 +42,12 @@ pub fn sample_last_at_exit() {
     unsafe { libc::atexit(exiting) };
 }
 
-fn wait() {
-    // SAFETY: the futex word and the timeout are static.
+fn wait(until: Instant) {
+    let left = until.saturating_duration_since(Instant::now());
+    let timeout = libc::timespec { tv_sec: left.as_secs() as i64, tv_nsec: left.subsec_nanos().into() };
+    // SAFETY: the futex word is static, and the timeout is valid.
     unsafe {
-        libc::syscall(libc::SYS_futex, REQUESTS.as_ptr(), libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, 0, &PERIOD)
+        libc::syscall(libc::SYS_futex, REQUESTS.as_ptr(), libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, 0, &timeout)
     };
 }
 
@@ -58,56 +57,41 @@ fn is_last_thread() -> bool {
     status.contains("State:\tZ") && status.contains("Threads:\t2\n")
 }
 
-/// When to tell a running program's user of a problem.
-struct Warnings {
-    next_check: Instant,
-    /// The last check found a leak. A cache that is still filling looks the same, so a second one must agree.
-    is_suspicious: bool,
-    pause_after_warning: Duration,
-    /// Counts the periods since the first out-of-memory error.
-    periods_since_error: u32,
+/// Something that is done again and again.
+struct Chore {
+    period: Duration,
+    due: Instant,
 }
 
-impl Warnings {
-    fn tick(&mut self, recorder: &Recorder, reporter: &Reporter) {
-        // A program that dies of its first error gets its report then, and needs no warning.
-        self.periods_since_error = self.periods_since_error.saturating_add(recorder.alarms.has_run_out().into());
-        if self.periods_since_error == 3 {
-            reporter.run(Occasion::FirstError);
+impl Chore {
+    fn every(period: Duration) -> Self {
+        Self { period, due: Instant::now() + period }
+    }
+
+    fn take_if_due(&mut self) -> bool {
+        let is_due = self.due <= Instant::now();
+        if is_due {
+            *self = Self::every(self.period);
         }
-        let began = Instant::now();
-        if began < self.next_check || !(recorder.alarms.take_growth() || self.is_suspicious) {
-            return;
-        }
-        let found = reporter.run(if self.is_suspicious { Occasion::LeakWarning } else { Occasion::LeakCheck });
-        let has_warned = found && self.is_suspicious;
-        self.is_suspicious = found && !has_warned;
-        self.next_check = began + LEAST_PAUSE.max(began.elapsed() * PAUSE_PER_CHECK_TIME);
-        if has_warned {
-            self.next_check += self.pause_after_warning;
-            self.pause_after_warning = self.pause_after_warning.saturating_mul(4);
-        }
+        is_due
     }
 }
 
-fn watch(recorder: &'static Recorder) {
-    let mut host_memory = host_memory::Sampler::new();
-    let mut warnings = Warnings {
-        next_check: Instant::now() + LEAST_PAUSE,
-        is_suspicious: false,
-        pause_after_warning: FIRST_PAUSE_AFTER_WARNING,
-        periods_since_error: 0,
-    };
+fn watch(recorder: &'static Recorder, interval: Option<Duration>) {
+    let (mut host_memory, mut warnings) = (host_memory::Sampler::new(), Warnings::new());
+    let (mut sample, mut status_line) = (Chore::every(SAMPLE_PERIOD), interval.map(Chore::every));
+    let mut copy = Chore { due: sample.due, ..Chore::every(COPY_PERIOD) };
     while !is_last_thread() {
-        wait();
+        wait(status_line.as_ref().map_or(sample.due, |line| line.due.min(sample.due)));
         let requests = REQUESTS.swap(0, Ordering::AcqRel);
         if requests & LAST_SAMPLE != 0 {
             recorder::if_started(Recorder::sample_cards);
             recorder.close_cards();
             continue;
         }
-        let is_requested = requests & REPORT != 0;
+        let (is_requested, is_sample_due) = (requests & REPORT != 0, sample.take_if_due());
         recorder::if_started(|recorder| {
+            recorder.writer.note_sign_of_life();
             host_memory.sample(&recorder.writer);
             if is_requested {
                 recorder.holders.walk_and_wait();
@@ -116,18 +100,28 @@ fn watch(recorder: &'static Recorder) {
                 recorder.sample_cards_if_cheap();
             }
         });
-        match &recorder.reporter {
-            Some(reporter) if is_requested => _ = reporter.run(Occasion::Request),
-            Some(reporter) if recorder::recording().is_some() => warnings.tick(recorder, reporter),
-            _ => {}
+        let is_line_due = status_line.as_mut().is_some_and(Chore::take_if_due);
+        let Some(reporter) = &recorder.reporter else { continue };
+        let run_if_recording = |occasion| recorder::recording().is_some() && reporter.run(occasion);
+        if is_requested {
+            reporter.run(Occasion::Request);
+        }
+        if is_line_due {
+            run_if_recording(Occasion::Interval);
+        }
+        if reporter.publishes && copy.take_if_due() {
+            run_if_recording(Occasion::Copy);
+        }
+        if is_sample_due && recorder::recording().is_some() {
+            warnings.tick(recorder, reporter);
         }
     }
 }
 
-pub fn spawn(recorder: &'static Recorder) {
+pub fn spawn(recorder: &'static Recorder, interval: Option<Duration>) {
     // The thread inherits the mask, so none of the program's signals is ever delivered to it.
     let _blocked = SignalsBlocked::new();
-    if std::thread::Builder::new().name("gpuleak".into()).spawn(move || watch(recorder)).is_err() {
+    if std::thread::Builder::new().name("gpuleak".into()).spawn(move || watch(recorder, interval)).is_err() {
         recorder.blind_spot("gpuleak could not start its thread, so it made no reports while the program ran.");
     }
 }

@@ -5,6 +5,8 @@ mod commands;
 mod library;
 mod reading;
 mod recordings;
+mod running;
+mod runs;
 
 use clap::{Parser, Subcommand};
 use gpuleak_report::printable;

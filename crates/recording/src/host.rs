@@ -15,3 +15,8 @@ pub fn name() -> String {
 pub fn boot_id() -> Option<String> {
     first_line("/proc/sys/kernel/random/boot_id")
 }
+
+/// The time of day. Safe in a signal handler.
+pub fn now_unix_ms() -> u64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}

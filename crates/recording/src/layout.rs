@@ -41,6 +41,10 @@ pub mod header {
     pub const END: usize = 3;
     /// A set of [`super::Gap`] bits.
     pub const GAPS: usize = 4;
+    /// The last sign of life, about once a second.
+    pub const LAST_SEEN_UNIX_MS: usize = 5;
+    /// Not 0 in a copy that was published to a shared folder.
+    pub const IS_COPY: usize = 6;
     pub const CLOCK: usize = 8;
     /// Roughly how many kernels and graphs were launched.
     pub const LAUNCHES: usize = 9;

@@ -5,6 +5,7 @@ pub mod clock;
 mod history;
 pub mod host;
 mod layout;
+pub mod mounts;
 pub mod notes;
 pub mod read;
 mod site;
@@ -16,3 +17,9 @@ pub use site::{Amount, Layer, Memory, Role, SiteKind, SiteOrigin};
 
 /// The file name extension of a recording.
 pub const EXTENSION: &str = "gpuleak";
+
+/// The names that a recording may take in `folder`, in the order in which they are tried.
+pub fn names_in(folder: &std::path::Path, stem: &str) -> impl Iterator<Item = std::path::PathBuf> {
+    let suffixes = [String::new()].into_iter().chain((1..100_000).map(|collisions| format!("-{collisions}")));
+    suffixes.map(move |suffix| folder.join(format!("{stem}{suffix}.{EXTENSION}")))
+}

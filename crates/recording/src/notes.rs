@@ -40,14 +40,20 @@ pub enum Note {
 pub struct Process {
     /// Its id, in its own namespace.
     pub pid: u32,
-    /// Its parent's id.
-    pub parent_pid: u32,
+    /// Tells this recording from any other, whatever their host names and process ids.
+    pub id: u64,
+    /// Its parent's id, followed by those of the further ancestors that run under gpuleak.
+    pub ancestor_pids: Vec<u32>,
+    /// Equal for a process that was launched under gpuleak and for its descendants of the same rank.
+    pub launch: u64,
     /// The machine's name.
     pub host: String,
     /// See [`crate::host::boot_id`].
     pub boot_id: Option<String>,
     /// Which processes belong together.
     pub job: String,
+    /// Whether the user chose that name.
+    pub is_job_named: bool,
     /// Its rank in a distributed job.
     pub rank: Option<u32>,
     /// Its arguments.
@@ -56,6 +62,10 @@ pub struct Process {
     pub folder: String,
     /// When it started.
     pub started_unix_ms: u64,
+    /// When it first used CUDA, which other times are counted from.
+    pub began_unix_ms: u64,
+    /// Where the process created the recording.
+    pub original: String,
     /// Packages and folders that count as the user's own code.
     pub own: Vec<String>,
 }

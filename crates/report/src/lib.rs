@@ -7,7 +7,8 @@ pub mod diagnosis;
 pub mod gate;
 pub mod model;
 pub mod symbols;
+pub mod time;
 pub mod views;
 
-pub use announce::{Occasion, announce};
+pub use announce::{Delivery, Occasion, announce};
 pub use views::words::printable;

@@ -1,18 +1,29 @@
 //! `gpuleak report`.
 
 use crate::{reading, recordings};
+use gpuleak_recording::read::process_of;
 use gpuleak_report::model;
 use gpuleak_report::views::{full, json};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// Report on a recording, a running process, or the newest job in a folder
+/// A job's report lists about this many sites, shared among its processes.
+const SITES_OF_A_JOB: usize = 50_000;
+const LEAST_SITES_EACH: usize = 30;
+
+/// Report on a recording, a running process and its children, or the newest job in a folder
 #[derive(clap::Args)]
 pub struct Report {
     /// A recording, a folder or a process id [default: GPULEAK_DIR, or gpuleak-out]
     #[arg(value_name = "PATH or PID")]
     target: Option<PathBuf>,
+    /// Report on the whole job that the recording or process belongs to
+    #[arg(long)]
+    job: bool,
+    /// Report on this rank alone
+    #[arg(long, value_name = "N")]
+    rank: Option<u32>,
     /// Print JSON instead of text
     #[arg(long)]
     json: bool,
@@ -22,9 +33,31 @@ pub struct Report {
 }
 
 impl Report {
+    fn paths(&self) -> anyhow::Result<Vec<PathBuf>> {
+        let mut paths = recordings::find(self.target.as_deref())?;
+        if let Some(member) = paths.first().filter(|_| self.job) {
+            paths = recordings::job_of(member)?;
+        }
+        if let Some(rank) = self.rank {
+            paths.retain(|path| process_of(path).is_ok_and(|process| process.rank == Some(rank)));
+            anyhow::ensure!(
+                !paths.is_empty(),
+                "there is no recording of rank {rank}. Leave out --rank to see the ranks"
+            );
+        }
+        Ok(paths)
+    }
+
     pub fn execute(self) -> anyhow::Result<ExitCode> {
-        let paths = recordings::find(self.target.as_deref())?;
-        let report = model::Report::new(reading::readable(&paths, &self.own, |_, process| process)?);
+        let paths = self.paths()?;
+        let sites_each = (SITES_OF_A_JOB / paths.len().max(1)).max(LEAST_SITES_EACH);
+        let shortened = |_: &_, mut process: model::Process| {
+            if paths.len() > 1 {
+                process.shorten(sites_each);
+            }
+            process
+        };
+        let report = model::Report::new(reading::readable(&paths, &self.own, shortened)?);
         let mut out = BufWriter::new(io::stdout().lock());
         if self.json {
             json::write(&report, &mut out)?;

@@ -12,12 +12,13 @@ pub use site::{Account, Site};
 
 use crate::clock::{Grid, MAX_CLOCK, tick_of};
 use crate::history::{self, History, PackedRange, Range};
+use crate::host;
 use crate::layout::{End, Gap, RecordId, WORD_BYTES, account, header, kind, note, python_frame, series, text};
 use crate::notes::{CrashFrame, Module, Note, Process};
 use crate::write::NativeFrame;
 use site::Series;
 use std::collections::HashMap;
-use std::io::Read;
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 
@@ -83,18 +84,56 @@ fn record_at(words: &[u64], offset: usize) -> Option<(u32, &[u64])> {
     (!record.is_empty()).then_some((head as u32, record))
 }
 
-/// Reads only who a recording is of, which is quick whatever its size.
+/// Who a recording is of.
+#[derive(Clone, Debug, Default)]
+pub struct Head {
+    /// The process.
+    pub process: Process,
+    /// Its last sign of life.
+    pub last_seen_unix_ms: u64,
+}
+
+/// Reads only the head of a recording, which is quick whatever its size.
+pub fn head_of(path: &Path) -> Result<Head, Error> {
+    let recording = Recording::parse(file::read_words(open_regular(path)?, HEAD_WORDS)?);
+    Ok(Head { last_seen_unix_ms: recording.last_seen_unix_ms(), process: recording.process })
+}
+
+/// The same, for the process alone.
 pub fn process_of(path: &Path) -> Result<Process, Error> {
-    Ok(Recording::parse(file::read_words(open_regular(path)?, HEAD_WORDS)?).process)
+    Ok(head_of(path)?.process)
 }
 
 impl Recording {
-    /// Reads the file at `path`.
+    /// Reads the file at `path`. For a published copy whose original is on this machine, it reads that.
     pub fn open(path: &Path) -> Result<Self, Error> {
+        let found = Self::open_exactly(path)?;
+        let is_near = found.is_copy() && found.process.boot_id == host::boot_id();
+        let original = is_near.then(|| Self::open_exactly(found.process.original.as_ref()).ok()).flatten();
+        Ok(original.filter(|original| original.process.id == found.process.id).unwrap_or(found))
+    }
+
+    fn open_exactly(path: &Path) -> Result<Self, Error> {
         let file = open_regular(path)?;
         // Asked first: a process that ends during the read is then not taken for one that was killed.
         let has_writer = file::has_writer(&file);
         Ok(Self { has_writer, ..Self::read(file)? })
+    }
+
+    /// Writes the recording as it was read, marked as a copy.
+    pub fn write_copy(&self, mut out: impl Write) -> io::Result<()> {
+        let marked = |(index, &word): (usize, &u64)| if index == header::IS_COPY { 1 } else { word };
+        self.words.iter().enumerate().map(marked).try_for_each(|word| out.write_all(&word.to_le_bytes()))
+    }
+
+    /// Whether this is a published copy, which its process may have outlived.
+    pub fn is_copy(&self) -> bool {
+        self.words[header::IS_COPY] != 0
+    }
+
+    /// The process's last sign of life.
+    pub fn last_seen_unix_ms(&self) -> u64 {
+        self.words[header::LAST_SEEN_UNIX_MS]
     }
 
     /// Reads a recording that has no writer.

@@ -11,6 +11,7 @@ pub use counters::{Records, Release};
 pub use notes::NoteRing;
 pub use stacks::NativeFrame;
 
+use crate::host;
 use crate::layout::{self, CACHE_LINE_WORDS, End, Gap, RecordId, Words, header, kind};
 use crate::notes::{Note, Process};
 use file::MappedFile;
@@ -67,7 +68,9 @@ impl Writer {
             sites: counters::Sites::default(),
             crash: RecordId::NONE,
         };
-        writer.add_note(&Note::Process(process));
+        let (began_unix_ms, original) = (host::now_unix_ms(), path.to_string_lossy().into_owned());
+        writer.add_note(&Note::Process(Process { began_unix_ms, original, ..process }));
+        writer.note_sign_of_life();
         writer.crash = writer.reserve_crash_record();
         writer.file.words().set(header::MAGIC, layout::MAGIC);
         Ok(writer)
@@ -101,8 +104,14 @@ impl Writer {
         self.began.elapsed().as_millis() as u64
     }
 
+    /// Notes that the process is there now. Safe in a signal handler.
+    pub fn note_sign_of_life(&self) {
+        self.file.words().set(header::LAST_SEEN_UNIX_MS, host::now_unix_ms());
+    }
+
     /// Notes how the process ends. Safe in a signal handler.
     pub fn set_end(&self, end: End) {
+        self.note_sign_of_life();
         self.file.words().set(header::END, end.pack());
     }
 

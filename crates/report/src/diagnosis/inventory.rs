@@ -34,12 +34,15 @@ fn device(case: &Case, index: u8) -> Device {
         holdings_by_line(case, sites(Memory::Device).map(|suspect| (suspect, suspect.site.bytes_at_peak)));
     at_peak.truncate(LINES_AT_PEAK);
     let (card, unexplained_bytes) = card::explain(case, index);
+    let in_use = sites(Memory::Device).filter(|suspect| suspect.site.kind.is_in_use());
     Device {
         index,
         uuid: described.uuid,
         name: described.name,
         total_bytes: described.total_bytes,
         cuda_bytes: live_bytes(Memory::Device, SiteKind::is_cuda_block),
+        in_use_bytes: live_bytes(Memory::Device, SiteKind::is_in_use),
+        allocations: in_use.map(|suspect| suspect.site.allocated).sum::<Amount>().blocks,
         pool_live_bytes: live_bytes(Memory::Device, SiteKind::is_array),
         pool_reserved_bytes: live_bytes(Memory::Device, |kind| matches!(kind.role, Role::Segment | Role::Unpooled)),
         pool_peak_bytes: peaks.map_or(0, |peaks| peaks.pool_peak_bytes),
@@ -115,7 +118,7 @@ pub fn ending(recording: &Recording, stack: Stack) -> Ending {
         Some(End::Exit(code)) => (How::Exit, Some(code), None),
         Some(End::Signal(signal)) => (How::Signal, None, Some(signal)),
         None if recording.has_writer => (How::Running, None, None),
-        None if ran_here() => (How::Killed, None, None),
+        None if ran_here() && !recording.is_copy() => (How::Killed, None, None),
         None => (How::Unknown, None, None),
     };
     let host_memory =
@@ -125,5 +128,8 @@ pub fn ending(recording: &Recording, stack: Stack) -> Ending {
             // Samples are a second apart, so the last one is below the limit even if that killed the process.
             at_limit: sample.used_bytes >= sample.limit_bytes / 10 * 9,
         });
-    Ending { how, code, signal, stack, host_memory }
+    let last_seen_unix_ms = recording.last_seen_unix_ms();
+    let age_seconds =
+        (how == How::Unknown).then(|| host::now_unix_ms().saturating_sub(last_seen_unix_ms) as f64 / 1000.0);
+    Ending { how, code, signal, stack, host_memory, last_seen_unix_ms, age_seconds }
 }

@@ -5,6 +5,7 @@ mod excuses;
 pub mod growth;
 mod holders;
 mod inventory;
+pub(crate) mod job;
 mod leaks;
 mod loops;
 mod mxnet;
@@ -201,6 +202,7 @@ pub fn diagnose(recording: &Recording, path: &Path, symbolizer: &mut Symbolizer,
         folder: process.folder,
         recording: path.to_string_lossy().into_owned(),
         started_unix_ms: process.started_unix_ms,
+        began_unix_ms: process.began_unix_ms,
         end: inventory::ending(recording, namer.crash_stack()),
         verdict,
         confidence: if is_unsure { Confidence::Low } else { Confidence::High },
@@ -213,6 +215,7 @@ pub fn diagnose(recording: &Recording, path: &Path, symbolizer: &mut Symbolizer,
         marks: inventory::marks(recording),
         failed_frees: inventory::failed_frees(&case),
         sites: inventory::sites(&case),
+        omitted_sites: 0,
         blind_spots: blind_spots(recording).chain(other_pools::blind_spots(&case)).chain(namer.blind_spots()).collect(),
     }
 }

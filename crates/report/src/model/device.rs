@@ -57,6 +57,10 @@ pub struct Device {
     pub total_bytes: Option<u64>,
     /// Device memory requested through CUDA calls and still live.
     pub cuda_bytes: u64,
+    /// In use now: arrays, and CUDA blocks that are not segments.
+    pub in_use_bytes: u64,
+    /// How many of those it ever allocated here.
+    pub allocations: u64,
     /// Live in frameworks' arrays.
     pub pool_live_bytes: u64,
     /// Taken by frameworks' pools, whether in use or cached.

@@ -15,7 +15,7 @@ pub enum How {
     Killed,
     /// Not yet.
     Running,
-    /// It ran on another machine and has not said.
+    /// The recording is from another machine, or a copy, and does not say.
     Unknown,
 }
 
@@ -32,6 +32,17 @@ pub struct Ending {
     pub stack: Stack,
     /// The last sample of the host's memory.
     pub host_memory: Option<HostMemory>,
+    /// Its last sign of life.
+    pub last_seen_unix_ms: u64,
+    /// How long ago that was, if it may still be running elsewhere.
+    pub age_seconds: Option<f64>,
+}
+
+impl Ending {
+    /// Whether a fault ended it.
+    pub fn is_crash(&self) -> bool {
+        !self.stack.is_empty()
+    }
 }
 
 /// The host's memory, against the tightest limit on the process.

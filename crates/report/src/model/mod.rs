@@ -4,11 +4,13 @@
 
 mod device;
 mod ending;
+mod job;
 mod problem;
 mod stack;
 
 pub use device::{Card, CardRow, Device, Holding, Site};
 pub use ending::{Ending, HostMemory, How};
+pub use job::{FoldedFinding, Job, OddRank, SharedCard, StrayContext};
 pub use problem::{FailedFree, Finding, Observation, OutOfMemory, Purpose, Share};
 pub use stack::{Author, Frame, Place, Stack};
 
@@ -22,6 +24,8 @@ pub struct Report {
     pub schema: u32,
     /// The worst process's verdict.
     pub verdict: Verdict,
+    /// What several processes show together. None for a single one.
+    pub job: Option<Job>,
     /// Worst first.
     pub processes: Vec<Process>,
 }
@@ -30,12 +34,13 @@ impl Report {
     /// Sorts the processes and takes the worst verdict.
     pub fn new(mut processes: Vec<Process>) -> Self {
         processes.sort_by_key(|process| (process.verdict, process.rank, process.pid));
-        Self { schema: 1, verdict: processes.first().map_or(Verdict::Unknown, |worst| worst.verdict), processes }
+        let job = (processes.len() > 1).then(|| crate::diagnosis::job::of(&processes));
+        Self { schema: 1, verdict: processes.first().map_or(Verdict::Unknown, |worst| worst.verdict), job, processes }
     }
 }
 
 /// Worst first; the first that fits wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     /// One request was above the card's total or a pool's cap.
@@ -119,6 +124,8 @@ pub struct Process {
     pub recording: String,
     /// When it started.
     pub started_unix_ms: u64,
+    /// When it first used CUDA, which `seconds` are counted from.
+    pub began_unix_ms: u64,
     /// How it ended.
     pub end: Ending,
     /// The answer.
@@ -143,6 +150,38 @@ pub struct Process {
     pub failed_frees: Vec<FailedFree>,
     /// Every site that allocated, the largest holder first.
     pub sites: Vec<Site>,
+    /// How many of the smallest a report on a large job leaves out.
+    pub omitted_sites: usize,
     /// What could not be seen in this run.
     pub blind_spots: Vec<String>,
+}
+
+impl Process {
+    /// Whether its user should hear of it.
+    pub fn has_problem(&self) -> bool {
+        self.verdict != Verdict::Healthy || self.end.is_crash() || !self.failed_frees.is_empty()
+    }
+
+    /// `rank 3`, or else `process 4121`.
+    pub fn title(&self) -> String {
+        self.rank.map_or_else(|| format!("process {}", self.pid), |rank| format!("rank {rank}"))
+    }
+
+    /// The most that it had in use on one card.
+    pub fn peak_bytes(&self) -> u64 {
+        self.devices.iter().map(|device| device.peak_bytes).max().unwrap_or(0)
+    }
+
+    /// Drops all but the largest `limit` of each long list, so that a thousand processes fit in memory.
+    pub fn shorten(&mut self, limit: usize) {
+        fn keep<T>(list: &mut Vec<T>, limit: usize) {
+            list.truncate(limit);
+            list.shrink_to_fit();
+        }
+        self.omitted_sites += self.sites.len().saturating_sub(limit);
+        keep(&mut self.sites, limit);
+        keep(&mut self.findings, limit);
+        self.out_of_memory.iter_mut().for_each(|error| keep(&mut error.holdings, limit));
+        self.marks.iter_mut().for_each(|mark| keep(&mut mark.holdings, 0));
+    }
 }

@@ -8,16 +8,21 @@ use crate::model::{Process, Report};
 const DETAIL: Detail = Detail { items: 20, frames: 40, is_full: true };
 const SITES: usize = 30;
 
-/// Every process, the worst first.
+/// A job's summary, and in full the process that says most: the first to run out, or else the worst.
 pub fn render(report: &Report) -> String {
     let mut page = Page::default();
-    for process in &report.processes {
+    let telling = report.job.as_ref().and_then(|job| job.first_to_run_out).unwrap_or(0);
+    let Some(process) = report.processes.get(telling) else { return page.finish() };
+    if let Some(job) = &report.job {
+        super::job::write(&mut page, job, &report.processes);
         page.gap();
-        summary::write(&mut page, process, &DETAIL);
-        write_errors(&mut page, process);
-        write_sites(&mut page, process);
-        write_identity(&mut page, process);
+        page.line(0, format_args!("In full, {}. For another, add --rank N or name its recording.", process.title()));
+        page.gap();
     }
+    summary::write(&mut page, process, &DETAIL);
+    write_errors(&mut page, process);
+    write_sites(&mut page, process);
+    write_identity(&mut page, process);
     page.finish()
 }
 
@@ -41,14 +46,9 @@ fn write_sites(page: &mut Page, process: &Process) {
     for (index, site) in holding.clone().take(SITES).enumerate() {
         if index == 0 {
             page.gap();
-            page.line(
-                0,
-                format_args!(
-                    "Live memory by stack, the largest {} of {}",
-                    holding.clone().take(SITES).count(),
-                    holding.clone().count()
-                ),
-            );
+            let all = holding.clone().count();
+            let of_all = if process.omitted_sites == 0 { format!(" of {all}") } else { String::new() };
+            page.line(0, format_args!("Live memory by stack, the largest {}{of_all}", all.min(SITES)));
         }
         page.gap();
         page.line(1, quoted(&site.place));

@@ -3,7 +3,9 @@
 pub mod check;
 mod device;
 pub mod full;
+mod job;
 pub mod json;
+pub mod one_line;
 pub mod page;
 pub mod summary;
 pub mod words;

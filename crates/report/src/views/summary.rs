@@ -20,6 +20,9 @@ pub fn render(process: &Process, full_report: Option<&str>) -> String {
     write(&mut page, process, &Detail { items: 3, frames: 8, is_full: false });
     if let Some(path) = full_report {
         page.line(1, format_args!("Full report: {path}"));
+        if let Some(folder) = std::path::Path::new(&process.recording).parent().filter(|_| process.rank.is_some()) {
+            page.line(1, format_args!("All ranks:   gpuleak report {}", folder.display()));
+        }
     }
     page.finish()
 }
@@ -69,7 +72,8 @@ fn problem(process: &Process, first: &Finding) -> String {
 }
 
 pub(super) fn write(page: &mut Page, process: &Process, detail: &Detail) {
-    page.line(0, format_args!("gpuleak: {}", headline(process)));
+    let rank = process.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
+    page.line(0, format_args!("gpuleak: {rank}{}", headline(process)));
     if process.end.how != How::Exit {
         page.line(1, format_args!("Process {} {}.", process.pid, words::ending(&process.end)));
         stack(page, 2, &process.end.stack, detail.frames);
@@ -115,7 +119,7 @@ pub(super) fn write(page: &mut Page, process: &Process, detail: &Detail) {
     }
 }
 
-fn more(page: &mut Page, depth: usize, all: usize, shown: usize, noun: &str) {
+pub(super) fn more(page: &mut Page, depth: usize, all: usize, shown: usize, noun: &str) {
     if all > shown {
         page.line(depth, format_args!("... and {}", count((all - shown) as u64, &format!("more {noun}"))));
     }

@@ -124,7 +124,10 @@ pub fn ending(end: &Ending) -> String {
             .map_or(format!("ended by signal {signal}"), |name| format!("ended by SIG{name}")),
         How::Killed => "was killed without warning, as by kill -9".into(),
         How::Running => "is still running".into(),
-        How::Unknown => "ran on another machine and has not said that it ended".into(),
+        How::Unknown => format!(
+            "may still be running elsewhere; this copy of its recording is {} old",
+            duration(end.age_seconds.unwrap_or(0.0))
+        ),
     }
 }
 

@@ -1,0 +1,120 @@
+//! The reporter's job: put the files in place, and say on stderr what the occasion calls for.
+
+mod files;
+mod request;
+
+pub use request::{Delivery, Occasion};
+
+use crate::diagnosis::diagnose;
+use crate::model::{Confidence, How, Process, Report, Verdict};
+use crate::symbols::Symbolizer;
+use crate::views::{one_line, summary, words::printable};
+use gpuleak_recording::read::Recording;
+use std::io::{self, Write};
+use std::path::Path;
+
+fn line(text: String) -> String {
+    printable(&format!("gpuleak: {text}")) + "\n"
+}
+
+/// A job's log should not hold the same report a thousand times.
+fn for_its_rank(process: &Process, full_report: Option<&str>) -> String {
+    match process.rank {
+        None | Some(0) => summary::render(process, full_report),
+        _ if process.verdict.is_out_of_memory() => summary::render(process, full_report),
+        _ if process.has_problem() => one_line::problem(process, full_report),
+        _ => String::new(),
+    }
+}
+
+/// Writes the reports beside `path`, and returns how to tell the user where they are.
+fn write_reports(path: &Path, report: &Report) -> String {
+    let (text_path, folder) = (path.with_extension("txt"), &report.processes[0].folder);
+    match files::write_reports(path, report) {
+        Ok(()) => text_path.strip_prefix(folder).unwrap_or(&text_path).display().to_string(),
+        Err(error) => format!("not written ({error}). Run: gpuleak report {}", path.display()),
+    }
+}
+
+/// Leaves the files of a whole report, and returns the text for stderr.
+fn report_in_full(
+    original: &Path,
+    recording: &Recording,
+    mut process: Process,
+    occasion: Occasion,
+    delivery: &Delivery,
+) -> String {
+    let is_uneventful_end = occasion != Occasion::Request && !process.has_problem();
+    let shared = delivery.published_in.as_deref();
+    let mut text = String::new();
+    let say = |process: &Process, full_report: Option<&str>| match occasion {
+        Occasion::Request => summary::render(process, full_report),
+        Occasion::End if !(is_uneventful_end && delivery.is_quiet) => for_its_rank(process, full_report),
+        _ => String::new(),
+    };
+    if is_uneventful_end && delivery.keeps_only_problems {
+        let copy = shared.and_then(|folder| files::copy_in(folder, original, recording));
+        copy.as_deref().into_iter().chain([original]).for_each(files::remove_all);
+        return say(&process, None);
+    }
+    let copy = shared.and_then(|folder| {
+        let complain = |error: &io::Error| {
+            let (folder, original) = (folder.display(), original.display());
+            text = line(format!("cannot write to {folder}: {error}; the recording stays at {original}. Set GPULEAK_DIR to a writable folder."));
+        };
+        files::publish_copy(folder, original, recording).inspect_err(complain).ok()
+    });
+    if copy.is_some() && occasion == Occasion::End {
+        files::remove_all(original);
+    }
+    let path = copy.as_deref().unwrap_or(original);
+    process.recording = path.to_string_lossy().into_owned();
+    let report = Report::new(vec![process]);
+    text + &say(&report.processes[0], Some(&write_reports(path, &report)))
+}
+
+/// The text for stderr, and whether the recording shows the problem that a check or warning is about.
+fn respond(path: &Path, recording: &Recording, occasion: Occasion, delivery: &Delivery) -> (String, bool) {
+    let diagnosed = || diagnose(recording, path, &mut Symbolizer::default(), &[]);
+    // A late copy must not replace the final one. A failure is told at the end, when it matters.
+    let publish = || {
+        let folder = delivery.published_in.as_deref().filter(|_| recording.end.is_none() && path.exists());
+        folder.map(|folder| files::publish_copy(folder, path, recording))
+    };
+    match occasion {
+        Occasion::End | Occasion::Request | Occasion::FilesOnly => {
+            (report_in_full(path, recording, diagnosed(), occasion, delivery), false)
+        }
+        Occasion::Interval => (one_line::status(&diagnosed()), false),
+        Occasion::Copy => {
+            publish();
+            (String::new(), false)
+        }
+        Occasion::LeakCheck | Occasion::LeakWarning | Occasion::FirstError => {
+            let process = diagnosed();
+            let is_certain_leak = process.verdict == Verdict::Leak && process.confidence == Confidence::High;
+            let is_found = process.end.how == How::Running
+                && if occasion == Occasion::FirstError { process.verdict.is_out_of_memory() } else { is_certain_leak };
+            if !is_found || occasion == Occasion::LeakCheck {
+                return (String::new(), is_found);
+            }
+            publish();
+            (for_its_rank(&process, None), true)
+        }
+    }
+}
+
+/// Reports on the recording at `path`, and says whether it shows the problem that a check or warning is about. Failures
+/// are printed, since nobody is there to be told of them.
+pub fn announce(path: &Path, occasion: Occasion, delivery: &Delivery) -> bool {
+    let (text, is_found) = match (Recording::open(path), occasion) {
+        (Ok(recording), _) => respond(path, &recording, occasion, delivery),
+        (Err(error), Occasion::End | Occasion::Request) => {
+            (line(format!("cannot read {}: {error}.", path.display())), false)
+        }
+        (Err(_), _) => return false,
+    };
+    // One write, so that the reports of several processes do not interleave.
+    let _ = io::stderr().write_all(text.as_bytes());
+    is_found
+}
