@@ -10,8 +10,9 @@ import select
 import signal
 import subprocess
 import tempfile
+import time
 import unittest
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Optional, Union
@@ -94,6 +95,14 @@ def environment(changes: Variables = None) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("GPULEAK_")}
     merged = {**inherited, "LD_PRELOAD": LIBRARY, "LD_LIBRARY_PATH": simulator.driver().parent, **(changes or {})}
     return {name: str(value) for name, value in merged.items() if value is not None}
+
+
+def wait_for(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + TIMEOUT_S
+    while not condition():
+        if time.monotonic() > deadline:
+            raise AssertionError("it did not happen in time")
+        time.sleep(0.02)
 
 
 def reports_in(folder: Path) -> list[Json]:

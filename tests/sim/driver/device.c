@@ -1,6 +1,6 @@
 /* Two cards and the account of what is on them.
    SIM_CARD_BYTES sets their size, SIM_DRIVER_VERSION the version. On the first card, SIM_OTHERS_BYTES is what other
-   processes hold, and SIM_DRIVERS_BYTES what belongs to no process. */
+   processes hold, and SIM_DRIVERS_BYTES what belongs to no process. CUDA_VISIBLE_DEVICES changes only the UUIDs. */
 #define _GNU_SOURCE
 #include "state.h"
 #include <pthread.h>
@@ -78,7 +78,11 @@ int cuDriverGetVersion(int *version) { *version = setting("SIM_DRIVER_VERSION", 
 int cuDeviceGetCount(int *count) { *count = SIM_DEVICES; return is_initialized ? OK : NOT_INITIALIZED; }
 int cuDeviceGetName(char *name, int length, int device) { snprintf(name, length, "Simulated GPU %d", device); return OK; }
 int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = card_bytes; return device < SIM_DEVICES ? OK : INVALID_DEVICE; }
-int cuDeviceGetUuid(unsigned char *uuid, int device) { memset(uuid, 0xa0 + device, 16); return OK; }
+int cuDeviceGetUuid(unsigned char *uuid, int device) {
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    memset(uuid, 0xa0 + (visible && strlen(visible) > 2u * device ? visible[2 * device] - '0' : device), 16);
+    return OK;
+}
 
 int cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
     LOCKED;

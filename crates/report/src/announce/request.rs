@@ -72,7 +72,7 @@ impl Delivery {
     /// The reporter's argument: a digit for each switch, and then the folder.
     pub fn encode(&self) -> Vec<u8> {
         let switches = [self.is_quiet, self.keeps_only_problems].map(|is_on| b'0' + u8::from(is_on));
-        [&switches, self.published_in.as_ref().map_or(&[][..], |folder| folder.as_os_str().as_bytes())].concat()
+        [&switches[..], self.published_in.as_ref().map_or(&[][..], |folder| folder.as_os_str().as_bytes())].concat()
     }
 
     /// The reverse of [`Self::encode`].
