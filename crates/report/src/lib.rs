@@ -4,6 +4,7 @@
 
 mod announce;
 pub mod diagnosis;
+pub mod diff;
 pub mod gate;
 pub mod model;
 pub mod symbols;

@@ -17,6 +17,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 pub use native::Symbolizer;
+pub(crate) use source::Sources;
 
 /// A stack, and the lines in it that matter.
 #[derive(Clone, Debug, Default)]

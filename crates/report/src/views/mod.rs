@@ -2,6 +2,7 @@
 
 pub mod check;
 mod device;
+pub mod diff;
 pub mod full;
 mod job;
 pub mod json;

@@ -1,0 +1,66 @@
+//! `gpuleak export`. The formats live here and not in the report crate, so that `libgpuleak.so` does not carry them.
+
+mod exposition;
+mod output;
+mod pprof;
+mod prometheus;
+
+use crate::{reading, recordings};
+use anyhow::{Result, bail};
+use gpuleak_report::model::Process;
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
+
+/// Write a job's figures in another tool's format
+#[derive(clap::Args)]
+pub struct Export {
+    /// A recording, a folder or a process id [default: GPULEAK_DIR, or gpuleak-out]
+    #[arg(value_name = "PATH or PID")]
+    target: Option<PathBuf>,
+    /// What to write
+    #[arg(long)]
+    format: Format,
+    /// Replace this file in one step, instead of writing to stdout
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Count this installed package or folder as your own code, so that its lines can be blamed
+    #[arg(long, value_name = "PACKAGE or FOLDER", value_delimiter = ',')]
+    own: Vec<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// Metrics for node_exporter's textfile collector
+    Prometheus,
+    /// A heap profile for pprof and flame graph viewers
+    Pprof,
+}
+
+impl Export {
+    pub fn execute(self) -> Result<ExitCode> {
+        let (bytes, mode) = match self.format {
+            // node_exporter runs as another user.
+            Format::Prometheus => (self.gather(prometheus::Job::add)?.render().into_bytes(), 0o644),
+            Format::Pprof if self.output.is_none() && io::stdout().is_terminal() => {
+                bail!("a pprof profile is binary. Add --output gpu.pb.gz, or pipe it")
+            }
+            Format::Pprof => (self.gather(pprof::Builder::add)?.finish()?, 0o600),
+        };
+        match &self.output {
+            Some(path) => output::replace(path, &bytes, mode)?,
+            None => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush())?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Adds up the processes as they are read, since a large job's reports do not fit in memory together.
+    fn gather<T: Default + Send>(&self, add: fn(&mut T, &Process)) -> Result<T> {
+        let (paths, sum) = (recordings::find(self.target.as_deref())?, Mutex::new(T::default()));
+        reading::readable(&paths, &self.own, |_, process| {
+            add(&mut sum.lock().unwrap_or_else(PoisonError::into_inner), &process);
+        })?;
+        Ok(sum.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+}

@@ -1,0 +1,148 @@
+//! A job as Prometheus metrics. The number of series is bounded, however large the job.
+
+use super::exposition::{Exposition, labels};
+use gpuleak_recording::{Layer, Memory};
+use gpuleak_report::model::{Device, How, Place, Process, Verdict};
+use gpuleak_report::views::words::{json_name, position};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+const MAX_DEVICES: usize = 32;
+const MAX_LINES: usize = 20;
+
+/// A name, a help text and the figure, if it is known.
+type DeviceMetric = (&'static str, &'static str, fn(&Process, &Device) -> Option<f64>);
+
+const DEVICE_METRICS: [DeviceMetric; 7] = [
+    ("device_running", "1 while the process runs, 0 once its figures are final.", |process, _| {
+        (process.end.how != How::Unknown).then(|| f64::from(process.end.how == How::Running))
+    }),
+    ("device_cuda_bytes", "Live device memory requested through CUDA calls.", |_, device| {
+        Some(device.cuda_bytes as f64)
+    }),
+    ("device_pool_live_bytes", "Live in frameworks' arrays.", |_, device| Some(device.pool_live_bytes as f64)),
+    ("device_pool_reserved_bytes", "In frameworks' pools, used or cached.", |_, device| {
+        Some(device.pool_reserved_bytes as f64)
+    }),
+    ("device_peak_bytes", "The most in use at once.", |_, device| Some(device.peak_bytes as f64)),
+    ("device_capacity_bytes", "The memory that CUDA can use.", |_, device| {
+        device.total_bytes.map(|bytes| bytes as f64)
+    }),
+    ("device_until_full_seconds", "When the card will be full, if its leaks go on.", |process, device| {
+        let here = process.findings.iter().filter(|finding| finding.device == Some(device.index));
+        here.filter(|_| !has_ended(process)).find_map(|finding| finding.seconds_until_full)
+    }),
+];
+
+/// One GPU as one process uses it.
+struct DeviceRow {
+    /// Running processes come first, then the worst verdict, then the highest peak.
+    priority: (bool, Verdict, Reverse<u64>),
+    labels: String,
+    values: [Option<f64>; DEVICE_METRICS.len()],
+}
+
+/// Figures by their labels.
+#[derive(Default)]
+struct Sums(BTreeMap<String, f64>);
+
+impl Sums {
+    fn add(&mut self, labels: String, value: f64) {
+        *self.0.entry(labels).or_default() += value;
+    }
+
+    fn largest(&self, limit: usize) -> Vec<(&str, f64)> {
+        let mut all: Vec<_> = self.0.iter().map(|(labels, &value)| (labels.as_str(), value)).collect();
+        all.sort_by(|one, other| other.1.total_cmp(&one.1));
+        all.truncate(limit);
+        all
+    }
+}
+
+/// The sum of a job's processes.
+#[derive(Default)]
+pub struct Job {
+    ids: BTreeSet<String>,
+    processes: Sums,
+    out_of_memory_errors: f64,
+    devices: Vec<DeviceRow>,
+    live_bytes: Sums,
+    leaked_bytes: Sums,
+    leak_rates: Sums,
+}
+
+fn has_ended(process: &Process) -> bool {
+    !matches!(process.end.how, How::Running | How::Unknown)
+}
+
+fn line_labels(place: &Place, layer: Layer, memory: Memory) -> String {
+    labels(&[
+        ("line", &position(place)),
+        ("function", place.function.as_deref().unwrap_or_default()),
+        ("layer", &json_name(layer)),
+        ("memory", &json_name(memory)),
+    ])
+}
+
+fn device_row(process: &Process, device: &Device) -> DeviceRow {
+    // Containers can have equal host names and pids; their recordings' names differ.
+    let recording = Path::new(&process.recording).file_stem().unwrap_or_default().to_string_lossy();
+    DeviceRow {
+        priority: (has_ended(process), process.verdict, Reverse(device.peak_bytes)),
+        labels: labels(&[
+            ("recording", &recording),
+            ("host", &process.host),
+            ("rank", &process.rank.map(|rank| rank.to_string()).unwrap_or_default()),
+            ("gpu", &device.index.to_string()),
+            ("uuid", device.uuid.as_deref().unwrap_or_default()),
+        ]),
+        values: DEVICE_METRICS.map(|(_, _, value)| value(process, device)),
+    }
+}
+
+impl Job {
+    pub fn add(&mut self, process: &Process) {
+        self.ids.insert(process.job.clone());
+        self.processes.add(labels(&[("verdict", &process.verdict.name()), ("end", &json_name(process.end.how))]), 1.0);
+        self.out_of_memory_errors += process.out_of_memory_count as f64;
+        self.devices.extend(process.devices.iter().map(|device| device_row(process, device)));
+        for site in process.sites.iter().filter(|site| !site.segment && !site.imported && site.live_bytes > 0) {
+            self.live_bytes.add(line_labels(&site.place, site.layer, site.memory), site.live_bytes as f64);
+        }
+        for leak in process.findings.iter().filter(|finding| matches!(finding.kind, Verdict::Leak | Verdict::OomLeak)) {
+            let labels = line_labels(&leak.place, leak.layer, leak.memory);
+            if let Some(rate) = leak.bytes_per_second {
+                self.leak_rates.add(labels.clone(), rate);
+            }
+            self.leaked_bytes.add(labels, leak.amount.bytes as f64);
+        }
+    }
+
+    pub fn render(mut self) -> String {
+        // Prometheus sets the label `job` itself.
+        let mut out = Exposition::new(labels(&[("job_id", self.ids.first().map_or("", String::as_str))]));
+        out.metric("processes", "Processes, by verdict and by how they ended.", self.processes.largest(usize::MAX));
+        out.metric(
+            "out_of_memory_errors_total",
+            "Requests that failed for lack of memory.",
+            [("", self.out_of_memory_errors)],
+        );
+
+        self.devices.sort_by(|one, other| (one.priority, &one.labels).cmp(&(other.priority, &other.labels)));
+        let (listed, omitted) = self.devices.split_at(self.devices.len().min(MAX_DEVICES));
+        for (index, (name, help, _)) in DEVICE_METRICS.into_iter().enumerate() {
+            out.metric(name, help, listed.iter().filter_map(|row| Some((row.labels.as_str(), row.values[index]?))));
+        }
+        out.metric("omitted_devices", "Pairs of process and GPU that have no series.", [("", omitted.len() as f64)]);
+
+        out.metric("line_live_bytes", "Held by the lines that hold most.", self.live_bytes.largest(MAX_LINES));
+        out.metric("line_leaked_bytes", "Kept by the lines that leak most.", self.leaked_bytes.largest(MAX_LINES));
+        out.metric(
+            "line_leak_bytes_per_second",
+            "How fast the fastest leaks grow.",
+            self.leak_rates.largest(MAX_LINES),
+        );
+        out.finish()
+    }
+}
