@@ -58,6 +58,7 @@ fn a_file_reads_alike_however_it_is_saved() {
 
 #[test]
 fn a_bad_line_is_named() {
+    assert!(parse_suppressions(b"leak:\x1b[1mdecode").is_err_and(|bad| bad.reason.contains("colour codes")));
     for line in [&b"decode"[..], b"leak:", b"leak: # why", b"race:decode", b"oom-leak:decode", b"leak:gr\xf6\xdfe"] {
         assert_eq!(lines_of(&[b"# f\xfcr\r\nleak:fine\r\n", line].concat()), Err(3), "{}", line.escape_ascii());
     }

@@ -70,8 +70,11 @@ fn without_comment(line: &str) -> &str {
 }
 
 fn parse_line(text: &str) -> Result<(Verdict, Pattern), &'static str> {
-    if text.contains(|c: char| c == char::REPLACEMENT_CHARACTER || c.is_control() && c != '\t') {
+    if text.contains([char::REPLACEMENT_CHARACTER, '\0']) {
         return Err("is not plain text. Save the file as UTF-8");
+    }
+    if text.contains(|c: char| c.is_control() && c != '\t') {
+        return Err("has control characters, such as a terminal's colour codes. Remove them");
     }
     let (kind, pattern) = text.split_once(':').unwrap_or((text, ""));
     let kind = match kind.trim_matches(is_blank).to_ascii_lowercase().as_str() {
