@@ -97,7 +97,7 @@ impl Limits {
                 None => Standing::New,
             }
         });
-        let peak_bytes = fullest_device(&process).map_or(0, |device| device.peak_bytes);
+        let peak_bytes = process.peak_bytes();
         let earlier_bytes = self.baseline.as_ref().map(|baseline| baseline.peak_bytes_of(&process.command));
         let excesses = [
             self.max_peak_bytes.filter(|&bytes| peak_bytes > bytes).map(Excess::MaxPeak),

@@ -3,7 +3,7 @@
 use super::page::Page;
 use super::words::{self, count, position, quoted, size, whereabouts};
 use crate::gate::{Check, Excess, Limits, Outcome, Standing, Status, fullest_device};
-use crate::model::{Confidence, Finding, How, Process};
+use crate::model::{Author, Confidence, Finding, How, Process};
 use std::collections::BTreeMap;
 
 /// More are only named.
@@ -93,7 +93,9 @@ fn write_finding(page: &mut Page, finding: &Finding, standing: Standing, limits:
     if !finding.advice.is_empty() {
         page.line(2, &finding.advice);
     }
-    super::summary::stack(page, 3, &finding.stack, FRAMES);
+    // A suppression is written from the user's frames, which a framework's would push off the page.
+    let blamed = finding.stack.iter().position(|frame| frame.author == Author::User).unwrap_or(0);
+    super::summary::stack(page, 3, &finding.stack[blamed.saturating_sub(1)..].to_vec(), FRAMES);
 }
 
 fn write_let_through(page: &mut Page, check: &Check) {
