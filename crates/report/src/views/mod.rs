@@ -6,6 +6,7 @@ pub mod diff;
 pub mod full;
 mod job;
 pub mod json;
+pub mod listing;
 pub mod one_line;
 pub mod page;
 pub mod summary;
