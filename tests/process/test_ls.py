@@ -21,7 +21,8 @@ class Listing(unittest.TestCase):
         heading, leaking, healthy = (re.split(r"  +", line) for line in table.splitlines())
         started = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(first["started_unix_ms"] // 1000 + 2 * 3600))
         self.assertEqual(heading, ["STARTED", "VERDICT", "PEAK", "PROCESSES", "END", "RECORDING", "COMMAND"])
-        self.assertEqual(leaking, [started, "leak", "61 MiB", "1", "exit 0", first["recording"].split("/")[-1], str(leak)])
+        recording = first["recording"].split("/")[-1]
+        self.assertEqual(leaking, [started, "leak", "61 MiB", "1", "exit 0", recording, str(leak)])
         self.assertEqual(healthy[1:3], ["healthy", "16 MiB"])
         self.assertEqual(healthy[-1], f"{cache} --note=\\u{{1b}}[2J\\n")
 
