@@ -55,7 +55,7 @@ class Promtool(unittest.TestCase):
         self.assert_accepted(many_lines_job(), "line_live_bytes")
 
     def test_out_of_memory(self):
-        self.assert_accepted(run([build_with_runtime("out_of_memory.c")]).folder / "gpuleak-out")
+        self.assert_accepted(run([build_with_runtime("out_of_memory.c"), 3]).folder / "gpuleak-out")
 
     def test_a_running_leak(self):
         with start([build_with_runtime("marks.c"), *["step"] * 300, "wait"]) as running:
