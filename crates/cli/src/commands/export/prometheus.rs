@@ -5,8 +5,9 @@ use gpuleak_recording::{Layer, Memory};
 use gpuleak_report::model::{Device, How, Place, Process, Verdict};
 use gpuleak_report::views::words::{json_name, position};
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
+use std::sync::Arc;
 
 const MAX_DEVICES: usize = 32;
 const MAX_LINES: usize = 20;
@@ -67,7 +68,8 @@ pub struct Job {
     processes: Sums,
     out_of_memory_errors: f64,
     devices: Vec<DeviceRow>,
-    live_bytes: Sums,
+    /// Not yet by labels, as a large job has millions of sites but few lines.
+    live_bytes: HashMap<(Arc<Place>, Layer, Memory), f64>,
     leaked_bytes: Sums,
     leak_rates: Sums,
 }
@@ -108,7 +110,8 @@ impl Job {
         self.out_of_memory_errors += process.out_of_memory_count as f64;
         self.devices.extend(process.devices.iter().map(|device| device_row(process, device)));
         for site in process.sites.iter().filter(|site| !site.segment && !site.imported && site.live_bytes > 0) {
-            self.live_bytes.add(line_labels(&site.place, site.layer, site.memory), site.live_bytes as f64);
+            *self.live_bytes.entry((site.place.clone(), site.layer, site.memory)).or_default() +=
+                site.live_bytes as f64;
         }
         for leak in process.findings.iter().filter(|finding| matches!(finding.kind, Verdict::Leak | Verdict::OomLeak)) {
             let labels = line_labels(&leak.place, leak.layer, leak.memory);
@@ -136,7 +139,11 @@ impl Job {
         }
         out.metric("omitted_devices", "Pairs of process and GPU that have no series.", [("", omitted.len() as f64)]);
 
-        out.metric("line_live_bytes", "Held by the lines that hold most.", self.live_bytes.largest(MAX_LINES));
+        let mut live_bytes = Sums::default();
+        for ((place, layer, memory), bytes) in self.live_bytes {
+            live_bytes.add(line_labels(&place, layer, memory), bytes);
+        }
+        out.metric("line_live_bytes", "Held by the lines that hold most.", live_bytes.largest(MAX_LINES));
         out.metric("line_leaked_bytes", "Kept by the lines that leak most.", self.leaked_bytes.largest(MAX_LINES));
         out.metric(
             "line_leak_bytes_per_second",
