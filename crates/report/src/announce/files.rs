@@ -4,7 +4,7 @@
 use crate::model::Report;
 use crate::views::{full, json};
 use gpuleak_recording::names_in;
-use gpuleak_recording::read::{Recording, process_of};
+use gpuleak_recording::read::{Recording, open_regular, process_of};
 use std::fs::{self, File, OpenOptions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -42,9 +42,19 @@ pub fn write_reports(path: &Path, report: &Report) -> io::Result<()> {
 
 /// Removes a recording and its reports.
 pub fn remove_all(path: &Path) {
-    for file in [path.with_extension("txt"), path.with_extension("json"), path.into()] {
+    for file in [path.with_extension("txt"), path.with_extension("json"), path.into(), path.with_extension("lock")] {
         let _ = fs::remove_file(file);
     }
+}
+
+fn open_or_create(path: &Path) -> Option<File> {
+    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path).ok().or_else(|| open_regular(path).ok())
+}
+
+/// Waits until no other reporter is publishing `original`. One may be stuck on a slow server when the next starts.
+pub fn take_turn(original: &Path) -> Option<File> {
+    let lock = original.exists().then(|| open_or_create(&original.with_extension("lock")))??;
+    lock.lock().ok().map(|()| lock)
 }
 
 fn stem_of(path: &Path) -> String {

@@ -76,11 +76,8 @@ fn report_in_full(
 /// The text for stderr, and whether the recording shows the problem that a check or warning is about.
 fn respond(path: &Path, recording: &Recording, occasion: Occasion, delivery: &Delivery) -> (String, bool) {
     let diagnosed = || diagnose(recording, path, &mut Symbolizer::default(), &[]);
-    // A late copy must not replace the final one. A failure is told at the end, when it matters.
-    let publish = || {
-        let folder = delivery.published_in.as_deref().filter(|_| recording.end.is_none() && path.exists());
-        folder.map(|folder| files::publish_copy(folder, path, recording))
-    };
+    // A failure is told at the end, when it matters.
+    let publish = || delivery.published_in.as_deref().map(|folder| files::publish_copy(folder, path, recording));
     match occasion {
         Occasion::End | Occasion::Request | Occasion::FilesOnly => {
             (report_in_full(path, recording, diagnosed(), occasion, delivery), false)
@@ -107,6 +104,7 @@ fn respond(path: &Path, recording: &Recording, occasion: Occasion, delivery: &De
 /// Reports on the recording at `path`, and says whether it shows the problem that a check or warning is about. Failures
 /// are printed, since nobody is there to be told of them.
 pub fn announce(path: &Path, occasion: Occasion, delivery: &Delivery) -> bool {
+    let _turn = delivery.published_in.as_ref().and_then(|_| files::take_turn(path));
     let (text, is_found) = match (Recording::open(path), occasion) {
         (Ok(recording), _) => respond(path, &recording, occasion, delivery),
         (Err(error), Occasion::End | Occasion::Request) => {
