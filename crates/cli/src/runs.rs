@@ -3,45 +3,76 @@
 //! A job id is not enough: a batch script runs one program after another under one id, and a restarted job keeps its
 //! own. So a job's next run begins where a rank is launched again after its last process has ended.
 
+use gpuleak_recording::notes::Process;
 use gpuleak_recording::read::Head;
+use gpuleak_report::diagnosis::grouped;
 use std::collections::HashMap;
 
-#[derive(Default)]
-struct Job {
-    latest_run: Option<usize>,
-    /// When each rank of the latest run was last seen.
-    last_seen_unix_ms: HashMap<Option<u32>, u64>,
-    run_of_launch: HashMap<u64, usize>,
+/// The recordings of one launched process and its descendants.
+struct Launch<T> {
+    members: Vec<(Head, T)>,
+    last_seen_unix_ms: u64,
 }
 
-impl Job {
-    fn is_run_again_by(&self, Head { process, .. }: &Head) -> bool {
+impl<T> Launch<T> {
+    fn first(&self) -> &Process {
+        &self.members[0].0.process
+    }
+}
+
+/// A job's latest run.
+#[derive(Default)]
+struct Latest {
+    position: usize,
+    /// When each rank was last seen.
+    last_seen_unix_ms: HashMap<Option<u32>, u64>,
+}
+
+impl Latest {
+    fn admit<T>(&mut self, launch: &Launch<T>) {
+        let seen = self.last_seen_unix_ms.entry(launch.first().rank).or_default();
+        *seen = launch.last_seen_unix_ms.max(*seen);
+    }
+
+    /// When the rank that `process` repeats ended, if it does repeat one.
+    fn end_before(&self, process: &Process) -> Option<u64> {
         // One name for several programs in a row says that they belong together.
         let may_split = process.rank.is_some() || !process.is_job_named;
-        may_split && self.last_seen_unix_ms.get(&process.rank).is_some_and(|&seen| seen <= process.started_unix_ms)
+        self.last_seen_unix_ms.get(&process.rank).copied().filter(|&seen| may_split && seen <= process.started_unix_ms)
     }
+}
+
+fn launches<T>(mut items: Vec<(Head, T)>) -> Vec<Launch<T>> {
+    items.sort_by_key(|(head, _)| (head.process.started_unix_ms, head.process.began_unix_ms));
+    let launch = |members: Vec<(Head, T)>| Launch {
+        last_seen_unix_ms: members.iter().map(|(head, _)| head.last_seen_unix_ms).max().unwrap_or(0),
+        members,
+    };
+    let key = |(head, _): &(Head, T)| (head.process.job.clone(), head.process.launch);
+    grouped(items.into_iter(), key).into_iter().map(launch).collect()
 }
 
 /// Groups items by run, the run that started first first.
-pub fn group<T>(mut items: Vec<(Head, T)>) -> Vec<Vec<(Head, T)>> {
-    items.sort_by_key(|(head, _)| (head.process.started_unix_ms, head.process.began_unix_ms));
-    let (mut runs, mut jobs) = (Vec::<Vec<_>>::new(), HashMap::<String, Job>::new());
-    for (head, item) in items {
-        let job = jobs.entry(head.process.job.clone()).or_default();
-        let known = job.run_of_launch.get(&head.process.launch).copied();
-        let run = known.or(job.latest_run.filter(|_| !job.is_run_again_by(&head))).unwrap_or_else(|| {
-            job.last_seen_unix_ms.clear();
-            runs.push(Vec::new());
-            *job.latest_run.insert(runs.len() - 1)
-        });
-        job.run_of_launch.insert(head.process.launch, run);
-        if job.latest_run == Some(run) {
-            let seen = job.last_seen_unix_ms.entry(head.process.rank).or_default();
-            *seen = head.last_seen_unix_ms.max(*seen);
+pub fn group<T>(items: Vec<(Head, T)>) -> Vec<Vec<(Head, T)>> {
+    let (mut runs, mut jobs) = (Vec::<Vec<Launch<T>>>::new(), HashMap::<String, Latest>::new());
+    for launch in launches(items) {
+        let process = launch.first();
+        let latest = jobs.entry(process.job.clone()).or_insert_with(|| Latest { position: runs.len(), ..Latest::default() });
+        if let Some(end) = latest.end_before(process) {
+            // A larger run has ranks that repeat none, and those may have started first.
+            let is_early = |other: &mut Launch<T>| {
+                other.first().started_unix_ms > end && other.last_seen_unix_ms > process.started_unix_ms
+            };
+            let early: Vec<_> = runs[latest.position].extract_if(.., is_early).collect();
+            *latest = Latest { position: runs.len(), ..Latest::default() };
+            early.iter().for_each(|other| latest.admit(other));
+            runs.push(early);
         }
-        runs[run].push((head, item));
+        runs.resize_with(runs.len().max(latest.position + 1), Vec::new);
+        latest.admit(&launch);
+        runs[latest.position].push(launch);
     }
-    runs
+    runs.into_iter().map(|run| run.into_iter().flat_map(|launch| launch.members).collect()).collect()
 }
 
 #[cfg(test)]
@@ -71,6 +102,12 @@ mod tests {
         let twice =
             [("a", Some(0), 1, 0, 9), ("a", Some(1), 2, 1, 9), ("a", Some(1), 3, 10, 19), ("a", Some(0), 4, 11, 19)];
         assert_eq!(runs(&twice), [[0, 1], [2, 3]]);
+    }
+
+    #[test]
+    fn a_new_rank_of_a_larger_run_may_start_first() {
+        let growing = [("a", Some(0), 1, 0, 9), ("a", Some(1), 2, 10, 19), ("a", Some(0), 3, 11, 19)];
+        assert_eq!(runs(&growing), [vec![0], vec![1, 2]]);
     }
 
     #[test]

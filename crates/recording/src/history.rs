@@ -118,7 +118,10 @@ impl History<'_> {
         let (_, level) = self.cursor();
         // A running process may have widened this history after the reader took the clock.
         let widened_by = level.saturating_sub(coarse_level(grid.clock));
-        let coarse = (0..grid.coarse_buckets).map(|bucket| coarse_slot(bucket >> widened_by, level));
-        coarse.chain(grid.ticks.clone().map(recent_slot)).map(|slot| PackedRange(self.0.at(slot)).unpack()).collect()
+        let range_in = |slot| PackedRange(self.0.at(slot)).unpack();
+        let mut ranges = Vec::with_capacity(WORDS);
+        ranges.extend((0..grid.coarse_buckets).map(|bucket| range_in(coarse_slot(bucket >> widened_by, level))));
+        ranges.extend(grid.ticks.clone().map(|tick| range_in(recent_slot(tick))));
+        ranges
     }
 }

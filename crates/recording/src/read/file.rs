@@ -21,8 +21,9 @@ pub(super) fn has_writer(file: &File) -> bool {
 }
 
 fn append_words(words: &mut Vec<u64>, source: &mut impl Read, up_to_words: usize) -> Result<(), Error> {
-    const BATCH_WORDS: usize = 1 << 17;
-    let mut bytes = Vec::new();
+    const BATCH_WORDS: usize = 1 << 14;
+    let mut bytes = Vec::with_capacity(BATCH_WORDS * WORD_BYTES);
+    words.reserve_exact(up_to_words.saturating_sub(words.len()));
     while words.len() < up_to_words {
         let wanted_bytes = (up_to_words - words.len()).min(BATCH_WORDS) * WORD_BYTES;
         bytes.clear();

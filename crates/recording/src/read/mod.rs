@@ -13,7 +13,7 @@ pub use site::{Account, Site};
 use crate::clock::{Grid, MAX_CLOCK, tick_of};
 use crate::history::{self, History, PackedRange, Range};
 use crate::host;
-use crate::layout::{End, Gap, RecordId, WORD_BYTES, account, header, kind, note, python_frame, series, text};
+use crate::layout::{End, Gap, RecordId, WORD_BYTES, Words, account, header, kind, note, python_frame, series, text};
 use crate::notes::{CrashFrame, Module, Note, Process};
 use crate::write::NativeFrame;
 use site::Series;
@@ -217,7 +217,7 @@ impl Recording {
     }
 
     /// The frames of a Python stack, innermost first.
-    pub fn python_stack(&self, id: RecordId) -> impl Iterator<Item = RecordId> {
+    pub fn python_stack(&self, id: RecordId) -> impl DoubleEndedIterator<Item = RecordId> {
         let pairs = self.record(id, kind::PYTHON_STACK).map_or(&[][..], |record| &record[1..]);
         pairs.iter().flat_map(|&pair| <[RecordId; 2]>::from(RecordId::unpack(pair))).filter(|id| id.is_some())
     }
@@ -256,8 +256,8 @@ impl Recording {
     fn replay(&self, series: Series) -> Vec<Range> {
         let stored = self.record(RecordId(series.words[series::HISTORY] as u32), kind::HISTORY);
         let stored = stored.and_then(|record| record.get(..history::WORDS));
-        let copy: [AtomicU64; history::WORDS] =
-            std::array::from_fn(|index| AtomicU64::new(stored.map_or(0, |words| words[index])));
+        let copy = [const { AtomicU64::new(0) }; history::WORDS];
+        stored.into_iter().flatten().enumerate().for_each(|(index, &word)| copy.set(index, word));
         let history = History(&copy);
         let open_tick = series.words[series::OPEN_TICK].min(tick_of(MAX_CLOCK));
         if stored.is_none() {

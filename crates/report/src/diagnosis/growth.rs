@@ -3,7 +3,8 @@
 use gpuleak_recording::Range;
 use gpuleak_recording::clock::Grid;
 
-const MIN_RISES: usize = 5;
+/// Fewer rises are no growth.
+pub(super) const MIN_RISES: usize = 5;
 /// With fewer rises than this, a slower end may be chance.
 const RISES_TO_SEE_SLOWING: usize = 12;
 /// The shortest stretch looked at is this share of the history.
@@ -99,6 +100,9 @@ pub fn find(grid: &Grid, history: &[Range], until: u64, final_bytes: u64) -> Opt
         .collect();
     points.push((until, Range { least: final_bytes, greatest: final_bytes }));
     let kept = Kept::of(&points);
+    if kept.0.len() < MIN_RISES {
+        return None;
+    }
 
     // The longest final stretch with a gain in each quarter.
     let quarters = |length: u64| [0, 1, 2, 3, 4].map(|quarter| kept.at(until - length + length * quarter / 4));

@@ -66,8 +66,9 @@ pub struct Leak<'a> {
 }
 
 pub fn summed_history(case: &Case, sites: &[Suspect]) -> Vec<Range> {
-    let mut sum = vec![Range::default(); case.recording.grid.buckets().count()];
-    for suspect in sites {
+    let Some((first, others)) = sites.split_first() else { return Vec::new() };
+    let mut sum = case.recording.history(first.site);
+    for suspect in others {
         for (sum, range) in sum.iter_mut().zip(case.recording.history(suspect.site)) {
             *sum = Range {
                 least: sum.least.saturating_add(range.least),
@@ -76,6 +77,13 @@ pub fn summed_history(case: &Case, sites: &[Suspect]) -> Vec<Range> {
         }
     }
     sum
+}
+
+/// Whether a site's last blocks are exactly as large as its average one. A few such blocks cannot have grown, and most
+/// sites are like that, so their histories need not be read.
+fn has_one_size(Suspect { site, .. }: &Suspect) -> bool {
+    let (all, last) = (site.allocated, site.after_last_allocation);
+    u128::from(all.bytes) * u128::from(last.blocks) == u128::from(last.bytes) * u128::from(all.blocks)
 }
 
 /// The growth in the summed history of `sites`, and whether it is a leak.
@@ -90,6 +98,9 @@ fn growth_in(case: &Case, excuses: &Excuses, moment: &Moment, sites: &[Suspect])
     }
     // A clean-up that frees only the latest blocks must not make the growth before it look levelled off.
     let before_clean_up = sites.iter().map(|suspect| suspect.site.after_last_allocation).sum::<Amount>();
+    if !moment.is_error() && before_clean_up.blocks < growth::MIN_RISES as u64 && sites.iter().all(has_one_size) {
+        return None;
+    }
     let final_bytes = if moment.is_error() { amount.bytes } else { before_clean_up.bytes };
     let growth = growth::find(&case.recording.grid, &summed_history(case, sites), until, final_bytes)?;
     Some((growth, !excuses.cover(&Growing { sites, growth, until, moment })))

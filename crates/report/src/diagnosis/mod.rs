@@ -16,10 +16,10 @@ mod unfreed;
 
 use crate::model::{Confidence, Device, Finding, Holding, Process, Purpose, Verdict};
 use crate::symbols::{Located, Namer, Symbolizer};
+use foldhash::{HashMap, HashMapExt, HashSet};
 use gpuleak_recording::notes;
 use gpuleak_recording::read::{Recording, Site};
 use gpuleak_recording::{Amount, Gap, Memory, RecordId};
-use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::path::Path;
 
@@ -86,7 +86,7 @@ impl Suspect<'_> {
 }
 
 /// Groups items by key, in the order in which the keys first appear, so that reports are repeatable.
-pub(crate) fn grouped<T, K: Hash + Eq>(items: impl Iterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+pub fn grouped<T, K: Hash + Eq>(items: impl Iterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
     let (mut groups, mut positions) = (Vec::<Vec<T>>::new(), HashMap::new());
     for item in items {
         let position = *positions.entry(key(&item)).or_insert(groups.len());

@@ -4,34 +4,13 @@ use super::{Case, Suspect};
 use gpuleak_recording::{Layer, Memory};
 use std::collections::BTreeSet;
 
-/// A part of the path or function of a pool's frames, and the pool's name.
-const POOLS: [(&str, &str); 12] = [
-    ("/librmm", "RMM"),
-    ("/rmm/", "RMM"),
-    ("rmm::", "RMM"),
-    ("/libonnxruntime", "ONNX Runtime"),
-    ("/paddle/", "PaddlePaddle"),
-    ("/libafcuda", "ArrayFire"),
-    ("/taichi/", "Taichi"),
-    ("/oneflow/", "OneFlow"),
-    ("/pycuda/", "PyCUDA"),
-    ("/libggml", "ggml"),
-    ("CachingDeviceAllocator", "CUB"),
-    ("/libdali", "DALI"),
-];
 /// Numba frees arrays in batches of this many, by default.
 const NUMBA_PENDING_FREES: u64 = 10;
 
-fn passes_through(suspect: &Suspect, part: &str) -> bool {
-    let mut frames = suspect.located.stack.iter();
-    frames.any(|frame| {
-        [&frame.module, &frame.file, &frame.function].into_iter().flatten().any(|name| name.contains(part))
-    })
-}
-
 /// How many of a site's live blocks may be dead already, and only waiting for their framework to free them.
 pub fn frees_in_waiting(suspect: &Suspect) -> u64 {
-    let is_numba = suspect.site.kind.layer == Layer::Cuda && passes_through(suspect, "numba/cuda/cudadrv/");
+    let is_numba =
+        suspect.site.kind.layer == Layer::Cuda && suspect.located.stack.iter().any(|frame| frame.signs.is_numba_driver);
     if is_numba { NUMBA_PENDING_FREES } else { 0 }
 }
 
@@ -41,8 +20,7 @@ pub fn blind_spots(case: &Case) -> impl Iterator<Item = String> {
         let kind = suspect.site.kind;
         kind.layer == Layer::Cuda && kind.is_in_use() && kind.memory != Memory::Pinned
     };
-    let pool_of =
-        |suspect: Suspect| POOLS.iter().find(|(part, _)| passes_through(&suspect, part)).map(|&(_, name)| name);
+    let pool_of = |suspect: Suspect| suspect.located.stack.iter().find_map(|frame| frame.signs.unfollowed_pool);
     let names: BTreeSet<_> = case.suspects().filter(is_plain_block).filter_map(pool_of).collect();
     names.into_iter().map(|name| {
         format!("If {name} keeps a pool, its arrays are not seen, and the line that grew the pool is blamed.")

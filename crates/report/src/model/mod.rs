@@ -12,7 +12,7 @@ pub use device::{Card, CardRow, Device, Holding, Site};
 pub use ending::{Ending, HostMemory, How};
 pub use job::{FoldedFinding, Job, OddRank, SharedCard, StrayContext};
 pub use problem::{FailedFree, Finding, Observation, OutOfMemory, Purpose, Share};
-pub use stack::{Author, Frame, Place, Stack};
+pub use stack::{Author, Frame, Place, Signs, Stack};
 
 use gpuleak_recording::{Amount, RecordId};
 use serde::Serialize;

@@ -1,5 +1,6 @@
 //! Frames, and the line that a stack is blamed on.
 
+use super::Purpose;
 use serde::Serialize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -30,6 +31,24 @@ pub struct Frame {
     /// Whose code it is.
     #[serde(skip)]
     pub author: Author,
+    /// What its names give away.
+    #[serde(skip)]
+    pub signs: Signs,
+}
+
+/// What a frame's names give away.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Signs {
+    /// What it allocates memory for.
+    pub purpose: Option<Purpose>,
+    /// The vendor library that it is in.
+    pub vendor_library: Option<&'static str>,
+    /// The pool that it is in, if that has no adapter.
+    pub unfollowed_pool: Option<&'static str>,
+    /// It is in Numba's wrapper of the driver.
+    pub is_numba_driver: bool,
+    /// It only passes a call on from another language.
+    pub is_binding: bool,
 }
 
 impl Frame {

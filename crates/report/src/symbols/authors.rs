@@ -121,10 +121,7 @@ impl Authors {
     pub fn new(recording: &Recording, own: &[String]) -> Self {
         const LAUNCHER_FRAMES: usize = 5;
         let process = &recording.process;
-        let outer_frames = |id| {
-            let frames: Vec<_> = recording.python_stack(id).collect();
-            frames.into_iter().rev().take(LAUNCHER_FRAMES).collect::<Vec<_>>()
-        };
+        let outer_frames = |id| recording.python_stack(id).rev().take(LAUNCHER_FRAMES).collect::<Vec<_>>();
         let beginnings: BTreeSet<_> = recording.sites.iter().map(|site| outer_frames(site.origin.python)).collect();
         let from_stacks = beginnings.into_iter().filter_map(|frames| {
             let files: Vec<_> = frames.into_iter().filter_map(|id| Some(recording.python_frame(id)?.file)).collect();

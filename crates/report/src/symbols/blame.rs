@@ -33,12 +33,9 @@ pub fn blamed(stack: &[Arc<Frame>]) -> Option<usize> {
 
 /// Whether the user's own code made this CUDA call, as opposed to a framework or library that it uses.
 pub fn is_users_cuda_call(stack: &[Arc<Frame>]) -> bool {
-    const BINDINGS: [&str; 4] = ["/libffi", "/_ctypes", "/_cffi_backend", "/cuda/bindings/"];
-    let is_binding =
-        |frame: &Frame| frame.module.as_ref().is_some_and(|path| BINDINGS.iter().any(|name| path.contains(name)));
     // Templates from headers, such as Thrust's, are compiled into their caller and do what it says.
     let is_template = |frame: &Frame| frame.author == Author::Library && !is_python(frame);
-    let mut callers = stack[beyond_cuda(stack)..].iter().filter(|frame| !is_binding(frame) && !is_template(frame));
+    let mut callers = stack[beyond_cuda(stack)..].iter().filter(|frame| !frame.signs.is_binding && !is_template(frame));
     let Some(caller) = callers.next() else { return false };
     // The inner functions of a static vendor library have no source either; its API function gives it away.
     let mut sourceless =

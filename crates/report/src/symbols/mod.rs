@@ -3,16 +3,19 @@
 mod authors;
 mod blame;
 mod native;
+mod signs;
 mod source;
 
 pub use blame::is_users_cuda_call;
 
-use crate::model::{Author, Frame, Place, Stack};
+use crate::model::{Author, Frame, Place, Signs, Stack};
 use authors::Authors;
+use foldhash::{HashMap, HashMapExt};
 use gpuleak_recording::RecordId;
 use gpuleak_recording::notes::{CrashFrame, Module};
 use gpuleak_recording::read::{Recording, Site};
-use std::collections::{BTreeSet, HashMap};
+use gpuleak_recording::write::NativeFrame;
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -37,7 +40,8 @@ pub struct Namer<'a> {
     authors: Authors,
     sources: source::Sources,
     python_frames: HashMap<RecordId, Option<Arc<Frame>>>,
-    native_frames: HashMap<(RecordId, u64), Stack>,
+    /// With whether the address is the interpreter's.
+    native_frames: HashMap<NativeFrame, (Stack, bool)>,
     /// By the frame's address in memory; the frame is kept so that the address stays its own.
     places: HashMap<usize, (Arc<Frame>, Arc<Place>)>,
     unnamed_modules: BTreeSet<String>,
@@ -83,24 +87,26 @@ impl<'a> Namer<'a> {
 
     fn python_frame(&self, file: &str, function: &str, line: u32) -> Arc<Frame> {
         let (shown, path) = self.source_file(file);
-        Arc::new(Frame {
+        Arc::new(signs::added_to(Frame {
             author: self.authors.of_python(path.as_deref().and_then(Path::to_str).unwrap_or(file)),
             file: shown,
             path,
             line: (line != 0).then_some(line),
             function: Some(function.into()),
             ..Frame::default()
-        })
+        }))
     }
 
     fn python_stack(&mut self, id: RecordId, stack: &mut Stack) {
         for id in self.recording.python_stack(id) {
-            if !self.python_frames.contains_key(&id) {
-                let stored = self.recording.python_frame(id);
-                let frame = stored.map(|frame| self.python_frame(&frame.file, &frame.function, frame.line));
-                self.python_frames.insert(id, frame);
+            if let Some(known) = self.python_frames.get(&id) {
+                stack.extend(known.clone());
+                continue;
             }
-            stack.extend(self.python_frames[&id].clone());
+            let stored = self.recording.python_frame(id);
+            let frame = stored.map(|frame| self.python_frame(&frame.file, &frame.function, frame.line));
+            self.python_frames.insert(id, frame.clone());
+            stack.extend(frame);
         }
     }
 
@@ -117,7 +123,7 @@ impl<'a> Namer<'a> {
         let (outermost, module) = (names.len() - 1, path.to_string_lossy());
         let frame = |(index, name): (usize, native::Name)| {
             let (file, path) = name.file.map_or((None, None), |file| self.source_file(&file));
-            Arc::new(Frame {
+            Arc::new(signs::added_to(Frame {
                 author: self.authors.of_native(
                     &module,
                     path.as_deref().and_then(Path::to_str),
@@ -130,7 +136,8 @@ impl<'a> Namer<'a> {
                 module: Some(module.to_string()),
                 offset: Some(offset),
                 inlined: index < outermost,
-            })
+                signs: Signs::default(),
+            }))
         };
         names.into_iter().enumerate().map(frame).collect()
     }
@@ -139,25 +146,29 @@ impl<'a> Namer<'a> {
     fn native_stack(&mut self, id: RecordId, has_python: bool, stack: &mut Stack) {
         let recording = self.recording;
         for frame in recording.native_stack(id) {
-            let Some(module) = recording.modules.get(&frame.module) else { continue };
-            if has_python && authors::is_interpreter(&module.path) {
+            let (frames, is_interpreter) = match self.native_frames.get(&frame) {
+                Some(known) => known,
+                None => {
+                    let Some(module) = recording.modules.get(&frame.module) else { continue };
+                    // Checked before naming, since the interpreter's debug information is slow to read.
+                    if has_python && authors::is_interpreter(&module.path) {
+                        break;
+                    }
+                    let frames = self.native_frames(module, frame.offset);
+                    let is_interpreter = frames.iter().any(|frame| frame.author == Author::Interpreter);
+                    self.native_frames.entry(frame).or_insert((frames, is_interpreter))
+                }
+            };
+            if has_python && *is_interpreter {
                 break;
             }
-            let key = (frame.module, frame.offset);
-            if !self.native_frames.contains_key(&key) {
-                let frames = self.native_frames(module, frame.offset);
-                self.native_frames.insert(key, frames);
-            }
-            if has_python && self.native_frames[&key].iter().any(|frame| frame.author == Author::Interpreter) {
-                break;
-            }
-            stack.extend_from_slice(&self.native_frames[&key]);
+            stack.extend_from_slice(frames);
         }
     }
 
     /// A site's stack and blamed line.
     pub fn locate(&mut self, site: &Site) -> Located {
-        let (origin, mut stack) = (site.origin, Stack::new());
+        let (origin, mut stack) = (site.origin, Stack::with_capacity(32));
         // An array's site is its Python stack; the native one is only that of the first array.
         if !(site.kind.is_array() && origin.python.is_some()) {
             self.native_stack(origin.native, origin.python.is_some(), &mut stack);

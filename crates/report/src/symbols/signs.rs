@@ -1,0 +1,80 @@
+//! What a frame's names give away. Worked out once a frame, since thousands of stacks share it.
+
+use crate::model::{Author, Frame, Purpose, Signs};
+
+/// Part of a framework's file, a function in it (any, if empty), and what it allocates.
+const PURPOSES: [(&str, &str, Purpose); 16] = [
+    ("/torch/optim/", "", Purpose::OptimizerState),
+    ("/optax/", "", Purpose::OptimizerState),
+    ("/mxnet/optimizer", "", Purpose::OptimizerState),
+    ("/torch/nn/modules/module.py", "_apply", Purpose::Weights),
+    ("/torch/nn/modules/", "__init__", Purpose::Weights),
+    ("/torch/nn/parameter.py", "", Purpose::Weights),
+    ("/torch/serialization.py", "", Purpose::Weights),
+    ("/safetensors/", "", Purpose::Weights),
+    ("/transformers/core_model_loading.py", "", Purpose::Weights),
+    ("/accelerate/utils/modeling.py", "", Purpose::Weights),
+    ("/", "from_pretrained", Purpose::Weights),
+    ("/mxnet/gluon/parameter.py", "", Purpose::Weights),
+    ("/theano/compile/sharedvalue.py", "", Purpose::Weights),
+    ("/torch/nn/modules/module.py", "_call_impl", Purpose::Activations),
+    ("/mxnet/gluon/block.py", "__call__", Purpose::Activations),
+    ("/keras/", "__call__", Purpose::Activations),
+];
+
+fn purpose(frame: &Frame) -> Option<Purpose> {
+    let path = frame.path.as_ref().filter(|_| frame.author != Author::User)?.to_str()?;
+    let fits = |file: &str, function: &str| {
+        (function.is_empty() || frame.function.as_deref() == Some(function)) && path.contains(file)
+    };
+    PURPOSES.iter().find(|(file, function, _)| fits(file, function)).map(|&(.., purpose)| purpose)
+}
+
+/// A part of the path or function of a pool's frames, and the pool's name.
+const POOLS: [(&str, &str); 12] = [
+    ("/librmm", "RMM"),
+    ("/rmm/", "RMM"),
+    ("rmm::", "RMM"),
+    ("/libonnxruntime", "ONNX Runtime"),
+    ("/paddle/", "PaddlePaddle"),
+    ("/libafcuda", "ArrayFire"),
+    ("/taichi/", "Taichi"),
+    ("/oneflow/", "OneFlow"),
+    ("/pycuda/", "PyCUDA"),
+    ("/libggml", "ggml"),
+    ("CachingDeviceAllocator", "CUB"),
+    ("/libdali", "DALI"),
+];
+const LIBRARIES: [(&str, &str); 9] = [
+    ("cublas", "cuBLAS"),
+    ("cudnn", "cuDNN"),
+    ("cufft", "cuFFT"),
+    ("curand", "cuRAND"),
+    ("cusolver", "cuSOLVER"),
+    ("cusparse", "cuSPARSE"),
+    ("nccl", "NCCL"),
+    ("nvshmem", "NVSHMEM"),
+    ("nvinfer", "TensorRT"),
+];
+const BINDINGS: [&str; 4] = ["/libffi", "/_ctypes", "/_cffi_backend", "/cuda/bindings/"];
+
+/// Whether shared or linked in.
+fn vendor_library(frame: &Frame) -> Option<&'static str> {
+    let module = frame.module.as_ref().filter(|_| frame.author == Author::Other)?.rsplit('/').next()?;
+    let names = [module.trim_start_matches("lib"), frame.function.as_deref().unwrap_or_default()];
+    LIBRARIES.iter().find(|(prefix, _)| names.iter().any(|name| name.starts_with(prefix))).map(|&(_, name)| name)
+}
+
+/// The frame, with its signs filled in.
+pub fn added_to(frame: Frame) -> Frame {
+    let names = [&frame.module, &frame.file, &frame.function];
+    let mentions = |part: &str| names.into_iter().flatten().any(|name| name.contains(part));
+    let signs = Signs {
+        purpose: purpose(&frame),
+        vendor_library: vendor_library(&frame),
+        unfollowed_pool: POOLS.iter().find(|(part, _)| mentions(part)).map(|&(_, name)| name),
+        is_numba_driver: mentions("numba/cuda/cudadrv/"),
+        is_binding: frame.module.as_ref().is_some_and(|path| BINDINGS.iter().any(|name| path.contains(name))),
+    };
+    Frame { signs, ..frame }
+}
