@@ -57,7 +57,8 @@ pub fn group<T>(items: Vec<(Head, T)>) -> Vec<Vec<(Head, T)>> {
     let (mut runs, mut jobs) = (Vec::<Vec<Launch<T>>>::new(), HashMap::<String, Latest>::new());
     for launch in launches(items) {
         let process = launch.first();
-        let latest = jobs.entry(process.job.clone()).or_insert_with(|| Latest { position: runs.len(), ..Latest::default() });
+        let latest =
+            jobs.entry(process.job.clone()).or_insert_with(|| Latest { position: runs.len(), ..Latest::default() });
         if let Some(end) = latest.end_before(process) {
             // A larger run has ranks that repeat none, and those may have started first.
             let is_early = |other: &mut Launch<T>| {

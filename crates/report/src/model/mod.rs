@@ -180,7 +180,6 @@ impl Process {
         }
         self.omitted_sites += self.sites.len().saturating_sub(limit);
         keep(&mut self.sites, limit);
-        keep(&mut self.findings, limit);
         self.out_of_memory.iter_mut().for_each(|error| keep(&mut error.holdings, limit));
         self.marks.iter_mut().for_each(|mark| keep(&mut mark.holdings, 0));
     }

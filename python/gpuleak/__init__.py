@@ -1,0 +1,1 @@
+"""Finds GPU memory leaks and explains out-of-memory errors."""
