@@ -4,8 +4,8 @@ use super::snapshots::{Postscripts, Snapshots};
 use super::{Budget, CudaRequest, Recorder};
 use crate::cuda::driver;
 use crate::thread;
-use gpuleak_ledger::{Family, Map, Misuse, space};
-use gpuleak_recording::notes::{FailedFree, FreeFault, Holes, Note, OutOfMemory};
+use gpuleak_ledger::{Charge, Family, Map, Misuse, space};
+use gpuleak_recording::notes::{FailedFree, FreeFault, Holes, Note, OutOfMemory, Segment};
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -80,6 +80,7 @@ impl Recorder {
     /// The free space in the pool of these arrays. JAX's arrays have no address, so its pool cannot be mapped.
     fn holes(&self, arrays: SiteKind) -> Option<Holes> {
         const PINNING_SITES: usize = 16;
+        const MAPPED_PIECES: usize = 2000;
         let is_the_pools =
             |kind: SiteKind| kind.pool == Some(arrays.layer) && kind.device == arrays.device && !kind.captured;
         let mut segments = self.segments.all();
@@ -87,9 +88,18 @@ impl Recorder {
         if segments.is_empty() || arrays.layer == Layer::Jax {
             return None;
         }
-        let holes = space::holes(&segments, self.live_arrays());
-        let pinned_by = holes.pinned_by.iter().take(PINNING_SITES).map(|pin| (RecordId(pin.site), pin.bytes)).collect();
-        Some(Holes { free_bytes: holes.free_bytes, largest_bytes: holes.largest_bytes, pinned_by })
+        let mut holes = space::holes(&segments, self.live_arrays());
+        let unmapped = holes.shorten(MAPPED_PIECES);
+        let noted = |charge: &Charge| (RecordId(charge.site), charge.bytes);
+        let mapped = |it: &space::Layout| Segment { bytes: it.bytes, pieces: it.pieces.iter().map(noted).collect() };
+        Some(Holes {
+            free_bytes: holes.free_bytes,
+            largest_bytes: holes.largest_bytes,
+            pinned_by: holes.pinned_by.iter().take(PINNING_SITES).map(noted).collect(),
+            segments: holes.segments.iter().map(mapped).collect(),
+            unmapped_segments: unmapped.len() as u64,
+            unmapped_bytes: unmapped.iter().map(|segment| segment.bytes).sum(),
+        })
     }
 
     /// Stores a snapshot, and returns its number.

@@ -1,6 +1,7 @@
 //! The space around blocks: holes in a pool's segments, and the unused rest of pages.
 
 use crate::Charge;
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 /// The driver hands out device memory in pages of this size, which small blocks share.
@@ -15,6 +16,40 @@ pub struct Holes {
     pub largest_bytes: u64,
     /// Each segment's free space, shared among the sites of its arrays. The largest first.
     pub pinned_by: Vec<Charge>,
+    /// What lies where. Those with the most free space first.
+    pub segments: Vec<Layout>,
+}
+
+/// The inside of one segment.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Layout {
+    /// Its size.
+    pub bytes: u64,
+    /// How much of it is holes.
+    pub free_bytes: u64,
+    /// In the order of addresses, with neighbours of one site merged. A hole has site 0.
+    pub pieces: Vec<Charge>,
+}
+
+impl Layout {
+    fn add(&mut self, site: u32, bytes: u64) {
+        match self.pieces.last_mut() {
+            _ if bytes == 0 => {}
+            Some(last) if last.site == site => last.bytes += bytes,
+            _ => self.pieces.push(Charge { site, bytes }),
+        }
+    }
+}
+
+impl Holes {
+    /// Keeps only the first `limit` pieces, and returns the segments that are left with none.
+    pub fn shorten(&mut self, mut limit: usize) -> Vec<Layout> {
+        for segment in &mut self.segments {
+            segment.pieces.truncate(limit);
+            limit -= segment.pieces.len();
+        }
+        self.segments.extract_if(.., |segment| segment.pieces.is_empty()).collect()
+    }
 }
 
 /// Maps the holes between `arrays` in `segments`, which are sorted by address.
@@ -31,20 +66,24 @@ pub fn holes(segments: &[(u64, Charge)], mut arrays: Vec<(u64, Charge)>) -> Hole
         let start = run[0].0;
         let end = start + run.iter().map(|(_, segment)| segment.bytes).sum::<u64>();
         let inside = &arrays[position(start)..position(end)];
-        let (mut reached, mut free_bytes) = (start, 0);
-        for (address, bytes) in inside.iter().map(|&(address, array)| (address, array.bytes)).chain([(end, 0)]) {
+        let (mut reached, mut layout) = (start, Layout { bytes: end - start, ..Layout::default() });
+        for &(address, array) in inside.iter().chain([&(end, Charge { site: 0, bytes: 0 })]) {
             let hole = address.saturating_sub(reached);
-            (free_bytes, holes.largest_bytes) = (free_bytes + hole, holes.largest_bytes.max(hole));
-            reached = reached.max(address + bytes);
+            (layout.free_bytes, holes.largest_bytes) = (layout.free_bytes + hole, holes.largest_bytes.max(hole));
+            layout.add(0, hole);
+            layout.add(array.site, (address + array.bytes).min(end).saturating_sub(reached.max(address)));
+            reached = reached.max(address + array.bytes);
         }
-        holes.free_bytes += free_bytes;
+        holes.free_bytes += layout.free_bytes;
         for (_, array) in inside {
-            *pinned.entry(array.site).or_default() += free_bytes / inside.len() as u64;
+            *pinned.entry(array.site).or_default() += layout.free_bytes / inside.len() as u64;
         }
+        holes.segments.push(layout);
     }
+    holes.segments.sort_by_key(|segment| Reverse((segment.free_bytes, segment.bytes)));
     holes.pinned_by =
         pinned.into_iter().map(|(site, bytes)| Charge { site, bytes }).filter(|pin| pin.bytes > 0).collect();
-    holes.pinned_by.sort_unstable_by_key(|pin| (std::cmp::Reverse(pin.bytes), pin.site));
+    holes.pinned_by.sort_unstable_by_key(|pin| (Reverse(pin.bytes), pin.site));
     holes
 }
 
@@ -62,7 +101,7 @@ pub fn rounding_bytes(mut blocks: Vec<(u64, u64)>) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use super::{Charge, Holes, PAGE_BYTES, holes, rounding_bytes};
+    use super::{Charge, PAGE_BYTES, holes, rounding_bytes};
 
     fn at(address: u64, bytes: u64, site: u32) -> (u64, Charge) {
         (address, Charge { site, bytes })
@@ -73,7 +112,18 @@ mod tests {
         let segments = [at(0, 100, 9), at(100, 100, 9), at(200, 100, 9)];
         let found = holes(&segments, vec![at(190, 20, 2), at(0, 40, 1), at(5000, 10, 3)]);
         let pinned_by = vec![Charge { site: 2, bytes: 180 }, Charge { site: 1, bytes: 60 }];
-        assert_eq!(found, Holes { free_bytes: 240, largest_bytes: 90, pinned_by });
+        assert_eq!((found.free_bytes, found.largest_bytes, found.pinned_by), (240, 90, pinned_by));
+    }
+
+    #[test]
+    fn a_map_merges_neighbours_and_keeps_the_emptiest_segments() {
+        let segments = [at(0, 100, 9), at(200, 100, 9), at(400, 50, 9)];
+        let mut found =
+            holes(&segments, vec![at(0, 40, 1), at(50, 50, 2), at(210, 5, 1), at(215, 5, 1), at(400, 50, 3)]);
+        let left_out = found.shorten(4);
+        let pieces = found.segments.iter().map(|it| it.pieces.iter().map(|piece| (piece.site, piece.bytes)).collect());
+        assert_eq!(pieces.collect::<Vec<Vec<_>>>(), [vec![(0, 10), (1, 10), (0, 80)], vec![(1, 40)]]);
+        assert_eq!(left_out.iter().map(|segment| segment.bytes).collect::<Vec<_>>(), [50]);
     }
 
     #[test]

@@ -169,6 +169,22 @@ pub struct Holes {
     pub largest_bytes: u64,
     /// The free space that each site's arrays keep from being returned, the largest first.
     pub pinned_by: Vec<(RecordId, u64)>,
+    /// A map of the segments with the most free space, of a bounded number of pieces.
+    pub segments: Vec<Segment>,
+    /// How many segments the map leaves out.
+    pub unmapped_segments: u64,
+    /// Their size.
+    pub unmapped_bytes: u64,
+}
+
+/// One segment of a pool, or several that an array lies across.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Segment {
+    /// Its size. The pieces add up to less if the map ends inside it.
+    pub bytes: u64,
+    /// Sites and their bytes, in the order of addresses. Neighbours of one site are one piece; a hole has no site.
+    pub pieces: Vec<(RecordId, u64)>,
 }
 
 /// A card, as NVML sees it.
