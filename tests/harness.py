@@ -21,6 +21,7 @@ import simulator
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
+PACKAGE_PATH = ROOT / "python"
 LIBRARY = ROOT / "target" / "release" / "libgpuleak.so"
 GPULEAK = LIBRARY.with_name("gpuleak")
 BUILD = ROOT / "target" / "test-programs"

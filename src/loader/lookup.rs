@@ -32,6 +32,11 @@ fn glibc_dlsym() -> Dlsym {
     }
 }
 
+/// Whether the program loaded this library itself, so that the C library's functions come before ours.
+pub fn is_loaded_late() -> bool {
+    global(c"dlsym") == Some(glibc_dlsym() as usize)
+}
+
 fn found(address: *mut c_void) -> Option<usize> {
     if address.is_null() {
         // SAFETY: only clears the error of our own failed call.

@@ -4,6 +4,7 @@ use super::reporter::{self, Reporter};
 use super::settings::Settings;
 use super::stderr::say;
 use super::{end, folder, identity, signals, watcher};
+use crate::loader::lookup;
 use crate::recorder::{self, Recorder};
 use gpuleak_recording::host;
 use gpuleak_report::Delivery;
@@ -33,6 +34,7 @@ fn origin() -> &'static (PathBuf, u64) {
 /// The part of starting that calls the loader. Racing threads may each do it.
 pub fn prepare() -> Option<reporter::Program> {
     let _ = crate::python::find();
+    crate::cuda::driver::pin();
     reporter::Program::locate(&origin().0)
 }
 
@@ -62,6 +64,11 @@ pub fn activate(recorder: &'static Recorder, settings: &Settings) {
     end::reset_after_fork();
     recorder.find_python();
     crate::cuda::note_missed_calls(recorder);
+    if lookup::is_loaded_late() {
+        recorder.blind_spot(
+            "gpuleak was loaded without LD_PRELOAD. That hides the context's and kernels' memory, CuPy, JAX, Numba, static CUDA runtimes, and the segments of PyTorch's expandable pool.",
+        );
+    }
     recorder.holders.start();
     signals::stand_in(settings.request_signal);
     crate::api::store_early_marks(recorder);

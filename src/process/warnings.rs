@@ -31,7 +31,8 @@ impl Warnings {
     /// To be called once a second.
     pub fn tick(&mut self, recorder: &Recorder, reporter: &Reporter) {
         // A program that dies of its first error gets its report then, and needs no warning.
-        self.seconds_since_error = self.seconds_since_error.saturating_add(recorder.alarms.has_run_out().into());
+        self.seconds_since_error =
+            if recorder.alarms.has_run_out() { self.seconds_since_error.saturating_add(1) } else { 0 };
         if self.seconds_since_error == 3 {
             reporter.run(Occasion::FirstError);
         }

@@ -61,6 +61,11 @@ pub fn stop() {
     }
 }
 
+/// Whether the recording has ended, or could not start.
+pub fn is_stopped() -> bool {
+    SLOT.get().is_some_and(|slot| slot.phase.load(Ordering::Acquire) == STOPPED)
+}
+
 /// The recorder, unguarded, for a hot path that only reads and writes atomics.
 #[inline]
 pub fn recording() -> Option<&'static Recorder> {

@@ -41,6 +41,11 @@ impl Alarms {
         self.has_run_out.load(Relaxed)
     }
 
+    /// The same, but the next answer is no unless it runs out again.
+    pub fn take_run_out(&self) -> bool {
+        self.has_run_out.swap(false, Relaxed)
+    }
+
     /// Whether a site or the peak has grown since the last time that this was asked.
     pub fn take_growth(&self) -> bool {
         self.has_grown.swap(false, Relaxed)

@@ -3,6 +3,7 @@
 use super::snapshots::{Postscripts, Snapshots};
 use super::{Budget, CudaRequest, Recorder};
 use crate::cuda::driver;
+use crate::loader::lookup;
 use crate::thread;
 use gpuleak_ledger::{Charge, Family, Map, Misuse, space};
 use gpuleak_recording::notes::{FailedFree, FreeFault, Holes, Note, OutOfMemory, Segment};
@@ -63,9 +64,11 @@ impl Recorder {
     pub fn pool_refused(&self, kind: SiteKind, bytes: Option<u64>) {
         let site = self.array_site(kind);
         if site.is_some() {
-            let cuda_refused = thread::current().segment_refused.replace(false);
-            let segment_bytes = cuda_refused.then(|| self.failures.refused_segment_bytes.load(Relaxed));
-            self.out_of_memory(site, kind, bytes.or(segment_bytes), cuda_refused);
+            let saw_refusal = thread::current().segment_refused.replace(false);
+            let segment_bytes = saw_refusal.then(|| self.failures.refused_segment_bytes.load(Relaxed));
+            // Without the preload, the pool's own calls may have gone unseen.
+            let is_card_full = || lookup::is_loaded_late() && kind.device.and_then(driver::free_bytes) < bytes;
+            self.out_of_memory(site, kind, bytes.or(segment_bytes), saw_refusal || is_card_full());
         }
     }
 

@@ -14,7 +14,7 @@ from harness import MIB
 TORCH_2 = Environment(
     "torch-2.11.0",
     conda=("python=3.11",),
-    pip=("filelock", "fsspec", "jinja2", "networkx", "sympy", "typing-extensions"),
+    pip=("filelock", "fsspec", "jinja2", "networkx", "sympy", "typing-extensions", "ipykernel", "pytest"),
     pip_alone=("torch==2.11.0",),
 )
 TORCH_1 = Environment("torch-1.13.1", conda=("python=3.11",), pip=("typing-extensions",), pip_alone=("torch==1.13.1",))

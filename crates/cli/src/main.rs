@@ -32,6 +32,8 @@ enum Command {
     Export(commands::export::Export),
     /// Print the library's path, for LD_PRELOAD
     Lib,
+    #[command(hide = true)]
+    ForPython(commands::for_python::ForPython),
 }
 
 /// Prints one line on stderr.
@@ -48,6 +50,7 @@ fn main() -> ExitCode {
         Command::Check(command) => command.execute(),
         Command::Ps(command) => command.execute(),
         Command::Export(command) => command.execute(),
+        Command::ForPython(command) => command.execute(),
         Command::Lib => commands::lib::execute(),
     };
     result.unwrap_or_else(|error| {

@@ -32,6 +32,20 @@ pub enum Note {
     HostMemory(HostMemory),
     /// A moment that the program named.
     Mark(Mark),
+    /// Source that is in no file.
+    Cell(Cell),
+}
+
+/// A notebook's cell.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cell {
+    /// The file name that its frames have.
+    pub file: String,
+    /// What the notebook calls it, such as `Cell In[3]`.
+    pub title: String,
+    /// Its source.
+    pub text: String,
 }
 
 /// The recorded process. Of its environment, only the job and rank are kept.

@@ -6,6 +6,7 @@ mod announce;
 pub mod diagnosis;
 pub mod diff;
 pub mod gate;
+pub mod left_behind;
 pub mod model;
 pub mod symbols;
 pub mod time;

@@ -7,6 +7,7 @@ mod arrays;
 mod cycles;
 mod deadline;
 mod heap;
+mod notebook;
 mod paths;
 mod roots;
 mod tally;
@@ -108,6 +109,13 @@ impl Holders {
         }
     }
 
+    /// Walks for a report, on this thread.
+    pub fn walk_now(&self, recorder: &Recorder, gil: Gil) {
+        self.for_report.store(true, Relaxed);
+        self.is_wanted.store(self.is_on, Relaxed);
+        self.walk_if_wanted(recorder, gil);
+    }
+
     /// When Python's exit callback ran, if it has.
     pub fn exit_clock(&self) -> Option<u64> {
         self.exit_clock.get().copied()
@@ -206,9 +214,7 @@ extern "C-unwind" fn at_exit(_: Raw, _: Raw, _: Raw) -> Raw {
     // SAFETY: Python calls this with the GIL, and the API was found before it was registered.
     let Some(gil) = (unsafe { Gil::assume() }) else { return std::ptr::null_mut() };
     if let Some(recorder @ Recorder { holders, .. }) = recorder::recording() {
-        holders.for_report.store(true, Relaxed);
-        holders.is_wanted.store(true, Relaxed);
-        holders.walk_if_wanted(recorder, gil);
+        holders.walk_now(recorder, gil);
         recorder::if_started(Recorder::sample_cards);
         let _ = holders.exit_clock.set(recorder.writer.clock());
     }

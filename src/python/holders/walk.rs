@@ -7,6 +7,7 @@ use super::arrays::{self, Species};
 use super::cycles;
 use super::deadline::Deadline;
 use super::heap::{Class, IS_HEAP_TYPE, IS_TYPE, Seen};
+use super::notebook::Notebook;
 use super::paths::Paths;
 use super::roots::{self, Root};
 use super::tally::Tally;
@@ -185,8 +186,15 @@ impl Walk {
     /// From the program's own modules, running frames and exceptions.
     pub fn start_at_program(&mut self, tally: &mut Tally) {
         let (locals, exceptions) = (roots::running_locals(self.gil, self.python), roots::exceptions(self.gil));
-        let modules = roots::modules(self.gil, self.python);
+        let mut modules = roots::modules(self.gil, self.python);
         self.seen.extend(modules.iter().map(|root| root.object));
+        let main = modules.first().filter(|root| root.name.is_empty());
+        let notebook = main.and_then(|main| Notebook::of(self.gil, self.python, main.object));
+        let outputs = notebook.map_or_else(Vec::new, |Notebook { variables, outputs }| {
+            modules.remove(0);
+            variables.into_iter().for_each(|root| self.add_root(root.object, root.name, false));
+            outputs
+        });
         modules.into_iter().filter(|root| !root.is_library).for_each(|root| self.add_globals(root));
         let (of_libraries, own): (Vec<_>, Vec<_>) = locals.into_iter().partition(|root| root.is_library);
         let latest = exceptions.first().and_then(|root| {
@@ -196,8 +204,15 @@ impl Walk {
                 is_library: false,
             })
         });
-        for group in [own, latest.into_iter().collect(), exceptions, of_libraries] {
-            group.into_iter().for_each(|root| self.add_root(root.object, root.name, false));
+        let groups = [
+            (own, false),
+            (latest.into_iter().collect(), false),
+            (exceptions, false),
+            (outputs, true),
+            (of_libraries, false),
+        ];
+        for (group, is_dead) in groups {
+            group.into_iter().for_each(|root| self.add_root(root.object, root.name, is_dead));
             self.search();
         }
         self.finish(tally);

@@ -3,7 +3,7 @@
 use crate::{reading, recordings};
 use gpuleak_recording::read::process_of;
 use gpuleak_report::model;
-use gpuleak_report::views::{full, json};
+use gpuleak_report::views::{colour, full, json};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -62,7 +62,7 @@ impl Report {
         if self.json {
             json::write(&report, &mut out)?;
         } else {
-            out.write_all(full::render(&report).as_bytes())?;
+            out.write_all(colour::with_headline(full::render(&report), report.verdict, &io::stdout()).as_bytes())?;
         }
         out.flush()?;
         Ok(ExitCode::SUCCESS)

@@ -206,6 +206,11 @@ impl Recording {
         self.words[header::GAPS] & gap as u64 != 0
     }
 
+    /// Whether a part of the run is missing. The verdict does not tell, since a finding outranks `unknown`.
+    pub fn is_incomplete(&self) -> bool {
+        self.damage.is_some() || self.has_gap(Gap::StoppedEarly)
+    }
+
     /// Roughly how many kernels and graphs were launched.
     pub fn launches(&self) -> u64 {
         self.words[header::LAUNCHES]

@@ -1,7 +1,7 @@
 //! A recording's notes, sorted by kind.
 
-use crate::notes::{Backlog, Card, Device, FailedFree, Holders, HostMemory, Mark, Note, OutOfMemory};
-use std::collections::HashSet;
+use crate::notes::{Backlog, Card, Cell, Device, FailedFree, Holders, HostMemory, Mark, Note, OutOfMemory};
+use std::collections::{HashMap, HashSet};
 
 /// Each list is in the file's order, which for notes that reuse their room is not the order in time.
 #[derive(Debug, Default)]
@@ -26,6 +26,8 @@ pub struct Notes {
     pub host_memory: Vec<HostMemory>,
     /// See [`Note::Mark`].
     pub marks: Vec<Mark>,
+    /// The latest [`Note::Cell`] for each file name.
+    pub cells: HashMap<String, Cell>,
 }
 
 impl Notes {
@@ -41,6 +43,7 @@ impl Notes {
             Note::Holders(walk) => self.holders.push(walk),
             Note::HostMemory(sample) => self.host_memory.push(sample),
             Note::Mark(mark) => self.marks.push(mark),
+            Note::Cell(cell) => _ = self.cells.insert(cell.file.clone(), cell),
             Note::Process(_) | Note::Module(_) => {}
         }
     }

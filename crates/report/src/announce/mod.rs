@@ -8,7 +8,7 @@ pub use request::{Delivery, Occasion};
 use crate::diagnosis::diagnose;
 use crate::model::{Confidence, How, Process, Report, Verdict};
 use crate::symbols::Symbolizer;
-use crate::views::{one_line, summary, words::printable};
+use crate::views::{colour, one_line, summary, words::printable};
 use gpuleak_recording::read::Recording;
 use std::io::{self, Write};
 use std::path::Path;
@@ -17,14 +17,19 @@ fn line(text: String) -> String {
     printable(&format!("gpuleak: {text}")) + "\n"
 }
 
+fn coloured(text: String, process: &Process) -> String {
+    colour::with_headline(text, process.verdict, &io::stderr())
+}
+
 /// A job's log should not hold the same report a thousand times.
 fn for_its_rank(process: &Process, full_report: Option<&str>) -> String {
-    match process.rank {
+    let text = match process.rank {
         None | Some(0) => summary::render(process, full_report),
         _ if process.verdict.is_out_of_memory() => summary::render(process, full_report),
         _ if process.has_problem() => one_line::problem(process, full_report),
         _ => String::new(),
-    }
+    };
+    coloured(text, process)
 }
 
 /// Writes the reports beside `path`, and returns how to tell the user where they are.
@@ -48,7 +53,7 @@ fn report_in_full(
     let shared = delivery.published_in.as_deref();
     let mut text = String::new();
     let say = |process: &Process, full_report: Option<&str>| match occasion {
-        Occasion::Request => summary::render(process, full_report),
+        Occasion::Request => coloured(summary::render(process, full_report), process),
         Occasion::End if !(is_uneventful_end && delivery.is_quiet) => for_its_rank(process, full_report),
         _ => String::new(),
     };

@@ -40,33 +40,75 @@ impl<'a> Answers<'a> {
     }
 }
 
+/// Holders that a programmer does not think of.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Keeper {
+    #[default]
+    Variable,
+    Graph,
+    Cycle,
+    OldTraceback,
+    LastTraceback,
+    CellOutput,
+}
+
+impl Keeper {
+    /// Going by the walk's wording.
+    pub fn of_path(path: &str) -> Self {
+        match path {
+            _ if path.starts_with("a reference cycle") => Self::Cycle,
+            _ if path.starts_with("sys.last_value") => Self::LastTraceback,
+            _ if path.starts_with("Out[") => Self::CellOutput,
+            _ => Self::Variable,
+        }
+    }
+
+    fn of(holder: &Holder) -> Self {
+        match Self::of_path(&holder.path) {
+            Self::Variable if holder.is_dead => Self::OldTraceback,
+            other => other,
+        }
+    }
+
+    pub fn advice(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Variable => return None,
+            Self::Graph => "These tensors keep their autograd graph. Store .item() or .detach() instead.",
+            Self::Cycle => "These wait for Python's garbage collector. Break the cycle, or call gc.collect().",
+            Self::OldTraceback => {
+                "An earlier exception's traceback keeps these alive. Keep str(error) instead, and retry after the except block, not inside it."
+            }
+            Self::LastTraceback => {
+                "The last traceback keeps these alive. Run: import sys, traceback; traceback.clear_frames(sys.last_traceback)"
+            }
+            Self::CellOutput => {
+                "The notebook keeps each cell's result. Run %reset -f out, and end a cell with ; to keep none."
+            }
+        })
+    }
+}
+
 /// What holds some sites.
 #[derive(Default)]
 pub struct Holding {
     pub paths: Vec<String>,
-    pub is_graph: bool,
-    pub is_cycle: bool,
-    pub is_traceback: bool,
+    pub keeper: Keeper,
 }
 
 /// The main holders of `sites`, the largest first.
-pub fn of(case: &Case, sites: &[Suspect]) -> Holding {
+pub(super) fn of(case: &Case, sites: &[Suspect]) -> Holding {
     let holders = sites.iter().flat_map(|suspect| case.holders.main_holders(suspect.site.id));
     let mut by_path = grouped(holders, |holder| &holder.path);
     by_path.sort_by_key(|alike| std::cmp::Reverse(alike.iter().map(|holder| holder.amount).sum::<Amount>().bytes));
-    let first = by_path.first().map(|alike| alike[0]);
-    let is_cycle = first.is_some_and(|holder| holder.is_dead && holder.path.starts_with("a reference cycle"));
     Holding {
         paths: by_path.iter().take(NAMED_PATHS).map(|alike| alike[0].path.clone()).collect(),
-        is_graph: false,
-        is_cycle,
-        is_traceback: !is_cycle && first.is_some_and(|holder| holder.is_dead),
+        keeper: by_path.first().map(|alike| Keeper::of(alike[0])).unwrap_or_default(),
     }
 }
 
 /// The same for a leak. No Python object refers to the tensors that an autograd graph has saved, so a pile of those is
 /// put down to the holder of a graph that has been growing.
-pub fn of_pile(case: &Case, sites: &[Suspect]) -> Holding {
+pub(super) fn of_pile(case: &Case, sites: &[Suspect]) -> Holding {
     let mut holding = of(case, sites);
     let is_unreached = |suspect: &Suspect| {
         let reached_blocks: u64 = case.holders.main_holders(suspect.site.id).map(|holder| holder.amount.blocks).sum();
@@ -74,7 +116,7 @@ pub fn of_pile(case: &Case, sites: &[Suspect]) -> Holding {
         suspect.site.kind.layer == Layer::PyTorch && unreached_blocks >= reached_blocks
     };
     if let Some((path, _)) = case.holders.graphs.first().filter(|_| sites.iter().any(is_unreached)) {
-        holding.is_graph = true;
+        holding.keeper = Keeper::Graph;
         holding.paths.retain(|other| other != path);
         holding.paths.insert(0, path.clone());
     }

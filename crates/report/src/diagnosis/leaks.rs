@@ -155,10 +155,10 @@ pub fn find<'a>(case: &'a Case, moment: &Moment) -> Vec<Leak<'a>> {
 }
 
 fn advice(largest: &Suspect, holding: &holders::Holding) -> &'static str {
+    if let Some(advice) = holding.keeper.advice() {
+        return advice;
+    }
     match (largest.site.kind.layer, largest.site.kind.memory) {
-        _ if holding.is_cycle => "These wait for Python's garbage collector. Break the cycle, or call gc.collect().",
-        _ if holding.is_traceback => "A saved exception keeps its frames' variables alive. Keep str(error) instead.",
-        _ if holding.is_graph => "These tensors keep their autograd graph. Store .item() or .detach() instead.",
         (_, Memory::Pinned) => "This is page-locked host memory. Free or reuse each buffer once its copy is done.",
         _ if largest.purpose == Purpose::Workspace => {
             "A library's handles or plans pile up. Destroy each, or make one and reuse it."

@@ -3,7 +3,7 @@
 mod card;
 mod excuses;
 pub mod growth;
-mod holders;
+pub(crate) mod holders;
 mod inventory;
 pub(crate) mod job;
 mod leaks;
@@ -184,7 +184,7 @@ pub fn diagnose(recording: &Recording, path: &Path, symbolizer: &mut Symbolizer,
     findings.extend(others.filter(|other| blamed.insert((other.place.clone(), other.memory, other.device))));
     forecast(&mut findings, &devices);
 
-    let is_incomplete = recording.damage.is_some() || recording.has_gap(Gap::StoppedEarly);
+    let is_incomplete = recording.is_incomplete();
     let verdict =
         findings.first().map_or(if is_incomplete { Verdict::Unknown } else { Verdict::Healthy }, |first| first.kind);
     let is_unsure = match verdict {

@@ -13,8 +13,6 @@ pub use quantity::{BadQuantity, Tolerance, parse_size, parse_tolerance};
 pub use suppressions::{BadLine, Suppression, parse_suppressions};
 
 use crate::model::{Device, Process};
-use gpuleak_recording::Gap;
-use gpuleak_recording::read::Recording;
 
 /// What a run is held to, besides its verdict.
 #[derive(Debug)]
@@ -74,11 +72,6 @@ pub struct Outcome {
 /// The GPU of which a process used most.
 pub fn fullest_device(process: &Process) -> Option<&Device> {
     process.devices.iter().max_by_key(|device| device.peak_bytes)
-}
-
-/// Whether a part of the run is missing. The verdict does not tell: a finding outranks `unknown`, but may be excused.
-pub fn is_incomplete(recording: &Recording) -> bool {
-    recording.damage.is_some() || recording.has_gap(Gap::StoppedEarly)
 }
 
 impl Limits {

@@ -70,7 +70,7 @@ pub enum Verdict {
 impl Verdict {
     /// As the JSON spells it.
     pub fn name(self) -> String {
-        serde_json::to_string(&self).unwrap_or_default().replace('"', "")
+        crate::views::words::json_name(self)
     }
 
     /// Whether the program ran out of memory and did not recover.

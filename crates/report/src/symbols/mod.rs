@@ -65,7 +65,7 @@ impl<'a> Namer<'a> {
             recording,
             symbolizer,
             authors: Authors::new(recording, own),
-            sources: source::Sources::new(recording.process.started_unix_ms),
+            sources: source::Sources::of(recording),
             python_frames: HashMap::new(),
             native_frames: HashMap::new(),
             places: HashMap::new(),
@@ -86,7 +86,9 @@ impl<'a> Namer<'a> {
     }
 
     fn python_frame(&self, file: &str, function: &str, line: u32) -> Arc<Frame> {
-        let (shown, path) = self.source_file(file);
+        let cell = self.recording.notes.cells.get(file);
+        let (shown, path) =
+            cell.map_or_else(|| self.source_file(file), |cell| (Some(cell.title.clone()), Some(file.into())));
         Arc::new(signs::added_to(Frame {
             author: self.authors.of_python(path.as_deref().and_then(Path::to_str).unwrap_or(file)),
             file: shown,

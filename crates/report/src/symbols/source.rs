@@ -1,6 +1,6 @@
 //! Quoting source lines.
 
-use gpuleak_recording::read::open_regular;
+use gpuleak_recording::read::{Recording, open_regular};
 use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -16,11 +16,17 @@ pub struct Sources {
     pub edited: BTreeSet<String>,
 }
 
+fn lines_of(text: &str) -> Vec<String> {
+    text.trim_start_matches('\u{feff}').lines().map(|line| line.trim().chars().take(MAX_LINE_CHARS).collect()).collect()
+}
+
 impl Sources {
-    pub fn new(started_unix_ms: u64) -> Self {
+    pub fn of(recording: &Recording) -> Self {
         // The start was rounded down to a millisecond.
-        let started = SystemTime::UNIX_EPOCH + Duration::from_millis(started_unix_ms.saturating_add(1));
-        Self { started, files: HashMap::new(), edited: BTreeSet::new() }
+        let started =
+            SystemTime::UNIX_EPOCH + Duration::from_millis(recording.process.started_unix_ms.saturating_add(1));
+        let cells = recording.notes.cells.values().map(|cell| (PathBuf::from(&cell.file), lines_of(&cell.text)));
+        Self { started, files: cells.collect(), edited: BTreeSet::new() }
     }
 
     fn read(&mut self, path: &Path) -> Option<Vec<String>> {
@@ -32,13 +38,7 @@ impl Sources {
         }
         let mut bytes = Vec::new();
         file.take(metadata.len().min(MAX_FILE_BYTES)).read_to_end(&mut bytes).ok()?;
-        let text = String::from_utf8_lossy(&bytes);
-        Some(
-            text.trim_start_matches('\u{feff}')
-                .lines()
-                .map(|line| line.trim().chars().take(MAX_LINE_CHARS).collect())
-                .collect(),
-        )
+        Some(lines_of(&String::from_utf8_lossy(&bytes)))
     }
 
     pub fn quote(&mut self, path: &Path, line: u32) -> Option<String> {

@@ -1,9 +1,11 @@
 //! Ways to show a report, one file each.
 
 pub mod check;
+pub mod colour;
 mod device;
 pub mod diff;
 pub mod full;
+pub mod held;
 mod job;
 pub mod json;
 pub mod listing;

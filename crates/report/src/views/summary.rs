@@ -114,6 +114,10 @@ pub(super) fn write(page: &mut Page, process: &Process, detail: &Detail) {
             super::device::write_peak(page, device, detail);
         }
     }
+    write_blind_spots(page, process);
+}
+
+pub(super) fn write_blind_spots(page: &mut Page, process: &Process) {
     for blind_spot in &process.blind_spots {
         page.line(1, format_args!("Not seen: {blind_spot}"));
     }
@@ -143,7 +147,7 @@ pub(super) fn holdings(page: &mut Page, depth: usize, holdings: &[Holding], limi
     }
 }
 
-fn write_finding(page: &mut Page, finding: &Finding, detail: &Detail) {
+pub(super) fn write_finding(page: &mut Page, finding: &Finding, detail: &Detail) {
     page.line(1, quoted(&finding.place));
     if let Some(via) = &finding.via {
         page.line(2, format_args!("through {}", quoted(via)));

@@ -55,7 +55,7 @@ fn json_report(path: &Path) -> Result<Vec<Earlier>> {
 fn earlier(recording: &Recording, process: Process) -> Result<Earlier> {
     let name = &process.recording;
     let beside = json_report(&Path::new(name).with_extension("json")).unwrap_or_default();
-    ensure!(!gate::is_incomplete(recording), "{name} is incomplete. Record it again");
+    ensure!(!recording.is_incomplete(), "{name} is incomplete. Record it again");
     if let Some(report) = beside.into_iter().find(|report| report.is_last_word_of(&process)) {
         return Ok(report);
     }

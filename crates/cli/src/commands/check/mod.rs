@@ -49,12 +49,12 @@ fn judge(
 ) -> Result<(Outcome, HashSet<usize>)> {
     thread_local!(static SYMBOLIZER: RefCell<Symbolizer> = RefCell::default());
     if !gate::any_matches(&process, suppressions) {
-        return Ok((limits.apply(process, gate::is_incomplete(recording)), HashSet::new()));
+        return Ok((limits.apply(process, recording.is_incomplete()), HashSet::new()));
     }
     // Suppressing changes the recording in memory, so it takes a copy of its own.
     let path = Path::new(&process.recording);
     let copy = Recording::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let is_incomplete = gate::is_incomplete(&copy);
+    let is_incomplete = copy.is_incomplete();
     let (process, used) = SYMBOLIZER.with_borrow_mut(|symbolizer| {
         gate::suppress(copy, suppressions, |recording| diagnose(recording, path, symbolizer, &[]))
     });

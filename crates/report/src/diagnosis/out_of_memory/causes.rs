@@ -125,14 +125,7 @@ impl Failure<'_> {
                 .map(|part| part.1)
                 .sum();
             let holding = holders::of(self.case, &line);
-            let advice = match holding.is_cycle {
-                true => {
-                    "Nothing uses these, but they wait for Python's garbage collector. Break the cycle, or call gc.collect()."
-                }
-                false => {
-                    "An earlier exception's traceback keeps these alive. Retry after the except block, not inside it, and do not keep the exception."
-                }
-            };
+            let advice = holding.keeper.advice().or(holders::Keeper::OldTraceback.advice()).unwrap_or_default();
             let evidence = format!("{}, {}, no longer in use", count(amount.blocks, "block"), size(amount.bytes));
             Finding { held_by: holding.paths, ..line[0].finding(Verdict::OomRetained, amount, evidence, advice.into()) }
         };

@@ -1,4 +1,4 @@
-//! What a program may call itself. `include/gpuleak.h` declares it.
+//! Marks. `include/gpuleak.h` declares the call.
 
 use crate::recorder::{self, Recorder};
 use std::ffi::{CStr, c_char};

@@ -1,0 +1,61 @@
+//! Memory by line, with what holds it, for a program that asks about itself.
+
+use super::page::Page;
+use super::summary::{self, Detail, headline, more};
+use super::words::{quoted, size};
+use crate::diagnosis::grouped;
+use crate::diagnosis::holders::Keeper;
+use crate::model::{Process, Site, Verdict};
+use gpuleak_recording::Memory;
+
+const DETAIL: Detail = Detail { items: 10, frames: 0, is_full: false };
+
+fn total(sites: &[(&Site, u64)]) -> u64 {
+    sites.iter().map(|&(_, bytes)| bytes).fold(0, u64::saturating_add)
+}
+
+fn write_lines(page: &mut Page, sites: Vec<(&Site, u64)>) {
+    let mut lines = grouped(sites.into_iter(), |&(site, _)| (&site.place, &site.held_by));
+    lines.sort_by_key(|line| std::cmp::Reverse(total(line)));
+    let mut advised = Vec::new();
+    for line in lines.iter().take(DETAIL.items) {
+        let site = line[0].0;
+        page.line(1, format_args!("{:>9}  {}", size(total(line)), quoted(&site.place)));
+        let Some(main_holder) = site.held_by.first() else { continue };
+        page.line(7, format_args!("held by {}", site.held_by.join(", ")));
+        if let Some(advice) = Keeper::of_path(main_holder).advice().filter(|advice| !advised.contains(advice)) {
+            page.line(7, advice);
+            advised.push(advice);
+        }
+    }
+    more(page, 1, lines.len(), DETAIL.items, "line");
+}
+
+/// What a running process holds now.
+pub fn now(process: &Process) -> String {
+    let is_held =
+        |site: &&Site| site.live_blocks > 0 && !site.segment && !site.imported && site.memory != Memory::Pinned;
+    let sites: Vec<_> = process.sites.iter().filter(is_held).map(|site| (site, site.live_bytes)).collect();
+    let mut page = Page::default();
+    page.line(0, format_args!("gpuleak: {} in use.", size(total(&sites))));
+    write_lines(&mut page, sites);
+    page.gap();
+    if process.verdict == Verdict::Leak {
+        page.line(1, headline(process));
+        process.findings.iter().take(3).for_each(|finding| summary::write_finding(&mut page, finding, &DETAIL));
+        page.gap();
+    }
+    process.devices.iter().for_each(|device| super::device::write_breakdown(&mut page, device, &DETAIL));
+    summary::write_blind_spots(&mut page, process);
+    page.finish()
+}
+
+/// What [`crate::left_behind::find`] found. Empty if it found nothing.
+pub fn left_behind(sites: Vec<(&Site, u64)>) -> String {
+    let mut page = Page::default();
+    if !sites.is_empty() {
+        page.line(0, format_args!("{} of GPU memory was left behind:", size(total(&sites))));
+        write_lines(&mut page, sites);
+    }
+    page.finish()
+}

@@ -1,0 +1,78 @@
+//! What `python/gpuleak` calls. The two are released together, so none of this is promised to anyone else.
+
+use crate::python::api::Gil;
+use crate::recorder::{self, Recorder};
+use gpuleak_recording::notes::{Cell, Note};
+use std::ffi::{CStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// A notebook that runs for weeks must not fill the recording.
+const MAX_CELL_BYTES: usize = 4 << 20;
+
+/// Copies as much as fits, and returns how much there is.
+///
+/// # Safety
+/// `out` must have room for `room` items.
+unsafe fn hand_over<T: Copy>(items: &[T], out: *mut T, room: usize) -> usize {
+    // SAFETY: as the caller promises.
+    unsafe { out.copy_from_nonoverlapping(items.as_ptr(), items.len().min(room)) };
+    items.len()
+}
+
+/// The recording's path, also if it has stopped. Empty before the first use of CUDA.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gpuleak_python_recording(out: *mut u8, room: usize) -> usize {
+    let path = recorder::for_signal_handler().map(|recorder| recorder.writer.path().as_os_str().as_bytes());
+    // SAFETY: the caller gives its buffer's size.
+    unsafe { hand_over(path.unwrap_or_default(), out, room) }
+}
+
+/// A site and its bytes, for each that has memory in use other than a workspace. The maximum if that is not known.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gpuleak_python_holdings(out: *mut [u64; 2], room: usize) -> usize {
+    let holdings = recorder::if_started(|Recorder { writer, .. }| {
+        let counts = |site| writer.site_kind(site).is_some_and(|kind| kind.is_in_use() && !kind.workspace);
+        let held = writer.holdings().into_iter().filter(|&(site, _)| counts(site));
+        held.map(|(site, amount)| [site.0.into(), amount.bytes]).collect::<Vec<_>>()
+    });
+    match holdings {
+        // SAFETY: the caller gives its buffer's size.
+        Some(holdings) => unsafe { hand_over(&holdings, out, room) },
+        None if recorder::is_stopped() => usize::MAX,
+        None => 0,
+    }
+}
+
+/// Brings the holders and the cards up to date. The caller must hold the GIL.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn gpuleak_python_look() {
+    // SAFETY: as the caller promises.
+    if let (Some(recorder), Some(gil)) = (recorder::recording(), unsafe { Gil::assume() }) {
+        recorder.holders.walk_now(recorder, gil);
+        recorder::if_started(Recorder::sample_cards);
+    }
+}
+
+/// Whether memory has run out since the last call. The caller tells the user, so no warning follows.
+#[unsafe(no_mangle)]
+extern "C" fn gpuleak_python_take_error() -> bool {
+    recorder::recording().is_some_and(|recorder| recorder.alarms.take_run_out())
+}
+
+/// Stores a cell's source. False if there is no recording to store it in yet.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gpuleak_python_add_cell(file: *const c_char, title: *const c_char, text: *const c_char) -> bool {
+    static STORED_BYTES: AtomicUsize = AtomicUsize::new(0);
+    let add = |recorder: &Recorder| {
+        // SAFETY: the caller gives C strings.
+        let [file, title, text] =
+            [file, title, text].map(|part| unsafe { CStr::from_ptr(part) }.to_string_lossy().into_owned());
+        if STORED_BYTES.fetch_add(file.len() + text.len(), Relaxed) < MAX_CELL_BYTES {
+            recorder.writer.add_note(&Note::Cell(Cell { file, title, text }));
+        } else {
+            recorder.blind_spot("After 4 MiB of source, later cells are neither named nor quoted.");
+        }
+    };
+    recorder::if_started(add).is_some()
+}

@@ -1,0 +1,75 @@
+"""The pytest plugin and the notebook extension, with real pytest, IPython and PyTorch."""
+
+import json
+import re
+
+import harness
+from framework_case import PROGRAMS, TIMEOUT_S
+from test_pytorch import SMALL_CARD, TORCH_2, PyTorchCase
+
+NO_PRELOAD = {"LD_PRELOAD": None, "PYTHONPATH": harness.PACKAGE_PATH}
+HOLD = "def hold(mib):\n    return torch.empty(mib << 20, dtype=torch.uint8, device='cuda')"
+
+
+class Pytest(PyTorchCase):
+    environment = TORCH_2
+
+    def pytest(self, *arguments):
+        plugins = ["-p", "gpuleak.pytest_plugin", "-p", "no:cacheprovider"]
+        command = [self.environment.python, "-m", "pytest", *plugins, PROGRAMS / "pytest_suite.py", *arguments]
+        return harness.run(command, env={**NO_PRELOAD, "LD_LIBRARY_PATH": self.stub_folder}, timeout=TIMEOUT_S)
+
+    def test_only_the_tests_that_leak_fail(self):
+        result = self.pytest("--gpuleak")
+        failed = re.findall(r"^FAILED \S*::(\S+)", result.stdout, re.MULTILINE)
+        expected = ["test_leaks[2]", "test_leaks[3]", "test_leaks_while_the_shared_fixture_is_freed"]
+        self.assertEqual((result.status, failed), (1, expected), result.stdout + result.stderr)
+        line = harness.line_of(PROGRAMS / "pytest_suite.py", "LEAK")
+        self.assertRegex(result.stdout, rf"3 MiB  \S*pytest_suite.py:{line} .*\n +held by pytest_suite.kept\[\*\]")
+        self.assertIn("5 passed, 1 xfailed", result.stdout)
+
+    def test_it_is_off_unless_asked_for(self):
+        result = self.pytest()
+        self.assertEqual((result.status, result.reports), (0, []), result.stdout)
+
+
+class Notebook(PyTorchCase):
+    environment = TORCH_2
+
+    def cells(self, *cells, **env):
+        variables = {**NO_PRELOAD, **SMALL_CARD, "IPYTHONDIR": harness.temporary_folder(), **env}
+        return json.loads(self.run_program("run_cells.py", json.dumps(cells), env=variables).stdout)
+
+    def test_a_session_without_the_preload(self):
+        shown = self.cells(
+            "%load_ext gpuleak",
+            "import torch\n" + HOLD,
+            "model = hold(100)",
+            "class Result:\n    def __init__(self): self.data = hold(500)\nResult()",
+            "%gpuleak",
+            "hold(600);",
+            "%reset -f out",
+            "def train():\n    batch = hold(700)\n    raise ValueError\ntrain()",
+            "%gpuleak",
+            "hold(400);",
+            "!echo $LD_PRELOAD",
+        )
+        self.assertIn("cannot see CuPy", shown[0])
+        self.assertEqual(shown[1:4], ["", "", ""])
+        self.assertRegex(shown[4], r"100 MiB  Cell In\[2\]:3   return torch.empty.*\n +held by model\n")
+        self.assertRegex(shown[4], r"500 MiB .*\n +held by Out\[4\].data\n.*%reset -f out")
+        self.assertRegex(shown[5], r"(?s)OutOfMemoryError.*OUT OF MEMORY on GPU 0: dead objects.*held by Out\[4\]")
+        self.assertEqual(shown[7], "ValueError\n")
+        self.assertRegex(shown[8], r"700 MiB .*\n +held by sys.last_value -> train\(\) -> batch\n.*last traceback")
+        self.assertRegex(shown[9], r"(?s)dead objects still held 700 MiB.*last traceback")
+        self.assertEqual(shown[10].strip(), str(harness.LIBRARY.resolve()))
+
+    def test_with_the_preload_nothing_is_hidden(self):
+        shown = self.cells("import torch\n" + HOLD, "%load_ext gpuleak", "x = hold(9)\n%gpuleak", LD_PRELOAD=harness.LIBRARY)
+        self.assertEqual(shown[1], "")
+        self.assertRegex(shown[2], r"Cell In\[1\]:3   return")
+        self.assertNotIn("Not seen", shown[2])
+
+    def test_loaded_too_late(self):
+        shown = self.cells("import torch", "%load_ext gpuleak", "%gpuleak")
+        self.assertEqual(["Restart the kernel" in text for text in shown], [False, True, True])
