@@ -56,7 +56,7 @@ class Environment:
         subprocess.run([*create, "--prefix", self.folder, *self.conda, "pip"], check=True)
         wheels = cache_folder() / "wheels"
         wheels.mkdir(exist_ok=True)
-        pip = [self.python, "-s", "-m", "pip", "install", "--quiet", "--no-compile", "--find-links", wheels]
+        pip = [str(self.python), "-s", "-m", "pip", "install", "--quiet", "--no-compile", "--find-links", str(wheels)]
         if self.pip:
             subprocess.run([*pip, *self.pip], check=True)
         # Given the choice, pip downloads a wheel again even though the folder has it.

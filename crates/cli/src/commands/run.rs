@@ -21,13 +21,10 @@ pub struct Run {
 /// `LD_PRELOAD` with the library added. It goes last, because AddressSanitizer insists on being first.
 fn preload() -> Result<OsString> {
     let library = crate::library::path()?;
-    if library.as_os_str().as_bytes().iter().any(|byte| b" :".contains(byte)) {
-        bail!("LD_PRELOAD cannot hold a path with a space or a colon: {}. Move gpuleak elsewhere", library.display());
-    }
     let others = std::env::var_os("LD_PRELOAD").unwrap_or_default();
     let others = others
         .as_bytes()
-        .split(|byte| b" :".contains(byte))
+        .split(crate::library::is_separator)
         .filter(|path| !path.is_empty() && !path.ends_with(b"libgpuleak.so"));
     let all: Vec<_> = others.chain([library.as_os_str().as_bytes()]).collect();
     Ok(std::ffi::OsStr::from_bytes(&all.join(&b':')).into())

@@ -1,0 +1,84 @@
+//! A copy of the library in a private folder, for when there is no file that `LD_PRELOAD` could name.
+
+use super::{NAME, fits_in_preload};
+use anyhow::{Result, bail, ensure};
+use std::ffi::CString;
+use std::fs::{self, DirBuilder};
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+/// Returns the copy's path. Places that a cluster's other nodes are likely to see come first.
+pub fn store(library: &[u8], command_folder: &Path) -> Result<PathBuf> {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let lasting = [variable("XDG_CACHE_HOME"), variable("HOME").map(|home| home.join(".cache"))];
+    let temporary = variable("TMPDIR").unwrap_or_else(|| "/tmp".into());
+    let mut refusals = Vec::new();
+    for place in lasting.into_iter().flatten().chain([command_folder.to_owned()]) {
+        match store_in(&place, library) {
+            Ok(path) => return Ok(path),
+            Err(error) => refusals.push(format!("{}: {error}", place.display())),
+        }
+    }
+    let refusals = refusals.join("; ");
+    let advice = "Set XDG_CACHE_HOME to a folder that you can write to and run programs from";
+    match store_in(&temporary, library) {
+        Ok(path) => {
+            let place = temporary.display();
+            crate::warn(&format!("{NAME} is kept in {place}, which other machines may not see ({refusals}). {advice}"));
+            Ok(path)
+        }
+        Err(error) => bail!("found no place for {NAME} ({refusals}; {}: {error}). {advice}", temporary.display()),
+    }
+}
+
+fn store_in(place: &Path, library: &[u8]) -> Result<PathBuf> {
+    ensure!(fits_in_preload(place), "LD_PRELOAD cannot hold a space or a colon");
+    make_folder(place)?;
+    ensure!(!is_mounted_noexec(place)?, "it is mounted noexec");
+    // SAFETY: the call has no preconditions.
+    let user = unsafe { libc::geteuid() };
+    let private = place.join(format!("gpuleak-{user}"));
+    make_folder(&private)?;
+    // Whoever can write here can run code in the user's programs.
+    let metadata = fs::symlink_metadata(&private)?;
+    let is_private = metadata.is_dir() && metadata.uid() == user && metadata.mode() & 0o022 == 0;
+    ensure!(is_private, "{} is not a folder that only you can change", private.display());
+
+    // Each build has its own folder, so a job that outlives an upgrade goes on loading the same library.
+    let mut hasher = DefaultHasher::new();
+    hasher.write(library);
+    let folder = private.join(format!("{:016x}", hasher.finish()));
+    let path = folder.join(NAME);
+    let is_stored = || fs::read(&path).is_ok_and(|stored| stored == library);
+    if !is_stored() {
+        make_folder(&folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
+        draft.write_all(library)?;
+        // Ranks start together, and on NFS replacing the first one's copy would take it from under other nodes.
+        if let Err(refused) = draft.persist_noclobber(&path)
+            && !is_stored()
+        {
+            refused.file.persist(&path)?;
+        }
+    }
+    Ok(path)
+}
+
+fn make_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().mode(0o700).create(path).or_else(|error| if path.is_dir() { Ok(()) } else { Err(error) })
+}
+
+fn is_mounted_noexec(folder: &Path) -> io::Result<bool> {
+    let folder = CString::new(folder.as_os_str().as_bytes())?;
+    // SAFETY: all zeros is a valid `statvfs`, and both pointers are valid for the call.
+    unsafe {
+        let mut status: libc::statvfs = std::mem::zeroed();
+        if libc::statvfs(folder.as_ptr(), &mut status) != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(status.f_flag & libc::ST_NOEXEC != 0)
+    }
+}
