@@ -14,7 +14,7 @@ import subprocess
 import tarfile
 import zipfile
 from pathlib import Path
-from typing import Any, Dict, Mapping, Optional, Sequence
+from typing import Any, Dict, List, Mapping, Optional, Sequence
 
 ROOT = Path(__file__).resolve().parent.parent
 SOURCES = ["Cargo.lock", "Cargo.toml", "README.md", "build.rs", "crates", "include", "pyproject.toml", "python"]
@@ -32,7 +32,7 @@ def cargo(*arguments: str, variables: Optional[Mapping[str, str]] = None) -> byt
 
 
 def command_package() -> Dict[str, Any]:
-    packages = json.loads(cargo("metadata", "--no-deps", "--format-version=1"))["packages"]
+    packages: List[Dict[str, Any]] = json.loads(cargo("metadata", "--no-deps", "--format-version=1"))["packages"]
     return next(package for package in packages if package["name"] == "gpuleak")
 
 
