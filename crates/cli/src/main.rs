@@ -2,6 +2,7 @@
 
 mod card_holders;
 mod commands;
+mod html;
 mod library;
 mod reading;
 mod recordings;

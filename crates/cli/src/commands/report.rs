@@ -1,6 +1,8 @@
 //! `gpuleak report`.
 
-use crate::{reading, recordings};
+use super::export::output;
+use crate::{html, reading, recordings};
+use gpuleak_recording::EXTENSION;
 use gpuleak_recording::read::process_of;
 use gpuleak_report::model;
 use gpuleak_report::views::{colour, full, json};
@@ -27,6 +29,9 @@ pub struct Report {
     /// Print JSON instead of text
     #[arg(long)]
     json: bool,
+    /// Write a page with charts to this file instead. It works offline
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    html: Option<PathBuf>,
     /// Count this installed package or folder as your own code, so that its lines can be blamed
     #[arg(long, value_name = "PACKAGE or FOLDER", value_delimiter = ',')]
     own: Vec<String>,
@@ -49,15 +54,22 @@ impl Report {
     }
 
     pub fn execute(self) -> anyhow::Result<ExitCode> {
+        if let Some(file) = self.html.as_ref().filter(|it| it.is_dir() || it.extension() == Some(EXTENSION.as_ref())) {
+            anyhow::bail!("--html takes the file to write. Try: gpuleak report {} --html report.html", file.display());
+        }
         let paths = self.paths()?;
         let sites_each = (SITES_OF_A_JOB / paths.len().max(1)).max(LEAST_SITES_EACH);
-        let shortened = |_: &_, mut process: model::Process| {
+        let shortened = |mut process: model::Process| {
             if paths.len() > 1 {
                 process.shorten(sites_each);
             }
             process
         };
-        let report = model::Report::new(reading::readable(&paths, &self.own, shortened)?);
+        if let Some(file) = &self.html {
+            output::replace(file, html::render(&paths, &self.own, shortened)?.as_bytes(), 0o600)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let report = model::Report::new(reading::readable(&paths, &self.own, |_, process| shortened(process))?);
         let mut out = BufWriter::new(io::stdout().lock());
         if self.json {
             json::write(&report, &mut out)?;

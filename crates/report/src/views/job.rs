@@ -30,7 +30,7 @@ fn ranks(numbers: impl IntoIterator<Item = u32>) -> Option<String> {
 }
 
 /// Names processes by rank where they have one, else by id.
-fn who<'a>(processes: impl Iterator<Item = &'a Process> + Clone) -> String {
+pub fn who<'a>(processes: impl Iterator<Item = &'a Process> + Clone) -> String {
     let others = processes.clone().filter(|process| process.rank.is_none()).map(|process| process.pid);
     let parts = [ranks(processes.filter_map(|process| process.rank)), numbered("process", "processes", others)];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" and ")
@@ -53,7 +53,8 @@ fn write_finding(page: &mut Page, folded: &FoldedFinding, processes: &[Process])
     }
 }
 
-fn write_call_outs(page: &mut Page, job: &Job, processes: &[Process]) {
+/// The first to run out, odd ranks, stray contexts and missing ranks.
+pub fn write_call_outs(page: &mut Page, job: &Job, processes: &[Process]) {
     if let Some(first) = job.first_to_run_out.map(|index| &processes[index]) {
         page.line(1, format_args!("First to run out: {} on {}.", first.title(), first.host));
     }
@@ -77,7 +78,8 @@ fn write_call_outs(page: &mut Page, job: &Job, processes: &[Process]) {
     }
 }
 
-fn write_endings(page: &mut Page, processes: &[Process]) {
+/// How the processes ended.
+pub fn write_endings(page: &mut Page, processes: &[Process]) {
     let endings = grouped(processes.iter(), |process| (process.end.how as u8, process.end.code, process.end.signal));
     for alike in endings.iter().take(ITEMS) {
         let Some(oldest) = alike.iter().min_by_key(|process| process.end.last_seen_unix_ms) else { continue };

@@ -6,7 +6,7 @@ mod device;
 pub mod diff;
 pub mod full;
 pub mod held;
-mod job;
+pub mod job;
 pub mod json;
 pub mod listing;
 pub mod one_line;

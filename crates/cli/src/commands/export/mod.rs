@@ -1,7 +1,7 @@
 //! `gpuleak export`. The formats live here and not in the report crate, so that `libgpuleak.so` does not carry them.
 
 mod exposition;
-mod output;
+pub mod output;
 mod pprof;
 mod prometheus;
 

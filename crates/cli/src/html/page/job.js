@@ -1,0 +1,67 @@
+// A job: each finding once, the ranks that stand out, and the picker.
+
+function jobSection(job) {
+  const verdicts = job.verdicts.map(({ verdict, who }, index) => [
+    index > 0 && "; ",
+    html(`span.${tone(verdict)}`, {}, verdict === "healthy" ? verdict : verdict.toUpperCase()),
+    ` in ${who}`,
+  ]);
+  const card = (finding) => {
+    const [least, most] = [size(finding.leastBytes), size(finding.bytes)];
+    return findingCard(finding, finding.place, note(`In ${finding.who}`, least !== most && `, ${least} to ${most} each`));
+  };
+  const processes = count(job.processCount, "process", "processes");
+  return html(
+    "section",
+    { "aria-label": "Job" },
+    html("h1.headline", {}, verdicts),
+    html("p.lead", {}, `Job ${job.name}: ${processes} on ${count(job.hostCount, "host")}.`),
+    findingList(job.findings.map(card), job.omittedFindings),
+    html("p.call-out.lines", {}, job.callOuts.map((text) => text.slice(2)).join("\n")),
+  );
+}
+
+/** A list for the keyboard, and for the pointer a bar for each process. The first of `processes` is picked. */
+function rankPicker(job, processes, show) {
+  const sorted = processes.toSorted((a, b) => (a.rank ?? 2 ** 32) - (b.rank ?? 2 ** 32) || a.pid - b.pid);
+  const describe = (process) =>
+    `${process.title}: ${process.verdict}, peak ${size(process.peakBytes)}${process.detail ? "" : " (in brief)"}`;
+  const highest = Math.max(1, ...sorted.map((process) => process.peakBytes));
+  const mark = (picked) => {
+    list.selectedIndex = picked;
+    bars.forEach((bar, index) => bar.classList.toggle("picked", index === picked));
+  };
+  const pick = (index) => {
+    mark(index);
+    show(sorted[index]);
+  };
+  const list = picker("Rank", sorted.map(describe), pick);
+  const bars = sorted.map((process, index) =>
+    html(
+      `div.${tone(process.verdict)}`,
+      { onclick: () => pick(index), ...withTip(() => describe(process)) },
+      html("i", { style: { height: percent(process.peakBytes, highest) } }),
+      sorted.length <= 32 && html("small", {}, `${process.rank ?? "·"}`),
+    ),
+  );
+  mark(sorted.indexOf(processes[0]));
+  const omitted = job.processCount - sorted.length;
+  return panel(
+    "ranks",
+    "Ranks",
+    list,
+    html(sorted.length > 128 ? "div.ranks.many" : "div.ranks", { "aria-hidden": true }, bars),
+    note(
+      "A bar's height is the peak, and its colour the verdict. All below is about the one that is picked.",
+      omitted > 0 && ` ${count(omitted, "more process", "more processes")} not listed.`,
+    ),
+  );
+}
+
+function briefSection(process) {
+  const command = process.rank == null ? "RECORDING" : `--rank ${process.rank}`;
+  const how = html("code", {}, `gpuleak report ${command} --html FILE`);
+  const why = html("p.call-out", {}, "To stay small, this file has charts for only some processes. For this one, run ", how);
+  return html("section", { id: "verdict" }, headline(process, "h2"), why);
+}
+

@@ -1,0 +1,67 @@
+// The answer: the headline, and the findings behind it.
+
+const OPEN_FINDINGS = 3;
+const badge = (kind) => html(`span.badge.${tone(kind)}`, {}, kind);
+
+function findingCard(finding, place, ...extras) {
+  const bytes = finding.bytes > 0 && html("span.figure", {}, size(finding.bytes));
+  return html(
+    `article.finding.${tone(finding.kind)}`,
+    {},
+    html("div.where", {}, html("span.quote", {}, quoted(place)), badge(finding.kind), bytes),
+    html("p", {}, finding.evidence, " ", heldBy(finding.heldBy)),
+    finding.advice && html("p.advice", {}, finding.advice),
+    extras,
+  );
+}
+
+function findingList(cards, omitted) {
+  const rest = cards.slice(OPEN_FINDINGS);
+  return [
+    cards.slice(0, OPEN_FINDINGS),
+    rest.length > 0 && html("details", {}, html("summary", {}, count(rest.length, "more finding")), rest),
+    omitted > 0 && note(`${count(omitted, "more finding")} left out. gpuleak report --json has them all.`),
+  ];
+}
+
+/** The first sentence is the heading, and the words that name the problem are coloured. */
+function headline(process, tag) {
+  const [first, ...rest] = process.headline.split(/(?<=\.) /);
+  const [, problem, words] = first.match(/^(healthy|[A-Z ]*[A-Z]\b|)(.*)$/);
+  const heading = html(`${tag}.headline`, {}, html(`span.${tone(process.verdict)}`, {}, problem), words);
+  return [heading, rest.length > 0 && html("p.lead", {}, rest.join(" "))];
+}
+
+function keyFigures(process) {
+  const { axis, allocations, errorCount, spaces } = process.detail;
+  const card = spaces.find((space) => space.memory === "device" && space.peakBytes === process.peakBytes);
+  const figures = [
+    [card?.totalBytes ? `peak, of ${size(card.totalBytes)}` : "peak", size(process.peakBytes)],
+    ["allocations", number(allocations)],
+    ["recorded", duration(axis.seconds.at(-1))],
+    errorCount > 0 && ["out of memory", count(errorCount, "time")],
+  ];
+  const tile = ([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value));
+  return html("dl.figures", {}, figures.filter(Boolean).map(tile));
+}
+
+function verdictSection(process, lines, tag) {
+  const { detail } = process;
+  const card = (finding) =>
+    findingCard(
+      finding,
+      lines.places[finding.line],
+      finding.via != null && html("p", {}, "through ", lines.quoted(finding.via)),
+      lines.foldedStack(finding.stack),
+    );
+  return html(
+    "section",
+    { id: "verdict", "aria-label": "Verdict" },
+    html("div.answer", {}, html("div", {}, headline(process, tag)), keyFigures(process)),
+    !detail.hasExited && html("p.call-out", {}, `Process ${detail.pid} ${detail.ending}.`),
+    lines.foldedStack(detail.crash, "Where it crashed"),
+    findingList(detail.findings.map(card), detail.omittedFindings),
+    detail.blindSpots.map((text) => html("p.call-out", {}, html("b", {}, "Not seen: "), text)),
+  );
+}
+

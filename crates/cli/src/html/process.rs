@@ -1,0 +1,120 @@
+//! One process in full. No list in it is longer than `limit` allows.
+
+use super::names::Names;
+use super::{errors, flame, sites, timeline};
+use gpuleak_recording::Memory;
+use gpuleak_recording::read::Recording;
+use gpuleak_report::diagnosis::grouped;
+use gpuleak_report::model::{CardRow, Device, FailedFree, Finding, How, Mark, Process, Site};
+use gpuleak_report::views::words;
+use serde_json::{Value, json};
+use std::cmp::Reverse;
+
+const ITEMS: usize = 20;
+const DEEPEST_STACK: usize = 200;
+const LINES_PER_ROW: usize = 3;
+
+fn finding<'a>(finding: &'a Finding, names: &mut Names<'a>) -> Value {
+    json!({
+        "kind": finding.kind,
+        "line": names.line(&finding.place),
+        "via": finding.via.as_ref().map(|via| names.line(via)),
+        "bytes": finding.amount.bytes,
+        "evidence": finding.evidence,
+        "heldBy": finding.held_by,
+        "advice": finding.advice,
+        "stack": names.stack(&finding.stack),
+    })
+}
+
+fn failed_free<'a>(free: &'a FailedFree, names: &mut Names<'a>) -> Value {
+    let owner = free.allocated_at.as_ref().map(|place| format!("; allocated at {}", words::position(place)));
+    let (call, fault) = (free.call.as_deref().unwrap_or("A free"), words::json_name(free.fault));
+    let evidence = format!("{call} failed ({fault}){}", owner.unwrap_or_default());
+    json!({"kind": "failed free", "line": names.line(&free.place), "evidence": evidence, "stack": names.stack(&free.stack)})
+}
+
+fn card<'a>(device: &'a Device, names: &mut Names<'a>) -> Value {
+    let row = |row: &'a CardRow| {
+        // The lines that grew a pool say nothing about what is cached now.
+        let lines = names.holdings(&row.lines, if row.kind == "cache" { 0 } else { LINES_PER_ROW });
+        json!({"kind": row.kind, "name": row.name, "bytes": row.bytes, "lines": lines})
+    };
+    json!({
+        "index": device.index,
+        "name": device.name,
+        "totalBytes": device.total_bytes,
+        "rows": device.card.rows.iter().map(row).collect::<Value>(),
+        "caveat": device.card.caveat,
+        "earlierAtSeconds": device.card.earlier_at_seconds,
+    })
+}
+
+/// The sites whose bytes can be added up, by device and kind of memory. That of the first finding comes first.
+fn spaces(process: &Process) -> Vec<Vec<&Site>> {
+    let in_use = process.sites.iter().filter(|site| !site.segment && !site.imported);
+    let mut spaces = grouped(in_use, |site| (site.memory, site.device));
+    let blamed = process.findings.first().map(|first| (first.memory, first.device));
+    spaces.sort_by_cached_key(|sites| {
+        let (memory, device) = (sites[0].memory, sites[0].device);
+        (Some((memory, device)) != blamed, memory, Reverse(sites::total(sites)[sites::AT_PEAK]))
+    });
+    spaces
+}
+
+fn space<'a>(recording: &Recording, process: &Process, all: &[&'a Site], limit: usize, names: &mut Names<'a>) -> Value {
+    let (memory, device) = (all[0].memory, all[0].device);
+    let account = recording.accounts.iter().find(|account| (account.memory, account.device) == (memory, device));
+    let card = process.devices.iter().find(|it| memory == Memory::Device && Some(it.index) == device);
+    json!({
+        "where": words::whereabouts(memory, device),
+        "memory": memory,
+        "device": device,
+        "peakBytes": account.map(|account| account.peak_bytes),
+        "totalBytes": card.and_then(|card| card.total_bytes),
+        "timeline": timeline::stacked(recording, process, all, names),
+        "flame": flame::tree(all, limit * 2),
+        "sites": sites::table(process, all, limit, names),
+    })
+}
+
+fn ending(process: &Process) -> String {
+    let host = process.end.host_memory.as_ref().filter(|host| host.at_limit && process.end.how == How::Killed);
+    let cause = host.map(|host| format!(", with host memory at its limit of {}", words::size(host.limit_bytes)));
+    words::ending(&process.end) + &cause.unwrap_or_default()
+}
+
+pub fn describe(recording: &Recording, process: &Process, limit: usize) -> Value {
+    let (names, items) = (&mut Names::new(limit.clamp(8, DEEPEST_STACK)), limit.min(ITEMS));
+    let mut findings: Vec<_> = process.findings.iter().take(items).map(|it| finding(it, names)).collect();
+    findings.extend(process.failed_frees.iter().take(items).map(|it| failed_free(it, names)));
+    let observations = process.observations.iter().take(items);
+    findings
+        .extend(observations.map(|it| json!({"kind": it.kind, "line": names.line(&it.place), "evidence": it.text})));
+    let all_findings = process.findings.len() + process.failed_frees.len() + process.observations.len();
+    let spaces = spaces(process);
+    let limit_each = limit.div_ceil(spaces.len().max(1));
+    let mark = |it: &Mark| json!({"name": it.name, "clock": it.allocations, "seconds": it.seconds});
+    let mut described = json!({
+        "command": process.command.join(" "),
+        "pid": process.pid,
+        "host": process.host,
+        "ending": ending(process),
+        "hasExited": process.end.how == How::Exit,
+        "crash": names.stack(&process.end.stack),
+        "allocations": process.allocations,
+        "omittedFindings": all_findings - findings.len(),
+        "findings": findings,
+        "blindSpots": process.blind_spots.iter().take(ITEMS).collect::<Vec<_>>(),
+        "marks": process.marks.iter().map(mark).collect::<Value>(),
+        "markCount": process.marks.last().map_or(0, |last| last.number),
+        "axis": timeline::axis(recording, process),
+        "spaces": spaces.iter().take(limit).map(|it| space(recording, process, it, limit_each, names)).collect::<Value>(),
+        "omittedSpaces": spaces.len().saturating_sub(limit),
+        "cards": process.devices.iter().take(limit).map(|device| card(device, names)).collect::<Value>(),
+        "errors": errors::describe(recording, process, limit, names),
+        "errorCount": process.out_of_memory_count,
+    });
+    names.add_to(&mut described);
+    described
+}
