@@ -11,6 +11,7 @@ use std::sync::Arc;
 /// The figures that a box's width can stand for: the first of [`Figures`].
 const MEASURES: usize = 3;
 const DEEPEST: usize = 100;
+const SYSTEM_LIBRARIES: [&str; 4] = ["libc.so", "libc-2.", "libpthread", "libstdc++"];
 
 fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
@@ -25,13 +26,18 @@ fn are_folded_together(a: &&Frame, b: &&Frame) -> bool {
     !is_own(a) && !is_own(b) && a.module.is_some() == b.module.is_some() && package(a) == package(b)
 }
 
-/// One frame for each box, outermost first. A run of Python stands as its innermost frame, which says what it was
-/// doing, and a run of native code as its outermost, which is the call that was made.
+/// A run of Python stands as its innermost frame, which says what it was doing. A run of native code stands as the
+/// call that was made: its outermost frame, other than those that start a thread.
+fn stand_in<'a>(run: &[&'a Frame]) -> &'a Frame {
+    let is_system = |module: &str| SYSTEM_LIBRARIES.iter().any(|name| file_name(module).starts_with(name));
+    let call = run.iter().find(|frame| frame.module.as_deref().is_some_and(|module| !is_system(module)));
+    call.unwrap_or(&run[run.len() - 1])
+}
+
+/// One frame for each box, outermost first.
 fn folded(stack: &[Arc<Frame>]) -> Vec<&Frame> {
     let frames: Vec<_> = stack.iter().rev().map(Arc::as_ref).filter(|it| it.author != Author::Interpreter).collect();
-    let runs =
-        frames.chunk_by(are_folded_together).map(|run| run[if run[0].module.is_some() { 0 } else { run.len() - 1 }]);
-    let mut boxes: Vec<_> = runs.collect();
+    let mut boxes: Vec<_> = frames.chunk_by(are_folded_together).map(stand_in).collect();
     // What starts a process or a thread is the same everywhere.
     let is_start = |frame: &Frame| frame.function.as_deref() == Some("_start") || !is_own(frame);
     boxes.drain(..boxes.iter().position(|frame| frame.module.is_none() || !is_start(frame)).unwrap_or(0));

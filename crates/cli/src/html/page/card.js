@@ -40,4 +40,3 @@ function cardSection(card, lines) {
     (earlier || card.caveat) && note(earlier, card.caveat),
   );
 }
-

@@ -48,7 +48,11 @@ function choice(label, options, initial, choose) {
 /** A drop-down list. `choose` gets the position of the option. */
 function picker(label, options, choose) {
   const onchange = (event) => choose(event.target.selectedIndex);
-  return html("select", { "aria-label": label, onchange }, options.map((text) => html("option", {}, text)));
+  return html(
+    "select",
+    { "aria-label": label, onchange },
+    options.map((text) => html("option", {}, text)),
+  );
 }
 
 function showTip(x, y, ...content) {
@@ -72,4 +76,3 @@ function withTip(content) {
   const onpointermove = (event) => showTip(event.clientX, event.clientY, content());
   return { onfocus, onpointermove, onblur: hideTip, onpointerleave: hideTip };
 }
-

@@ -1,44 +1,38 @@
 // An out-of-memory error: what was held then, and the map of the pool that refused.
 
-const OPEN_SEGMENTS = 12;
+const MAP_ROWS = 8;
 
-/** The request and each segment as bars of one scale, which shows at a glance whether a hole would have fitted. */
+/** The request and the segments as bars of one scale, which shows at a glance whether a hole would have fitted. */
 function segmentMap(error, lines) {
   const { segments, freeBytes, unmappedSegments, unmappedBytes } = error.map;
-  const widest = Math.max(error.requestBytes, ...segments.map((segment) => segment.bytes));
-  const bar = (name, bytes, ...pieces) =>
+  const sizes = segments.map((segment) => segment.bytes);
+  const poolRowBytes = Math.max(sum(sizes) / MAP_ROWS, ...sizes);
+  const rowBytes = Math.max(poolRowBytes, Math.min(error.requestBytes, 4 * poolRowBytes));
+  const bar = (bytes, ...pieces) =>
+    html("div.pieces", { style: { width: `${Math.min(100, (100 * bytes) / rowBytes)}%` } }, pieces);
+  const piece = (kind, bytes, text, tip = () => text, colour = "none") =>
     html(
-      "div.segment",
-      {},
-      html("span.figure", {}, name),
-      html("div", {}, html("div.pieces", { style: { width: `${(100 * bytes) / widest}%` } }, pieces)),
+      `i.${kind}`,
+      { style: { flex: `${bytes} 0 0`, "--colour": colour }, ...withTip(tip) },
+      bytes > rowBytes / 9 && text,
     );
-  const piece = (kind, bytes, colour, tip, text) =>
-    html(`i.${kind}`, { style: { flex: `${bytes} 0 0`, "--colour": colour }, ...withTip(tip) }, bytes > widest / 9 && text);
-  const known = (recorded) => {
-    const [bytes, line] = recorded;
-    if (recorded.length === 1) return piece("hole", bytes, "none", () => `${size(bytes)} free`, `${size(bytes)} free`);
-    return piece("used", bytes, lines.colour(line), () => [lines.labelled(line), size(bytes)]);
+  const used = (bytes, line) => piece("used", bytes, "", () => [lines.labelled(line), size(bytes)], lines.colour(line));
+  const hole = (bytes) => piece("hole", bytes, `${size(bytes)} free`);
+  const segment = ({ bytes, pieces }) => {
+    const rest = bytes - sum(pieces.map(([pieceBytes]) => pieceBytes));
+    const known = pieces.map((it) => (it.length === 1 ? hole(...it) : used(...it)));
+    return bar(bytes, known, rest > 0 && piece("unmapped", rest, `${size(rest)} not mapped`));
   };
-  const row = ({ bytes, pieces }) => {
-    const rest = bytes - sum(pieces.map(([bytes]) => bytes));
-    const unmapped = rest > 0 && piece("unmapped", rest, "none", () => `${size(rest)} not mapped`, "not mapped");
-    return bar(size(bytes), bytes, pieces.map(known), unmapped);
-  };
-  const asked = error.requestBytes > 0 && `${size(error.requestBytes)} asked for`;
-  const rest = segments.slice(OPEN_SEGMENTS);
+  const asked = `the request, ${size(error.requestBytes)}${error.requestBytes > rowBytes ? ", wider than the map" : ""}`;
+  const request =
+    error.requestBytes > 0 && html("div.asked", {}, bar(error.requestBytes, piece("request", 1, asked)), asked);
   return [
     html("h3", {}, `${error.layer}'s pool: ${size(freeBytes)} free, the largest hole ${size(error.largestHoleBytes)}`),
-    html(
-      "div.map",
-      {},
-      asked && bar("request", error.requestBytes, piece("request", error.requestBytes, "none", () => asked, asked)),
-      segments.slice(0, OPEN_SEGMENTS).map(row),
-      rest.length > 0 && html("details", {}, html("summary", {}, count(rest.length, "more segment")), rest.map(row)),
-    ),
+    html("div.map", {}, request, segments.map(segment)),
     note(
-      "A bar is one segment, with its arrays in their lines' colours. Those with the most free space come first.",
-      unmappedSegments > 0 && ` Not mapped: ${count(unmappedSegments, "more segment")}, of ${size(unmappedBytes)}.`,
+      `${count(segments.length, "segment")}, ${size(sum(sizes))} in all. Those with the most free space come first. `,
+      "Arrays have their lines' colours, and holes are hatched.",
+      unmappedSegments > 0 && ` Not mapped: ${count(unmappedSegments, "more segment")}, ${size(unmappedBytes)} in all.`,
     ),
   ];
 }
@@ -47,7 +41,8 @@ function errorView(error, lines) {
   const request = error.requestBytes == null ? "Memory" : size(error.requestBytes);
   const shares = error.shares.map((share) => `${share.name} ${size(share.bytes)}`);
   if (error.cardFreeBytes != null) shares.push(`free on the card ${size(error.cardFreeBytes)}`);
-  const list = (title, holdings) => holdings.length > 0 && html("div", {}, html("h3", {}, title), lines.holdings(holdings));
+  const list = (title, holdings) =>
+    holdings.length > 0 && html("div", {}, html("h3", {}, title), lines.holdings(holdings));
   const noMap = error.isMapOmitted
     ? "This error's map is left out to keep the file small."
     : "No map of a pool was recorded for this error.";
@@ -67,4 +62,3 @@ function errorsSection({ errors, errorCount }, lines) {
   const show = (index) => put(view, errorView(errors[index], lines));
   return panel("errors", "Out of memory", errors.length > 1 && picker("Error", errors.map(name), show), view);
 }
-

@@ -26,8 +26,15 @@ class Flame {
     const measure = choice("Width", MEASURES, `${this.measure}`, (index) => {
       Object.assign(this, { measure: Number(index), zoomed: this.root }).draw();
     });
-    const help = "Callers are on top. Your own frames are coloured, and each run of a library's frames is one grey box. ";
-    return panel("flame", "Flame graph", measure, this.view, note(help, "Click, or use the arrows and Enter, to zoom. Escape zooms out."));
+    const help =
+      "Callers are on top. Your own frames are coloured, and each run of a library's frames is one grey box. ";
+    return panel(
+      "flame",
+      "Flame graph",
+      measure,
+      this.view,
+      note(help, "Click, or use the arrows and Enter, to zoom. Escape zooms out."),
+    );
   }
 
   width(node) {
@@ -36,13 +43,21 @@ class Flame {
 
   box(node, depth, left, share) {
     const bytes = this.width(node);
-    const text = [html("b", {}, node.name), " ", node.position, " ", html("span", {}, size(bytes))];
+    const text = [html("b", {}, node.name), " ", brief(node.position), " ", html("span", {}, size(bytes))];
     const style = { top: `${depth * BOX_HEIGHT_PX}px`, left: `${100 * left}%`, width: `${100 * share}%` };
     if (node.isOwn) style["--colour"] = this.lines.colourAt(node.position) ?? "var(--own)";
-    const tip = () => [html("b", {}, node.name), html("div", {}, node.position), `${size(bytes)}, ${percent(bytes, this.width(this.root))}`];
+    const tip = () => [
+      html("b", {}, node.name),
+      html("div", {}, node.position),
+      `${size(bytes)}, ${percent(bytes, this.width(this.root))}`,
+    ];
     const onfocusin = () => this.boxes.forEach((it) => (it.button.tabIndex = it.node === node ? 0 : -1));
     const attributes = { type: "button", style, tabindex: node === this.zoomed ? 0 : -1, onfocusin, ...withTip(tip) };
-    const button = html(node.isOwn ? "button.own" : "button", { ...attributes, onclick: () => this.zoom(node) }, html("div", {}, text));
+    const button = html(
+      node.isOwn ? "button.own" : "button",
+      { ...attributes, onclick: () => this.zoom(node) },
+      html("div", {}, text),
+    );
     this.boxes.push({ node, depth, button });
   }
 
@@ -63,7 +78,10 @@ class Flame {
     this.boxes.forEach(({ button }) => button.classList.add("caller"));
     this.descend(this.zoomed, callers.length, 0);
     this.view.style.height = `${(1 + Math.max(...this.boxes.map((box) => box.depth))) * BOX_HEIGHT_PX}px`;
-    put(this.view, this.boxes.map((box) => box.button));
+    put(
+      this.view,
+      this.boxes.map((box) => box.button),
+    );
   }
 
   zoom(node) {
@@ -86,4 +104,3 @@ class Flame {
     targets[event.key]?.button.focus();
   }
 }
-

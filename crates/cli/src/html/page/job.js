@@ -8,7 +8,7 @@ function jobSection(job) {
   ]);
   const card = (finding) => {
     const [least, most] = [size(finding.leastBytes), size(finding.bytes)];
-    return findingCard(finding, finding.place, note(`In ${finding.who}`, least !== most && `, ${least} to ${most} each`));
+    return findingCard(finding, finding.place, least !== most && note(`${least} to ${most} in each.`));
   };
   const processes = count(job.processCount, "process", "processes");
   return html(
@@ -61,7 +61,11 @@ function rankPicker(job, processes, show) {
 function briefSection(process) {
   const command = process.rank == null ? "RECORDING" : `--rank ${process.rank}`;
   const how = html("code", {}, `gpuleak report ${command} --html FILE`);
-  const why = html("p.call-out", {}, "To stay small, this file has charts for only some processes. For this one, run ", how);
+  const why = html(
+    "p.call-out",
+    {},
+    "To stay small, this file has charts for only some processes. For this one, run ",
+    how,
+  );
   return html("section", { id: "verdict" }, headline(process, "h2"), why);
 }
-

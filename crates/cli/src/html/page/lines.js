@@ -3,8 +3,8 @@
 const COLOURS = 8;
 const OTHER_COLOUR = "var(--other)";
 
-const quoted = (place) => [
-  html("b.position", {}, place.position),
+const quoted = (place, position = place.position) => [
+  html("b.position", {}, position),
   " ",
   html("code", {}, place.source ?? (place.function ? `in ${place.function}` : "")),
 ];
@@ -16,7 +16,9 @@ class Lines {
     this.places = detail.lines;
     this.frames = detail.frames;
     // Colour 0 is red, and is kept for the line that is blamed.
-    const blamed = detail.findings.slice(0, 1).filter((first) => tone(first.kind) === "bad" || first.kind === "unfreed");
+    const blamed = detail.findings
+      .slice(0, 1)
+      .filter((first) => tone(first.kind) === "bad" || first.kind === "unfreed");
     const charted = space?.timeline.bands.map((band) => band.line).filter((line) => line != null) ?? [];
     const coloured = [...new Set([blamed[0]?.line, ...charted])].slice(0, COLOURS + 1);
     this.colours = new Map(coloured.map((line, index) => [this.places[line]?.position, `var(--line-${index})`]));
@@ -31,27 +33,32 @@ class Lines {
   }
 
   quoted(line) {
-    return line == null ? "(no line known)" : quoted(this.places[line]);
+    return quoted(this.places[line]);
   }
 
   /** A line with its colour, on one row. */
   labelled(line) {
-    return html("span.clipped", {}, swatch(this.colour(line)), this.quoted(line));
+    const place = this.places[line] ?? { position: "(no line known)" };
+    const title = `${place.position}   ${place.source ?? ""}`;
+    return html("span.clipped", { title }, swatch(this.colour(line)), quoted(place, brief(place.position)));
   }
 
   holdings(holdings) {
     const row = ({ line, bytes, heldBy: paths }) =>
-      html("li", {}, this.labelled(line), heldBy(paths), html("span.figure", {}, size(bytes)));
+      html("li", {}, html("div.holding", {}, this.labelled(line), heldBy(paths)), html("span.figure", {}, size(bytes)));
     return html("ul.rows", {}, holdings.map(row));
   }
 
   stack(stack) {
     const frames = stack.map((index) => this.frames[index]);
-    return html("ol.stack", {}, frames.map((frame) => html(frame.isOwn ? "li.own" : "li", {}, frame.text)));
+    return html(
+      "ol.stack",
+      {},
+      frames.map((frame) => html(frame.isOwn ? "li.own" : "li", {}, frame.text)),
+    );
   }
 
   foldedStack(stack, title = "Stack") {
     return stack?.length > 0 && html("details", {}, html("summary", {}, title), this.stack(stack));
   }
 }
-

@@ -1,8 +1,11 @@
 // Memory over time, stacked by line, with marks and out-of-memory errors.
 
 const PLOT = { height: 290, left: 62, right: 10, top: 26, bottom: 24 };
+/** A shorter run is mostly start-up, so it is drawn against its allocations. */
+const LONG_RUN_SECONDS = 120;
 const MEANINGS = {
-  least: "A band is the least that its line held in each stretch, so the stack is a lower bound and spikes do not show.",
+  least:
+    "A band is the least that its line held in each stretch, so the stack is a lower bound and spikes do not show.",
   most: "A band is the most that its line's stacks held in each stretch. Those need not coincide, so the stack is an upper bound and can pass the peak.",
 };
 
@@ -18,8 +21,12 @@ const steps = (values, xs, y) => values.flatMap((value, at) => [`${xs[at]},${y(v
 
 class Timeline {
   constructor(detail, space, lines) {
-    Object.assign(this, { detail, space, lines, figure: "least", cursor: detail.axis.clock.length - 2 });
-    this.axis = detail.axis.seconds.at(-1) >= 10 ? "seconds" : "clock";
+    Object.assign(this, { detail, space, lines, cursor: detail.axis.clock.length - 2 });
+    // The floors of a program that keeps next to nothing would make an empty chart.
+    const keptBytes = sum(space.timeline.bands.map((band) => Math.max(...band.bytes.least)));
+    const isLeaking = detail.findings.some((finding) => finding.kind.endsWith("leak"));
+    this.figure = isLeaking || keptBytes * 10 >= space.peakBytes ? "least" : "most";
+    this.axis = detail.axis.seconds.at(-1) >= LONG_RUN_SECONDS ? "seconds" : "clock";
     // Steady bands lie at the bottom, so that those which change do not bend them.
     const change = ({ bytes }) => Math.max(...bytes.least) - bytes.least[bytes.least.length >> 2];
     this.bands = space.timeline.bands.toSorted((a, b) => change(a) - change(b));
@@ -32,7 +39,11 @@ class Timeline {
       tabindex: 0,
       role: "application",
       "aria-label": "Memory over time. The left and right arrows read it out.",
-      onpointermove: (event) => this.point(this.xs.findLastIndex((x) => x <= event.offsetX), event.clientY),
+      onpointermove: (event) =>
+        this.point(
+          this.xs.findLastIndex((x) => x <= event.offsetX),
+          event.clientY,
+        ),
       onkeydown: (event) => this.press(event),
       onpointerleave: () => this.leave(),
       onblur: () => this.leave(),
@@ -69,7 +80,7 @@ class Timeline {
     });
     // A limit or a pool that is far above what is in use would flatten the bands.
     const inUse = Math.max(1024, peakBytes, ...floor);
-    const pools = timeline.pools?.[this.figure];
+    const pools = timeline.pools?.most;
     const [poolBytes, isNear] = [Math.max(0, ...(pools ?? [])), (bytes) => bytes > 0 && bytes <= 2 * inUse];
     const top = 1.04 * Math.max(inUse, ...[poolBytes, totalBytes].filter(isNear));
     const [right, base] = [width - PLOT.right, PLOT.height - PLOT.bottom];
@@ -79,7 +90,11 @@ class Timeline {
 
     const area = ({ band, below, above }) => {
       const outline = [...steps(above, xs, y), ...steps(below, xs, y).reverse()];
-      return svg("polygon", { class: "band", points: outline.join(" "), style: { fill: this.lines.colour(band.line) } });
+      return svg("polygon", {
+        class: "band",
+        points: outline.join(" "),
+        style: { fill: this.lines.colour(band.line) },
+      });
     };
     const rule = (bytes, kind) => svg("line", { class: kind, x1: PLOT.left, x2: right, y1: y(bytes), y2: y(bytes) });
     const byteTick = (bytes) => [
@@ -96,7 +111,9 @@ class Timeline {
       "svg",
       { width, height: PLOT.height, "aria-hidden": true },
       ticks(top, 1024 ** Math.floor(Math.log2(top / 2) / 10), 5).map(byteTick),
-      ticks(end, unit[0], width / 130).filter((value) => this.axis === "seconds" || value % 1 === 0).map(timeTick),
+      ticks(end, unit[0], width / 130)
+        .filter((value) => this.axis === "seconds" || value % 1 === 0)
+        .map(timeTick),
       layers.map(area),
       isNear(poolBytes) && svg("polyline", { class: "pools", points: steps(pools, xs, y).join(" ") }),
       peakBytes > 0 && rule(peakBytes, "peak"),
@@ -123,7 +140,12 @@ class Timeline {
       if (fits) taken.push([left, left + width]);
       const anchor = left < at ? { x: at - 5, "text-anchor": "end" } : { x: at + 5 };
       const line = svg("line", { x1: at, x2: at, y1: fits ? 4 : PLOT.top, y2: base });
-      return svg("g", { class: event.isError ? "error" : "mark" }, line, fits && svg("text", { ...anchor, y: 14 }, name));
+      return svg(
+        "g",
+        { class: event.isError ? "error" : "mark" },
+        line,
+        fits && svg("text", { ...anchor, y: 14 }, name),
+      );
     });
   }
 
@@ -131,8 +153,9 @@ class Timeline {
     const ruleRow = ([kind, name, bytes, isDrawn]) =>
       bytes > 0 && isDrawn && html("li.rule", {}, html(`i.${kind}`), `${name} ${size(bytes)}`);
     const bandRow = (band) =>
-      html("li", withTip(() => this.label(band)), this.label(band), html("span.figure", {}, size(Math.max(...band.bytes[this.figure]))));
-    put(this.legend, this.bands.toReversed().map(bandRow), html("li.rules", {}, html("ul", {}, rules.map(ruleRow))));
+      html("li", {}, this.label(band), html("span.figure", {}, size(Math.max(...band.bytes[this.figure]))));
+    const visible = this.bands.filter((band) => band.bytes[this.figure].some(Boolean)).reverse();
+    put(this.legend, visible.map(bandRow), html("li.rules", {}, html("ul", {}, rules.map(ruleRow))));
     const { marks, markCount } = this.detail;
     const offChart = rules.filter(([kind, , bytes, isDrawn]) => kind === "pools" && bytes > 0 && !isDrawn);
     put(
@@ -149,7 +172,10 @@ class Timeline {
     if (target === undefined) return;
     event.preventDefault();
     const rows = this.point(target, this.plot.getBoundingClientRect().top);
-    put(this.readout, rows.map((row) => `${row.textContent}. `));
+    put(
+      this.readout,
+      rows.map((row) => `${row.textContent}. `),
+    );
   }
 
   /** Shows one bucket's figures, and returns their rows. */
@@ -175,4 +201,3 @@ class Timeline {
     hideTip();
   }
 }
-

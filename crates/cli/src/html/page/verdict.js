@@ -1,25 +1,30 @@
 // The answer: the headline, and the findings behind it.
 
-const OPEN_FINDINGS = 3;
+const LISTED_FINDINGS = 4;
 const badge = (kind) => html(`span.badge.${tone(kind)}`, {}, kind);
 
+/** One row, which opens to show the evidence and the advice. */
 function findingCard(finding, place, ...extras) {
+  const who = finding.who && html("span.note", {}, finding.who);
   const bytes = finding.bytes > 0 && html("span.figure", {}, size(finding.bytes));
   return html(
-    `article.finding.${tone(finding.kind)}`,
+    `details.finding.${tone(finding.kind)}`,
     {},
-    html("div.where", {}, html("span.quote", {}, quoted(place)), badge(finding.kind), bytes),
-    html("p", {}, finding.evidence, " ", heldBy(finding.heldBy)),
+    html("summary.where", {}, html("span.quote", {}, quoted(place)), who, badge(finding.kind), bytes),
+    html("p", {}, finding.evidence, finding.heldBy?.length > 0 && "; ", heldBy(finding.heldBy)),
     finding.advice && html("p.advice", {}, finding.advice),
     extras,
   );
 }
 
 function findingList(cards, omitted) {
-  const rest = cards.slice(OPEN_FINDINGS);
+  if (cards.length === 0) return null;
+  cards[0].open = true;
+  const rest = cards.slice(LISTED_FINDINGS);
+  const more =
+    rest.length > 0 && html("details", {}, html("summary.more", {}, count(rest.length, "more finding")), rest);
   return [
-    cards.slice(0, OPEN_FINDINGS),
-    rest.length > 0 && html("details", {}, html("summary", {}, count(rest.length, "more finding")), rest),
+    html("div.findings", {}, cards.slice(0, LISTED_FINDINGS), more),
     omitted > 0 && note(`${count(omitted, "more finding")} left out. gpuleak report --json has them all.`),
   ];
 }
@@ -28,7 +33,13 @@ function findingList(cards, omitted) {
 function headline(process, tag) {
   const [first, ...rest] = process.headline.split(/(?<=\.) /);
   const [, problem, words] = first.match(/^(healthy|[A-Z ]*[A-Z]\b|)(.*)$/);
-  const heading = html(`${tag}.headline`, {}, html(`span.${tone(process.verdict)}`, {}, problem), words);
+  const heading = html(
+    `${tag}.headline`,
+    {},
+    tag !== "h1" && `${process.title}: `,
+    html(`span.${tone(process.verdict)}`, {}, problem),
+    words,
+  );
   return [heading, rest.length > 0 && html("p.lead", {}, rest.join(" "))];
 }
 
@@ -39,7 +50,7 @@ function keyFigures(process) {
     [card?.totalBytes ? `peak, of ${size(card.totalBytes)}` : "peak", size(process.peakBytes)],
     ["allocations", number(allocations)],
     ["recorded", duration(axis.seconds.at(-1))],
-    errorCount > 0 && ["out of memory", count(errorCount, "time")],
+    errorCount > 0 && [errorCount === 1 ? "failed request" : "failed requests", number(errorCount)],
   ];
   const tile = ([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value));
   return html("dl.figures", {}, figures.filter(Boolean).map(tile));
@@ -64,4 +75,3 @@ function verdictSection(process, lines, tag) {
     detail.blindSpots.map((text) => html("p.call-out", {}, html("b", {}, "Not seen: "), text)),
   );
 }
-

@@ -16,15 +16,22 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 /** The largest unit of time that suits `seconds`, as its length and its name. */
 const timeUnit = (seconds) =>
-  [[86400, "days"], [3600, "h"], [60, "min"], [1, "s"]].find(([unit]) => seconds >= 2 * unit) ?? [0.001, "ms"];
+  [
+    [86400, "days"],
+    [3600, "h"],
+    [60, "min"],
+    [1, "s"],
+  ].find(([unit]) => seconds >= 2 * unit) ?? [0.001, "ms"];
 
 function duration(seconds, [unit, name] = timeUnit(seconds)) {
   return `${Number((seconds / unit).toPrecision(3))} ${name}`;
 }
+
+/** A long position without its folders, so that its file and line are not the part that is cut off. */
+const brief = (position) => (position.length > 28 ? position.replace(/^.*\//, "…/") : position);
 
 /** The class that colours a verdict or a finding. */
 function tone(kind) {
   if (kind === "healthy") return "good";
   return kind === "leak" || kind.startsWith("oom-") ? "bad" : "doubtful";
 }
-
