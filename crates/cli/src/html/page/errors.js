@@ -58,7 +58,8 @@ function errorView(error, lines) {
 function errorsSection({ errors, errorCount }, lines) {
   if (errors.length === 0) return null;
   const view = html("div", {}, errorView(errors[0], lines));
-  const name = (error) => `Error ${number(error.number)} of ${number(errorCount)}, after ${duration(error.seconds)}`;
+  const name = (error) =>
+    `Error ${number(error.number)} of ${number(errorCount)}, after ${duration(error.seconds)}${error.map ? ", with a map" : ""}`;
   const show = (index) => put(view, errorView(errors[index], lines));
   return panel("errors", "Out of memory", errors.length > 1 && picker("Error", errors.map(name), show), view);
 }

@@ -3,6 +3,7 @@
 const MEASURES = ["Live at the end", "At the peak", "Ever allocated"];
 const BOX_HEIGHT_PX = 24;
 const NARROWEST_SHARE = 0.002;
+const NARROWEST_LABELLED_SHARE = 0.02;
 
 class Flame {
   constructor(space, lines) {
@@ -52,11 +53,18 @@ class Flame {
       `${size(bytes)}, ${percent(bytes, this.width(this.root))}`,
     ];
     const onfocusin = () => this.boxes.forEach((it) => (it.button.tabIndex = it.node === node ? 0 : -1));
-    const attributes = { type: "button", style, tabindex: node === this.zoomed ? 0 : -1, onfocusin, ...withTip(tip) };
+    const attributes = {
+      type: "button",
+      "aria-label": `${node.name} ${node.position} ${size(bytes)}`,
+      style,
+      tabindex: node === this.zoomed ? 0 : -1,
+      onfocusin,
+      ...withTip(tip),
+    };
     const button = html(
       node.isOwn ? "button.own" : "button",
       { ...attributes, onclick: () => this.zoom(node) },
-      html("div", {}, text),
+      html("div", {}, share >= NARROWEST_LABELLED_SHARE && text),
     );
     this.boxes.push({ node, depth, button });
   }

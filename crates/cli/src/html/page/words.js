@@ -9,7 +9,7 @@ function size(bytes) {
   return `${value.toFixed(decimals)} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power]}`;
 }
 
-const number = (value) => value.toLocaleString("en-US");
+const number = new Intl.NumberFormat("en-US").format;
 const count = (value, noun, plural = `${noun}s`) => `${number(value)} ${value === 1 ? noun : plural}`;
 const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
