@@ -48,21 +48,24 @@ class Notebook(PyTorchCase):
             "class Result:\n    def __init__(self): self.data = hold(500)\nResult()",
             "%gpuleak",
             "hold(600);",
-            "%reset -f out",
+            "%xdel _4",
             "def train():\n    batch = hold(700)\n    raise ValueError\ntrain()",
             "%gpuleak",
             "hold(400);",
             "!echo $LD_PRELOAD",
+            "def fail():\n    batch = hold(300)\n    raise ValueError\nfail()",
+            "import sys, traceback; traceback.clear_frames(sys.last_traceback)\n%gpuleak",
         )
         self.assertIn("cannot see CuPy", shown[0])
-        self.assertEqual(shown[1:4], ["", "", ""])
+        self.assertEqual(shown[2:4], ["", ""])
         self.assertRegex(shown[4], r"100 MiB  Cell In\[2\]:3   return torch.empty.*\n +held by model\n")
-        self.assertRegex(shown[4], r"500 MiB .*\n +held by Out\[4\].data\n.*%reset -f out")
+        self.assertRegex(shown[4], r"500 MiB .*\n +held by Out\[4\].data\n.*%xdel _N")
         self.assertRegex(shown[5], r"(?s)OutOfMemoryError.*OUT OF MEMORY on GPU 0: dead objects.*held by Out\[4\]")
         self.assertEqual(shown[7], "ValueError\n")
         self.assertRegex(shown[8], r"700 MiB .*\n +held by sys.last_value -> train\(\) -> batch\n.*last traceback")
         self.assertRegex(shown[9], r"(?s)dead objects still held 700 MiB.*last traceback")
         self.assertEqual(shown[10].strip(), str(harness.LIBRARY.resolve()))
+        self.assertIn("gpuleak: 100 MiB in use.", shown[12])
 
     def test_with_the_preload_nothing_is_hidden(self):
         shown = self.cells("import torch\n" + HOLD, "%load_ext gpuleak", "x = hold(9)\n%gpuleak", LD_PRELOAD=harness.LIBRARY)

@@ -1,7 +1,7 @@
 //! IPython's namespace. Besides the user's variables it has each cell's result under several names, and the shell,
 //! through which everything can be reached by a path that means nothing to the user.
 
-use super::heap::{IS_DICT, Seen};
+use super::heap::Seen;
 use super::roots::Root;
 use crate::python::Interpreter;
 use crate::python::api::Gil;
@@ -12,6 +12,7 @@ pub struct Notebook {
     pub variables: Vec<Root>,
     /// Named `Out[N]`.
     pub outputs: Vec<Root>,
+    pub shell: Seen,
 }
 
 /// `_`, `__`, `___` and `_7`.
@@ -22,17 +23,20 @@ fn is_alias_of_output(name: &str) -> bool {
 impl Notebook {
     /// If `globals` are a notebook's.
     pub fn of(gil: Gil, python: &Interpreter, globals: Seen) -> Option<Self> {
-        let named = || globals.entries(gil).filter_map(|(key, value)| Some((key.text(python.layout)?, value)));
-        let (_, outputs) = named().find(|(name, value)| name == "_oh" && value.class().is(IS_DICT))?;
+        let named = |names: Seen| names.entries(gil).filter_map(|(key, value)| Some((key.text(python.layout)?, value)));
+        let getter = globals.hold(gil)?.entry(c"get_ipython").filter(|it| Seen::of(it).class().is_named(c"method"))?;
+        let shell = getter.attribute(c"__self__")?;
+        // These outlive `Out` itself, since `%reset out` overlooks them.
+        let hidden = Seen::of(&shell.attributes()?.entry(c"user_ns_hidden")?);
         let root = |(name, object)| Root { object, name, is_library: false };
-        let output = |(number, value): (Seen, Seen)| {
-            let number = Some(number).filter(|number| number.class().is_named(c"int"))?.hold(gil)?.integer()?;
-            Some(root((format!("Out[{number}]"), value)))
+        let output = |(name, value): (String, Seen)| {
+            Some(root((format!("Out[{}]", name.strip_prefix('_')?.parse::<u32>().ok()?), value)))
         };
-        let variables = named().filter(|(name, _)| !SHELLS_NAMES.contains(&name.as_str()) && !is_alias_of_output(name));
+        let is_users = |(name, _): &(String, Seen)| !SHELLS_NAMES.contains(&name.as_str()) && !is_alias_of_output(name);
         Some(Self {
-            variables: variables.map(root).collect(),
-            outputs: outputs.entries(gil).filter_map(output).collect(),
+            variables: named(globals).filter(is_users).map(root).collect(),
+            outputs: named(hidden).filter_map(output).collect(),
+            shell: Seen::of(&shell),
         })
     }
 }

@@ -190,7 +190,9 @@ impl Walk {
         self.seen.extend(modules.iter().map(|root| root.object));
         let main = modules.first().filter(|root| root.name.is_empty());
         let notebook = main.and_then(|main| Notebook::of(self.gil, self.python, main.object));
-        let outputs = notebook.map_or_else(Vec::new, |Notebook { variables, outputs }| {
+        let shell = notebook.as_ref().map(|notebook| notebook.shell);
+        self.seen.extend(shell);
+        let outputs = notebook.map_or_else(Vec::new, |Notebook { variables, outputs, .. }| {
             modules.remove(0);
             variables.into_iter().for_each(|root| self.add_root(root.object, root.name, false));
             outputs
@@ -216,6 +218,12 @@ impl Walk {
             self.search();
         }
         self.finish(tally);
+        if let Some(shell) = shell.filter(|_| tally.misses_much(None)) {
+            self.seen.remove(&shell);
+            self.add_root(shell, "get_ipython()".into(), false);
+            self.search();
+            self.finish(tally);
+        }
     }
 
     /// From installed packages' globals, where caches and registries live.

@@ -82,7 +82,7 @@ impl Keeper {
                 "The last traceback keeps these alive. Run: import sys, traceback; traceback.clear_frames(sys.last_traceback)"
             }
             Self::CellOutput => {
-                "The notebook keeps each cell's result. Run %reset -f out, and end a cell with ; to keep none."
+                "The notebook keeps each cell's result. Release Out[N] with %xdel _N, and end a cell with ; to keep none."
             }
         })
     }
