@@ -1,4 +1,4 @@
-/* many_sites SITES ALLOCATIONS KEPT: allocates from SITES stacks in turn, and never frees the first KEPT blocks. */
+/* many_sites SITES ALLOCATIONS KEPT [wait]: allocates from SITES stacks in turn, and never frees the first KEPT blocks. */
 #include "support.h"
 
 static void descend(unsigned path, int depth, int keeps);
@@ -13,8 +13,9 @@ static inline __attribute__((always_inline)) void descend(unsigned path, int dep
 }
 
 int main(int count, char **arguments) {
-    CHECK(count != 4);
+    CHECK(count < 4);
     long sites = atol(arguments[1]), allocations = atol(arguments[2]), kept = atol(arguments[3]);
     use_device(0);
     for (long index = 0; index < allocations; index++) left(index % sites, 20, index < kept);
+    if (count > 4) wait_for_test();
 }

@@ -1,0 +1,65 @@
+/* For each line on stdin, times a round and prints its ns a call. A line is allocate, backtrace, launch or threads N. */
+#define _GNU_SOURCE
+#include "clock.h"
+#include "support.h"
+#include <execinfo.h>
+#include <pthread.h>
+
+enum { FRAMES = 40, FORKS = 6, CALLS_PER_STACK = 100, STACKS = 1 << FORKS, THREAD_PASSES = 16, LAUNCHES = 50000 };
+typedef void Work(void);
+
+static NOINLINE void allocate(void) {
+    Address block;
+    CHECK(cuMemAlloc_v2(&block, 512) || cuMemFree_v2(block));
+}
+
+static NOINLINE void take_backtrace(void) {
+    void *frames[2 * FRAMES];
+    CHECK(backtrace(frames, 2 * FRAMES) < FRAMES);
+}
+
+static void descend(unsigned path, int depth, Work *work);
+static NOINLINE void left(unsigned path, int depth, Work *work) { descend(path, depth, work); __asm__("nop"); }
+static NOINLINE void right(unsigned path, int depth, Work *work) { descend(path, depth, work); __asm__("nop; nop"); }
+
+static inline __attribute__((always_inline)) void descend(unsigned path, int depth, Work *work) {
+    if (depth) (path & 1 ? left : right)(path >> 1, depth - 1, work);
+    else work();
+}
+
+/* With the frames of `work`, of this and of the C library, the stacks are at least FRAMES deep. */
+static NOINLINE void pass(Work *work) {
+    for (int call = 0; call < STACKS * CALLS_PER_STACK; call++) left(call % STACKS, FRAMES - 6, work);
+}
+
+static void *thread_work(void *unused) {
+    use_device(0);
+    for (int i = 0; i < THREAD_PASSES; i++) pass(allocate);
+    return unused;
+}
+
+static double calls_in(const char *request) {
+    static Handle kernel;
+    if (IS(request, "launch\n")) {
+        if (!kernel) kernel = load_kernel(SIM_MODULE(0, 10));
+        for (int i = 0; i < LAUNCHES; i++) CHECK(launch(kernel));
+        return LAUNCHES;
+    }
+    int count = 0;
+    if (sscanf(request, "threads %d", &count) != 1) {
+        pass(IS(request, "allocate\n") ? allocate : take_backtrace);
+        return STACKS * CALLS_PER_STACK;
+    }
+    pthread_t threads[count];
+    for (int i = 0; i < count; i++) CHECK(pthread_create(&threads[i], NULL, thread_work, NULL));
+    for (int i = 0; i < count; i++) CHECK(pthread_join(threads[i], NULL));
+    return count * THREAD_PASSES * STACKS * CALLS_PER_STACK;
+}
+
+int main(void) {
+    use_device(0);
+    for (char request[32]; fgets(request, sizeof request, stdin); fflush(stdout)) {
+        double began = now_ns(), calls = calls_in(request);
+        printf("%f\n", (now_ns() - began) / calls);
+    }
+}

@@ -1,0 +1,98 @@
+"""Sets up the works named in the arguments. For each line on stdin, runs a round of that work and prints its ns a call."""
+
+import os
+import sys
+import time
+
+DEPTH = 30
+
+
+def torch_work():
+    import torch
+
+    if "history" in sys.argv:
+        torch.cuda.memory._record_memory_history(stacks="python", max_entries=100_000)
+    device = torch.device("cuda")
+    return 5000, lambda: torch.empty(256, device=device), torch.cuda.synchronize
+
+
+def resnet_work():
+    import torch
+    import torchvision
+
+    model = torchvision.models.resnet18().cuda()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.001, momentum=0.9)
+    images, labels = torch.randn(8, 3, 64, 64, device="cuda"), torch.arange(8, device="cuda")
+
+    def step():
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(images), labels).backward()
+        optimizer.step()
+
+    return 5, step, torch.cuda.synchronize
+
+
+def gpt2_work():
+    import torch
+    import transformers
+
+    with torch.device("cuda"):
+        model, tokens = transformers.GPT2LMHeadModel(transformers.GPT2Config()).eval(), torch.arange(8)[None]
+    return 5, torch.no_grad()(lambda: model(tokens)), torch.cuda.synchronize
+
+
+def cupy_work():
+    import cupy
+
+    return 5000, lambda: cupy.empty(256), lambda: None
+
+
+def jax_work():
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    import jax
+
+    array, add_one = jax.numpy.zeros(256), jax.jit(lambda array: array + 1)
+    return 1000, lambda: add_one(array), lambda: add_one(array).block_until_ready()
+
+
+def numba_work():
+    from numba import cuda
+
+    return 500, lambda: cuda.device_array(256), lambda: None
+
+
+def mxnet_work():
+    import mxnet
+
+    gpu = mxnet.gpu()
+    return 1000, lambda: mxnet.nd.zeros(256, gpu), mxnet.nd.waitall
+
+
+def tensorflow_work():
+    import tensorflow as tf
+
+    array = tf.zeros(256)
+    return 1000, lambda: tf.raw_ops.Neg(x=array), lambda: None
+
+
+def theano_work():
+    import pygpu
+
+    context = pygpu.init("cuda0")
+    return 5000, lambda: pygpu.empty(256, context=context), lambda: None
+
+
+def timed(depth, calls, call, finish):
+    if depth:
+        return timed(depth - 1, calls, call, finish)
+    began = time.perf_counter()
+    for _ in range(calls):
+        call()
+    finish()
+    return (time.perf_counter() - began) * 1e9 / calls
+
+
+works = {name: globals()[name + "_work"]() for name in sys.argv[1:] if name != "history"}
+for line in sys.stdin:
+    # The module, the innermost `timed` and the call itself are frames too.
+    print(timed(DEPTH - 3, *works[line.strip()]), flush=True)

@@ -1,0 +1,56 @@
+"""The benchmarks that need a GPU and the frameworks."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import GPULEAK, MIB
+from rounds import PROGRAMS, Arm, added, alternate, environment, ratios, spread
+
+WORK = [sys.executable, PROGRAMS / "work.py"]
+SANITIZER = ["compute-sanitizer", "--leak-check", "full", "--log-file", "/dev/null"]
+# Processes differ from one another by about as much as gpuleak costs, so each arm of a whole step has several.
+PROCESSES_PER_ARM = 3
+
+
+def both_arms(folder: Path, *works: str) -> list[Arm]:
+    return [Arm([*WORK, *works], environment(watched, folder)) for watched in (False, True)]
+
+
+def tensor(folder: Path, core: int) -> Iterator[str]:
+    history = Arm([*WORK, "torch", "history"], environment(False, folder))
+    ((plain, watched, recorded),) = alternate([*both_arms(folder, "torch"), history], ["torch"], 61, core)
+    ours, theirs = added(watched, plain), added(recorded, plain)
+    yield f"torch.empty and its free, 30 frames: {spread(plain, ' ns', 4)}; gpuleak adds {spread(ours, ' ns')}"
+    yield f"  _record_memory_history adds {spread(theirs, ' ns', 4)}; ratio {spread(ratios(ours, theirs))}"
+
+
+def steps(folder: Path, core: int) -> Iterator[str]:
+    works = ["resnet", "gpt2"]
+    for work, times in zip(works, alternate(both_arms(folder, *works) * PROCESSES_PER_ARM, works, 31, core)):
+        plain, watched = ([sum(same) / PROCESSES_PER_ARM for same in zip(*times[arm::2])] for arm in (0, 1))
+        percent = [100 * (ratio - 1) for ratio in ratios(watched, plain)]
+        yield f"{work}: {spread([ns / 1e6 for ns in plain], ' ms')}; gpuleak adds {spread(percent, '%', 2)}"
+    recording = next(folder.glob("*.gpuleak"))
+    began = time.monotonic()
+    report = subprocess.run([GPULEAK, "report", "--json", recording], capture_output=True, check=True).stdout
+    seconds, sites = time.monotonic() - began, len(json.loads(report)["processes"][0]["sites"])
+    yield f"  their recording: {recording.stat().st_size / MIB:.2f} MiB, {sites} sites; its report: {seconds:.2f} s"
+
+
+def frameworks(folder: Path, core: int) -> Iterator[str]:
+    for work in ("cupy", "jax", "numba"):
+        ((plain, watched),) = alternate(both_arms(folder, work), [work], 21, core)
+        yield f"{work} array: {spread(plain, ' ns', 4)}; gpuleak adds {spread(added(watched, plain), ' ns', 4)}"
+
+
+def sanitizer(folder: Path, core: int) -> Iterator[str]:
+    works = ["torch", "resnet", "gpt2"]
+    arms = [Arm([*launcher, *WORK, *works], environment(False, folder)) for launcher in ([], SANITIZER)]
+    for work, (plain, checked) in zip(works, alternate(arms, works, 3, None)):
+        yield f"{work} under compute-sanitizer: {spread(ratios(checked, plain), ' times')} as long"

@@ -1,0 +1,102 @@
+"""The benchmarks that need no GPU."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import harness
+import simulator
+from harness import GPULEAK, MIB
+from rounds import PROGRAMS, Arm, added, alternate, environment, ratios, spread
+
+
+def build(source: str, *arguments: str | Path) -> Path:
+    return simulator.compile_c(harness.BUILD / f"bench-{Path(source).stem}", "-g", PROGRAMS / source, *arguments)
+
+
+def both_arms(program: Path, folder: Path, driver: Path) -> list[Arm]:
+    return [Arm([program], environment(watched, folder, driver)) for watched in (False, True)]
+
+
+def measured(command: harness.Command, env: Mapping[str, str] | None = None) -> tuple[float, float]:
+    """Its seconds, and its peak memory in MiB."""
+    began, quiet = time.monotonic(), subprocess.DEVNULL
+    child = subprocess.Popen([str(part) for part in command], env=env, stdout=quiet, stderr=quiet)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} ended with wait status {status}")
+    return time.monotonic() - began, usage.ru_maxrss / 1024
+
+
+def allocation(folder: Path, core: int) -> Iterator[str]:
+    arms = both_arms(build("calls.c", simulator.driver()), folder, simulator.driver())
+    (plain, watched), (backtrace, _), launches = alternate(arms, ["allocate", "backtrace", "launch"], 101, core)
+    cost = added(watched, plain)
+    yield f"cuMemAlloc and its free, 40 frames, 64 stacks: {spread(cost, ' ns')} added"
+    yield f"  one backtrace(): {spread(backtrace, ' ns', 4)}; ratio {spread(ratios(cost, backtrace))}"
+    yield f"a kernel launch: {spread(added(launches[1], launches[0]), ' ns')} added"
+
+
+def threads(folder: Path, _core: int) -> Iterator[str]:
+    """The simulated driver has one lock, which would be all that is measured, so this uses a driver that has none."""
+    name = "-Wl,-soname,libcuda.so.1"
+    driver = simulator.compile_c(folder / "libcuda.so.1", *simulator.SHARED, name, PROGRAMS / "lockless_driver.c")
+    count = min(8, len(os.sched_getaffinity(0)))
+    arms = both_arms(build("calls.c", simulator.driver()), folder, driver)
+    # Each count has processes of its own, since gpuleak changes its ways once threads have collided.
+    one, many = (alternate(arms, [f"threads {number}"], 21, None)[0] for number in (1, count))
+    for index, who in enumerate(["without", "with"]):
+        yield f"allocations a second, {count} threads against 1, {who} gpuleak: {spread(ratios(one[index], many[index]))}"
+
+
+def start_up(folder: Path, core: int) -> Iterator[str]:
+    arms = [Arm([build("spawn.c"), *variables], environment(False, folder)) for variables in ([], [f"LD_PRELOAD={harness.LIBRARY}"])]
+    ((plain, watched),) = alternate(arms, [""], 101, core)
+    yield f"start-up without CUDA: {spread([ns / 1e6 for ns in added(watched, plain)], ' ms')} added"
+
+
+def at_the_end(folder: Path, watched: bool, *arguments: int) -> dict[str, float]:
+    """The MiB that many_sites has mapped when its work is done, and the seconds that it then takes to end."""
+    command = [str(part) for part in (harness.build_with_driver("many_sites.c"), *arguments, "wait")]
+    pipe, env = subprocess.PIPE, environment(watched, folder, simulator.driver())
+    with subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as child:
+        assert child.stdout
+        child.stdout.readline()
+        status = dict(line.split(":", 1) for line in Path(f"/proc/{child.pid}/status").read_text().splitlines())
+        began = time.monotonic()
+        child.communicate()
+    figures = {name: int(status[name].split()[0]) / 1024 for name in ("VmHWM", "RssAnon")}
+    sizes = [path.stat().st_size for path in folder.glob(f"*-{child.pid}.gpuleak")]
+    return {**figures, "file": sum(sizes) / MIB, "ending": time.monotonic() - began}
+
+
+def long_run(folder: Path, _core: int) -> Iterator[str]:
+    for allocations in (10**7, 10**8):
+        figures = at_the_end(folder, True, 1000, allocations, 1000)
+        yield f"{allocations:,} allocations, 1,000 sites: memory {figures['VmHWM']:.2f} MiB, file {figures['file']:.2f} MiB"
+
+
+def large_run(folder: Path, _core: int) -> Iterator[str]:
+    plain, watched = (at_the_end(folder, watched, 100_000, 10**6, 10**6) for watched in (False, True))
+    resident, private = (watched[name] - plain[name] for name in ("VmHWM", "RssAnon"))
+    yield f"1,000,000 blocks, 100,000 sites: {resident:.0f} MiB added at most, {private:.0f} MiB besides the mapped file"
+    yield f"  file {watched['file']:.0f} MiB; report at exit {watched['ending'] - plain['ending']:.2f} s"
+    for options in ([], ["--json"]):
+        seconds, peak = measured([GPULEAK, "report", *options, folder])
+        yield f"  {' '.join(['gpuleak report', *options])}: {seconds:.2f} s, {peak:.0f} MiB"
+
+
+def large_job(folder: Path, _core: int) -> Iterator[str]:
+    at_the_end(folder, True, 2000, 20_000, 2000)
+    (first,) = folder.glob("*.gpuleak")
+    for number in range(1, 1024):
+        shutil.copy(first, folder / f"{number}.gpuleak")
+    os.sync()
+    for options in ([], ["--json"]):
+        seconds, peak = measured([GPULEAK, "report", *options, folder])
+        yield f"1,024 recordings of 2,000 sites, {' '.join(['report', *options])}: {seconds:.1f} s, {peak:.0f} MiB"
