@@ -16,7 +16,8 @@ from rounds import PROGRAMS, Arm, added, alternate, environment, ratios, spread
 
 
 def build(source: str, *arguments: str | Path) -> Path:
-    return simulator.compile_c(harness.BUILD / f"bench-{Path(source).stem}", "-g", PROGRAMS / source, *arguments)
+    flags = ["-g", f"-I{harness.PROGRAMS}"]
+    return simulator.compile_c(harness.BUILD / f"bench-{Path(source).stem}", *flags, PROGRAMS / source, *arguments)
 
 
 def both_arms(program: Path, folder: Path, driver: Path) -> list[Arm]:

@@ -3,7 +3,7 @@
 use super::Recorder;
 use crate::python::holders::Reason;
 use gpuleak_recording::RecordId;
-use gpuleak_recording::write::Records;
+use gpuleak_recording::write::Counted;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// A site is looked at when it first holds this many blocks, and each time that doubles.
@@ -20,14 +20,14 @@ pub struct Alarms {
 
 impl Alarms {
     #[inline]
-    pub(super) fn allocated(&self, recorder: &Recorder, site: RecordId, records: Records) {
-        if records.site_blocks >= FIRST_PILE_BLOCKS || records.peak_bytes > 0 {
+    pub(super) fn allocated(&self, recorder: &Recorder, site: RecordId, counted: Counted) {
+        if (counted.site_blocks >= FIRST_PILE_BLOCKS || counted.peak_bytes > 0) && !self.has_grown.load(Relaxed) {
             self.has_grown.store(true, Relaxed);
         }
-        if records.site_blocks >= FIRST_PILE_BLOCKS && records.site_blocks.is_power_of_two() {
+        if counted.site_blocks >= FIRST_PILE_BLOCKS && counted.site_blocks.is_power_of_two() {
             recorder.holders.ask(Reason::Pile(site));
-        } else if records.peak_bytes >= FIRST_PEAK_BYTES.max(self.next_peak_bytes.load(Relaxed)) {
-            self.next_peak_bytes.store(records.peak_bytes + records.peak_bytes / 4, Relaxed);
+        } else if counted.peak_bytes >= FIRST_PEAK_BYTES.max(self.next_peak_bytes.load(Relaxed)) {
+            self.next_peak_bytes.store(counted.peak_bytes + counted.peak_bytes / 4, Relaxed);
             recorder.holders.ask(Reason::Peak);
         }
     }

@@ -18,10 +18,12 @@ pub struct CudaRequest {
 impl Recorder {
     #[inline]
     pub fn charge(&self, site: RecordId, bytes: u64) -> Charge {
-        if site.is_some() {
-            self.alarms.allocated(self, site, self.writer.allocated(site, bytes));
+        if !site.is_some() {
+            return Charge::new(0, bytes);
         }
-        Charge { site: site.0, bytes }
+        let counted = self.writer.allocated(site, bytes);
+        self.alarms.allocated(self, site, counted);
+        Charge { site: site.0, counter: counted.counter.0, bytes }
     }
 
     /// Counts a CUDA block against the calling stack.
@@ -92,7 +94,11 @@ impl Recorder {
         let site = RecordId(charge.site);
         if site.is_some() {
             let is_shutdown = why == Release::Freed && self.is_freed_by_python_shutdown(site);
-            self.writer.released(site, charge.bytes, if is_shutdown { Release::AtShutdown } else { why });
+            self.writer.released(
+                RecordId(charge.counter),
+                charge.bytes,
+                if is_shutdown { Release::AtShutdown } else { why },
+            );
         }
     }
 

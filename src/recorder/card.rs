@@ -101,14 +101,14 @@ impl Recorder {
     }
 
     fn rounding_and_driver_cache(&self, device: u8) -> (u64, u64) {
-        let mut blocks = self.blocks.all();
-        blocks.retain(|(_, block)| block.family == Family::Linear && is_on_card(self.kind_of(block.charge), device));
-        let (ordered, plain): (Vec<_>, Vec<_>) =
-            blocks.into_iter().partition(|(_, block)| block.owner == Owner::Process);
-        (
-            space::rounding_bytes(plain.iter().map(|&(address, block)| (address, block.charge.bytes)).collect()),
-            self.driver_pool_bytes(device).saturating_sub(ordered.iter().map(|(_, block)| block.charge.bytes).sum()),
-        )
+        let mut ordered_bytes = 0;
+        let plain = self.blocks.select(|address, block| {
+            let is_here = block.family == Family::Linear && is_on_card(self.kind_of(block.charge), device);
+            let is_ordered = block.owner == Owner::Process;
+            ordered_bytes += if is_here && is_ordered { block.charge.bytes } else { 0 };
+            (is_here && !is_ordered).then_some((address, block.charge.bytes))
+        });
+        (space::rounding_bytes(plain), self.driver_pool_bytes(device).saturating_sub(ordered_bytes))
     }
 
     /// What the driver holds for stream-ordered and graph allocations, live or not.

@@ -74,7 +74,7 @@ impl Recorder {
             holders: crate::python::holders::Holders::new(names_holders),
             cards: card::Cards::default(),
             segments: Segments::default(),
-            arrays: Map::default(),
+            arrays: gpuleak_ledger::busy_map(),
             sites: sites::Sites::default(),
             stacks: stacks::Stacks::default(),
             modules: modules::Modules::default(),

@@ -54,7 +54,8 @@ class Notebook(PyTorchCase):
             "hold(400);",
             "!echo $LD_PRELOAD",
             "def fail():\n    batch = hold(300)\n    raise ValueError\nfail()",
-            "import sys, traceback; traceback.clear_frames(sys.last_traceback)\n%gpuleak",
+            "1/0",
+            "import gc; gc.collect()\n%gpuleak",
         )
         self.assertIn("cannot see CuPy", shown[0])
         self.assertEqual(shown[2:4], ["", ""])
@@ -65,7 +66,7 @@ class Notebook(PyTorchCase):
         self.assertRegex(shown[8], r"700 MiB .*\n +held by sys.last_value -> train\(\) -> batch\n.*last traceback")
         self.assertRegex(shown[9], r"(?s)dead objects still held 700 MiB.*last traceback")
         self.assertEqual(shown[10].strip(), str(harness.LIBRARY.resolve()))
-        self.assertIn("gpuleak: 100 MiB in use.", shown[12])
+        self.assertIn("gpuleak: 100 MiB in use.", shown[13])
 
     def test_with_the_preload_nothing_is_hidden(self):
         shown = self.cells("import torch\n" + HOLD, "%load_ext gpuleak", "x = hold(9)\n%gpuleak", LD_PRELOAD=harness.LIBRARY)

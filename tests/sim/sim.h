@@ -39,8 +39,6 @@ uint64_t sim_peak_bytes(int device);
 SimCard sim_card(int device);
 /* Takes memory from the current card inside no CUDA call, as a driver feature that gpuleak does not know would. */
 int sim_take_secretly(size_t bytes);
-/* The driver's own cuLaunchKernel, which any lookup would replace with the hook. */
-void *sim_unhooked_launch(void);
 
 int cuInit(unsigned flags);
 int cuDriverGetVersion(int *version);

@@ -53,17 +53,19 @@ pub struct Blocks {
 
 impl Default for Blocks {
     fn default() -> Self {
-        Self { live: Map::default(), recent_frees: (0..1 << RECENT_FREE_BITS).map(|_| Default::default()).collect() }
+        Self { live: crate::busy_map(), recent_frees: (0..1 << RECENT_FREE_BITS).map(|_| Default::default()).collect() }
     }
 }
 
 impl Blocks {
     /// Adds a block, or puts one back. Returns any that was at its address, whose free must have gone unseen.
+    #[inline]
     pub fn insert(&self, address: u64, block: Block) -> Option<Block> {
         self.live.insert(address, block)
     }
 
     /// Takes out the block at `address`.
+    #[inline]
     pub fn take(&self, address: u64) -> Option<Block> {
         let (_, block) = self.live.remove(&address)?;
         self.remember_free(address, &block);
@@ -83,9 +85,9 @@ impl Blocks {
         taken
     }
 
-    /// Every live block.
-    pub fn all(&self) -> Vec<(u64, Block)> {
-        self.live.iter().map(|entry| (*entry.key(), *entry.value())).collect()
+    /// What `pick` makes of each live block. It runs under a lock.
+    pub fn select<T>(&self, mut pick: impl FnMut(u64, &Block) -> Option<T>) -> Vec<T> {
+        self.live.iter().filter_map(|entry| pick(*entry.key(), entry.value())).collect()
     }
 
     /// Explains a refused free. Looks at every block.
@@ -107,8 +109,11 @@ impl Blocks {
 
     fn remember_free(&self, address: u64, block: &Block) {
         let (freed_address, site) = self.recent_free(address);
-        freed_address.store(address, Relaxed);
-        site.store(block.charge.site, Relaxed);
+        // Slots share cache lines with other threads' slots, and a loop frees the same addresses again and again.
+        if (freed_address.load(Relaxed), site.load(Relaxed)) != (address, block.charge.site) {
+            freed_address.store(address, Relaxed);
+            site.store(block.charge.site, Relaxed);
+        }
     }
 }
 
@@ -117,7 +122,7 @@ mod tests {
     use super::{Block, Blocks, Charge, Family, Misuse, Owner};
 
     fn block(site: u32, family: Family, owner: Owner) -> Block {
-        Block { charge: Charge { site, bytes: 100 }, family, owner }
+        Block { charge: Charge::new(site, 100), family, owner }
     }
 
     #[test]

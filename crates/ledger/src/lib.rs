@@ -28,8 +28,22 @@ pub type Map<K, V> = dashmap::DashMap<K, V, foldhash::fast::FixedState>;
 pub struct Charge {
     /// The site, by whatever number the caller gave it.
     pub site: u32,
+    /// Which of the site's counters has it. Threads that crowd one site each get their own.
+    pub counter: u32,
     /// The block's size.
     pub bytes: u64,
+}
+
+impl Charge {
+    /// On the site's own counter.
+    pub const fn new(site: u32, bytes: u64) -> Self {
+        Self { site, counter: site, bytes }
+    }
+}
+
+/// A map for what every allocation enters. It has so many shards that threads rarely meet in one.
+pub fn busy_map<V>() -> Map<u64, V> {
+    Map::with_hasher_and_shard_amount(Default::default(), 2048)
 }
 
 /// Locks `mutex`. A poisoned one is used as it is: after a panic the recording stops anyway.

@@ -48,7 +48,7 @@ mod tests {
     fn an_address_is_found_only_inside_a_live_segment() {
         let segments = Segments::default();
         for site in 1..=3 {
-            segments.insert(u64::from(site) * 1000, Charge { site, bytes: 100 });
+            segments.insert(u64::from(site) * 1000, Charge::new(site, 100));
         }
         segments.remove(1500, 1000);
         let sites = [999, 1099, 1100, 2000, 3000].map(|address| segments.around(address).map(|charge| charge.site));

@@ -36,7 +36,7 @@ impl Layout {
         match self.pieces.last_mut() {
             _ if bytes == 0 => {}
             Some(last) if last.site == site => last.bytes += bytes,
-            _ => self.pieces.push(Charge { site, bytes }),
+            _ => self.pieces.push(Charge::new(site, bytes)),
         }
     }
 }
@@ -67,7 +67,7 @@ pub fn holes(segments: &[(u64, Charge)], mut arrays: Vec<(u64, Charge)>) -> Hole
         let end = start + run.iter().map(|(_, segment)| segment.bytes).sum::<u64>();
         let inside = &arrays[position(start)..position(end)];
         let (mut reached, mut layout) = (start, Layout { bytes: end - start, ..Layout::default() });
-        for &(address, array) in inside.iter().chain([&(end, Charge { site: 0, bytes: 0 })]) {
+        for &(address, array) in inside.iter().chain([&(end, Charge::new(0, 0))]) {
             let hole = address.saturating_sub(reached);
             (layout.free_bytes, holes.largest_bytes) = (layout.free_bytes + hole, holes.largest_bytes.max(hole));
             layout.add(0, hole);
@@ -82,7 +82,7 @@ pub fn holes(segments: &[(u64, Charge)], mut arrays: Vec<(u64, Charge)>) -> Hole
     }
     holes.segments.sort_by_key(|segment| Reverse((segment.free_bytes, segment.bytes)));
     holes.pinned_by =
-        pinned.into_iter().map(|(site, bytes)| Charge { site, bytes }).filter(|pin| pin.bytes > 0).collect();
+        pinned.into_iter().map(|(site, bytes)| Charge::new(site, bytes)).filter(|pin| pin.bytes > 0).collect();
     holes.pinned_by.sort_unstable_by_key(|pin| (Reverse(pin.bytes), pin.site));
     holes
 }
@@ -104,14 +104,14 @@ mod tests {
     use super::{Charge, PAGE_BYTES, holes, rounding_bytes};
 
     fn at(address: u64, bytes: u64, site: u32) -> (u64, Charge) {
-        (address, Charge { site, bytes })
+        (address, Charge::new(site, bytes))
     }
 
     #[test]
     fn holes_end_at_a_seam_unless_an_array_crosses_it() {
         let segments = [at(0, 100, 9), at(100, 100, 9), at(200, 100, 9)];
         let found = holes(&segments, vec![at(190, 20, 2), at(0, 40, 1), at(5000, 10, 3)]);
-        let pinned_by = vec![Charge { site: 2, bytes: 180 }, Charge { site: 1, bytes: 60 }];
+        let pinned_by = vec![Charge::new(2, 180), Charge::new(1, 60)];
         assert_eq!((found.free_bytes, found.largest_bytes, found.pinned_by), (240, 90, pinned_by));
     }
 

@@ -117,8 +117,8 @@ impl VirtualMemory {
 mod tests {
     use super::{Charge, VirtualMemory};
 
-    const FIRST: Charge = Charge { site: 1, bytes: 100 };
-    const SECOND: Charge = Charge { site: 2, bytes: 100 };
+    const FIRST: Charge = Charge::new(1, 100);
+    const SECOND: Charge = Charge::new(2, 100);
 
     #[test]
     fn a_mapping_outlives_its_handle_even_if_the_value_is_reused() {

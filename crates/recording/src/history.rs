@@ -23,6 +23,18 @@ pub struct Range {
     pub greatest: u64,
 }
 
+impl Range {
+    /// Adds one history to another, bucket by bucket.
+    pub fn add_all(sums: &mut [Self], others: &[Self]) {
+        for (sum, other) in sums.iter_mut().zip(others) {
+            *sum = Self {
+                least: sum.least.saturating_add(other.least),
+                greatest: sum.greatest.saturating_add(other.greatest),
+            };
+        }
+    }
+}
+
 /// A [`Range`] as two small floating-point numbers in one word, which is written in one piece.
 #[derive(Clone, Copy)]
 pub(crate) struct PackedRange(pub u64);

@@ -9,6 +9,8 @@ pub const MAGIC: u64 = u64::from_le_bytes(*b"GPULEAK\0");
 pub const VERSION: u64 = 1;
 pub const WORD_BYTES: usize = 8;
 pub const CACHE_LINE_WORDS: usize = 8;
+/// Threads that collide are spread over this many sets of counters.
+pub const LANES: usize = 32;
 pub const MAX_FILE_BYTES: usize = 256 << 20;
 
 /// A record's offset in the file. Zero stands for "none".
@@ -65,6 +67,10 @@ pub mod kind {
     pub const HISTORY: u32 = 8;
     pub const NOTE: u32 = 9;
     pub const CRASH: u32 = 10;
+    /// One lane's part of a site's counters, laid out as a site is. Readers add it to that site.
+    pub const SHARE: u32 = 11;
+    /// The writer's list of a site's shares.
+    pub const SHARE_LIST: u32 = 12;
 }
 
 /// Text, and the crash record, are a byte count followed by the bytes.
@@ -90,11 +96,14 @@ pub mod account {
     pub const CUDA: usize = 6;
     pub const PEAK: usize = 1;
     pub const WORDS: usize = 8;
+    /// After those words, as many for each lane: what it has freed but not yet taken off each level.
+    pub const WORDS_WITH_SLACK: usize = WORDS * (1 + super::LANES);
 }
 
 /// Each amount is a byte count followed by a block count.
 pub mod site {
     pub const KIND: usize = 1;
+    /// In the upper half: for a site its list of shares, and for a share its site.
     pub const ACCOUNT: usize = 2;
     pub const LIVE: usize = 3;
     pub const ALLOCATED: usize = 5;
@@ -116,7 +125,16 @@ pub mod site {
     pub const NATIVE_STACK_AND_CALL: usize = 27;
     pub const LAST_ALLOCATION_LAUNCHES: usize = 28;
     pub const FIRST_ALLOCATION_LAUNCHES: usize = 29;
+    /// The writer's lock in the lowest bit, and above it how often threads have collided here.
+    pub const LOCK: usize = 30;
+    /// The [`checksum`] of `LIVE` and `ALLOCATED`, written last. It shows a reader that it came in the middle of a change.
+    pub const CHECKSUM: usize = 31;
     pub const WORDS: usize = 32;
+
+    #[inline]
+    pub fn checksum(word_at: impl Fn(usize) -> u64) -> u64 {
+        (0..4).fold(0, |sum, index| sum ^ word_at(LIVE + index).rotate_left(index as u32 * 13))
+    }
 }
 
 /// A value over time: the tick that is still open, and the history of those before it.
@@ -124,6 +142,8 @@ pub mod series {
     pub const OPEN_TICK: usize = 0;
     pub const OPEN_RANGE: usize = 1;
     pub const HISTORY: usize = 2;
+    /// Stands in that word while changes go unrecorded for want of a history.
+    pub const SKIPPED: u64 = 1 << 32;
     pub const WORDS: usize = 3;
 }
 
@@ -172,6 +192,8 @@ pub enum Gap {
     StoppedEarly = 1,
     /// The file could not grow, so later stacks, histories and notes are missing.
     OutOfRoom = 2,
+    /// There were so many sites that later ones with few blocks got no history.
+    FewHistories = 4,
 }
 
 /// Plain loads and stores, for words that one thread writes at a time.

@@ -25,7 +25,7 @@ pub struct Tally<'a> {
 
 impl<'a> Tally<'a> {
     pub fn new(recorder: &'a Recorder) -> Self {
-        let cuda = recorder.blocks.all().into_iter().map(|(address, block)| (address, block.charge));
+        let cuda = recorder.blocks.select(|address, block| Some((address, block.charge))).into_iter();
         let cuda = cuda.filter(|&(_, charge)| recorder.kind_of(charge).is_some_and(|kind| kind.is_in_use()));
         let mut blocks: Vec<_> =
             recorder.live_arrays().into_iter().chain(cuda).map(|(address, charge)| (address, charge, false)).collect();

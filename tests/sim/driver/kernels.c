@@ -50,5 +50,3 @@ int cuLaunchKernel(Handle kernel, UNUSED unsigned grid_x, UNUSED unsigned grid_y
     Module *module = module_of(kernel);
     return __atomic_load_n(&module->waiting_bytes, __ATOMIC_RELAXED) ? load_lazily(module) : OK;
 }
-
-void *sim_unhooked_launch(void) { return (void *)cuLaunchKernel; }

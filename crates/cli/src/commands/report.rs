@@ -29,6 +29,9 @@ pub struct Report {
     /// Print JSON instead of text
     #[arg(long)]
     json: bool,
+    /// Give every site its whole stack, not only the largest 5,000
+    #[arg(long, requires = "json")]
+    all_frames: bool,
     /// Write a page with charts to this file instead. It works offline
     #[arg(long, value_name = "FILE", conflicts_with = "json")]
     html: Option<PathBuf>,
@@ -69,9 +72,12 @@ impl Report {
             output::replace(file, html::render(&paths, &self.own, shortened)?.as_bytes(), 0o600)?;
             return Ok(ExitCode::SUCCESS);
         }
-        let report = model::Report::new(reading::readable(&paths, &self.own, |_, process| shortened(process))?);
+        let mut report = model::Report::new(reading::readable(&paths, &self.own, |_, process| shortened(process))?);
         let mut out = BufWriter::new(io::stdout().lock());
         if self.json {
+            if !self.all_frames {
+                report.cut_small_stacks();
+            }
             json::write(&report, &mut out)?;
         } else {
             out.write_all(colour::with_headline(full::render(&report), report.verdict, &io::stdout()).as_bytes())?;

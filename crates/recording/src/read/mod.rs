@@ -176,12 +176,19 @@ impl Recording {
 
     /// Takes in one record. `None` if it is damaged.
     fn add(&mut self, words: &[u64], id: RecordId, kind: u32, record: &[u64]) -> Option<()> {
+        let peak_of = |account_id: RecordId| {
+            let (kind, account) = record_at(words, account_id.0 as usize)?;
+            account.get(account::IN_USE + account::PEAK).copied().filter(|_| kind == kind::ACCOUNT)
+        };
         match kind {
             kind::ACCOUNT => self.accounts.push(Account::parse(record)?),
-            kind::SITE => self.sites.push(Site::parse(id, record, |account_id| {
-                let (kind, account) = record_at(words, account_id.0 as usize)?;
-                account.get(account::IN_USE + account::PEAK).copied().filter(|_| kind == kind::ACCOUNT)
-            })?),
+            kind::SITE => self.sites.push(Site::parse(id, record, peak_of)?),
+            kind::SHARE => {
+                let share = Site::parse(id, record, peak_of)?;
+                let (_, owner) = RecordId::unpack(record[crate::layout::site::ACCOUNT]);
+                let position = self.sites.binary_search_by_key(&owner, |site| site.id).ok()?;
+                self.sites[position].absorb(share);
+            }
             kind::NOTE => match note_of(record) {
                 Some(Note::Process(process)) => self.process = process,
                 Some(Note::Module(module)) => drop(self.modules.insert(id, module)),
@@ -246,7 +253,9 @@ impl Recording {
 
     /// A site's live bytes in each bucket of the grid.
     pub fn history(&self, site: &Site) -> Vec<Range> {
-        self.replay(site.series)
+        let mut history = self.replay(site.series);
+        site.shares_series.iter().for_each(|&series| Range::add_all(&mut history, &self.replay(series)));
+        history
     }
 
     /// The time since the recording began at the start of each bucket of the grid.
@@ -265,8 +274,13 @@ impl Recording {
         stored.into_iter().flatten().enumerate().for_each(|(index, &word)| copy.set(index, word));
         let history = History(&copy);
         let open_tick = series.words[series::OPEN_TICK].min(tick_of(MAX_CLOCK));
-        if stored.is_none() {
-            history.begin(open_tick);
+        match stored {
+            // What is not known must not look like growth.
+            None if series.words[series::HISTORY] == series::SKIPPED => {
+                history.extend(self.grid.ticks.end, PackedRange::flat(series.last_value));
+            }
+            None => history.begin(open_tick),
+            Some(_) => {}
         }
         history.extend(open_tick + 1, PackedRange(series.words[series::OPEN_RANGE]));
         history.extend(self.grid.ticks.end, PackedRange::flat(series.last_value));

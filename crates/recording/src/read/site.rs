@@ -40,7 +40,9 @@ pub struct Site {
     /// How many of its calls failed.
     pub failures: u64,
     pub(super) series: Series,
-    last_teardown: (u64, Amount),
+    pub(super) shares_series: Vec<Series>,
+    /// The last of each counter that had one, with its time.
+    teardowns: Vec<(u64, Amount)>,
 }
 
 /// A value over time, as stored.
@@ -90,6 +92,8 @@ impl Site {
         let (python, carried) = RecordId::unpack(words[site::PYTHON_STACKS]);
         let (native, call) = RecordId::unpack(words[site::NATIVE_STACK_AND_CALL]);
         let changed_since_peak = words[site::PEAK_SEEN] == peak_of(RecordId(words[site::ACCOUNT] as u32))?;
+        let last_teardown =
+            Some((words[site::LAST_TEARDOWN_CLOCK], amount(site::LAST_TORN_DOWN))).filter(|it| it.1.blocks > 0);
         Some(Self {
             id,
             kind: SiteKind::unpack(words[site::KIND])?,
@@ -107,8 +111,24 @@ impl Site {
             most_blocks_clock: words[site::MOST_BLOCKS_CLOCK],
             failures: words[site::FAILURES],
             series: Series { words: words[site::SERIES..][..series::WORDS].try_into().ok()?, last_value: live.bytes },
-            last_teardown: (words[site::LAST_TEARDOWN_CLOCK], amount(site::LAST_TORN_DOWN)),
+            shares_series: Vec::new(),
+            teardowns: last_teardown.into_iter().collect(),
         })
+    }
+
+    /// Adds one lane's share. The site itself had allocated before it was split, so its first allocation stands.
+    pub(super) fn absorb(&mut self, share: Self) {
+        self.live = self.live + share.live;
+        self.never_freed = self.never_freed + share.never_freed;
+        self.torn_down = self.torn_down + share.torn_down;
+        self.allocated = self.allocated + share.allocated;
+        self.after_last_allocation = self.after_last_allocation + share.after_last_allocation;
+        self.bytes_at_peak = self.bytes_at_peak.saturating_add(share.bytes_at_peak);
+        self.last_allocation_clock = self.last_allocation_clock.max(share.last_allocation_clock);
+        self.last_allocation_launches = self.last_allocation_launches.max(share.last_allocation_launches);
+        self.most_blocks_clock = self.most_blocks_clock.max(share.most_blocks_clock);
+        self.shares_series.push(share.series);
+        self.teardowns.extend(share.teardowns);
     }
 }
 
@@ -121,9 +141,8 @@ pub(super) fn count_final_teardowns(sites: &mut [Site]) {
         *latest = site.last_allocation_clock.max(*latest);
     }
     for site in sites {
-        let (clock, amount) = site.last_teardown;
-        if clock >= last_allocation_clocks[slot(site)] {
-            site.live = site.live + amount;
-        }
+        let last_allocation_clock = last_allocation_clocks[slot(site)];
+        let finals = site.teardowns.iter().filter(|&&(clock, _)| clock >= last_allocation_clock);
+        site.live = site.live + finals.map(|&(_, amount)| amount).sum();
     }
 }

@@ -1,13 +1,17 @@
-//! Sites and their counters: the part of the file that every allocation updates.
+//! A site's counters: the part of the file that every allocation updates.
 
-use super::{Need, Writer, lock};
+use super::{Writer, gauges};
+use crate::Amount;
 use crate::layout::{RecordId, Words, account, kind, series, site};
-use crate::{Amount, Layer, Memory, SiteKind, SiteOrigin};
-use std::collections::HashMap;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{Acquire, Relaxed},
+};
+use std::time::Duration;
 
-const LOCK_BITS: u32 = 8;
+/// A site is split into shares after this many collisions in a crowd.
+const COLLISIONS_TO_SPLIT: u64 = 4;
+const SPINS_BEFORE_SLEEP: u32 = 200;
 
 /// Why a block went away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,42 +24,30 @@ pub enum Release {
     Teardown,
 }
 
-/// The records that an allocation set. Each is 0 if it set none.
+/// Where an allocation was counted, and the records that it set.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Records {
-    /// The most blocks that its site has held.
+pub struct Counted {
+    /// The site, or a share of it. The block must be released there.
+    pub counter: RecordId,
+    /// The most blocks that the counter has held, if that is new. Else 0.
     pub site_blocks: u64,
-    /// The most that was in use on its device.
+    /// The most that was in use on its device, if that is new. Else 0.
     pub peak_bytes: u64,
 }
 
-#[derive(Default)]
-#[repr(align(64))]
-struct SiteLock(Mutex<()>);
+/// A counter's words, locked until dropped. The lock lies among them, so that it costs no cache line of its own.
+struct Locked<'a>(&'a [AtomicU64]);
 
-/// What the writer keeps about sites outside the file.
-pub(super) struct Sites {
-    locks: Box<[SiteLock; 1 << LOCK_BITS]>,
-    all: Mutex<Vec<RecordId>>,
-    accounts: Mutex<HashMap<SiteKind, RecordId>>,
-}
-
-impl Default for Sites {
-    fn default() -> Self {
-        let locks = Box::new(std::array::from_fn(|_| SiteLock::default()));
-        Self { locks, all: Mutex::default(), accounts: Mutex::default() }
-    }
-}
-
-impl Sites {
+impl Drop for Locked<'_> {
     #[inline]
-    fn lock_of(&self, id: RecordId) -> &Mutex<()> {
-        &self.locks[(id.0.wrapping_mul(0x9e37_79b9) >> (u32::BITS - LOCK_BITS)) as usize].0
+    fn drop(&mut self) {
+        self.0.set(site::CHECKSUM, site::checksum(|index| self.0.at(index)));
+        self.0.set(site::LOCK, self.0.at(site::LOCK) & !1);
     }
 }
 
 #[inline]
-fn amount_at(words: &[AtomicU64], index: usize) -> Amount {
+pub(super) fn amount_at(words: &[AtomicU64], index: usize) -> Amount {
     Amount { bytes: words.at(index), blocks: words.at(index + 1) }
 }
 
@@ -72,60 +64,41 @@ fn add_block(words: &[AtomicU64], index: usize, bytes: u64) -> Amount {
     sum
 }
 
-/// The gauges of its account that a site's blocks count in.
-#[inline]
-fn gauges(site_words: &[AtomicU64]) -> impl Iterator<Item = usize> {
-    let counts = SiteKind::unpack(site_words.at(site::KIND))
-        .map_or([false; 3], |kind| [kind.is_in_use(), kind.is_array(), kind.is_cuda_block()]);
-    [account::IN_USE, account::POOL, account::CUDA]
-        .into_iter()
-        .zip(counts)
-        .filter_map(|(gauge, on)| on.then_some(gauge))
-}
-
 impl Writer {
-    /// Adds a site. One without any origin stands for all that found no room, and may use the reserve.
-    pub fn add_site(&self, kind: SiteKind, origin: SiteOrigin) -> RecordId {
-        let account = self.account_of(kind);
-        if !account.is_some() {
-            return RecordId::NONE;
-        }
-        let need = if origin == SiteOrigin::default() { Need::Essential } else { Need::Ordinary };
-        let id = self.append(kind::SITE, site::WORDS, need, |words| {
-            words.set(site::KIND, kind.pack());
-            words.set(site::ACCOUNT, account.0.into());
-            words.set(site::PYTHON_STACKS, RecordId::pack(origin.python, origin.carried));
-            words.set(site::NATIVE_STACK_AND_CALL, RecordId::pack(origin.native, origin.call));
-        });
-        if id.is_some() {
-            lock(&self.sites.all).push(id);
-        }
-        id
-    }
-
-    fn account_of(&self, kind: SiteKind) -> RecordId {
-        let key = SiteKind::new(Layer::Cuda, kind.memory, kind.device);
-        *lock(&self.sites.accounts).entry(key).or_insert_with(|| {
-            self.append(kind::ACCOUNT, account::WORDS, Need::Essential, |words| words.set(account::KIND, key.pack()))
-        })
-    }
-
-    /// What a site's blocks are.
     #[inline]
-    pub fn site_kind(&self, id: RecordId) -> Option<SiteKind> {
-        SiteKind::unpack(self.record(id, site::WORDS).at(site::KIND))
+    fn locked(&self, id: RecordId) -> Locked<'_> {
+        let words = self.record(id, site::WORDS);
+        if words[site::LOCK].fetch_or(1, Acquire) & 1 != 0 {
+            self.wait_for_lock(id, words);
+        }
+        Locked(words)
     }
 
-    /// Whether a site has Python frames, its own or carried.
-    pub fn is_python_site(&self, id: RecordId) -> bool {
-        self.record(id, site::WORDS).at(site::PYTHON_STACKS) != 0
+    #[cold]
+    fn wait_for_lock(&self, id: RecordId, words: &[AtomicU64]) {
+        let mut spins = 0;
+        while words.at(site::LOCK) & 1 != 0 || words[site::LOCK].fetch_or(1, Acquire) & 1 != 0 {
+            spins += 1;
+            // The holder may have lost its core, also to this very thread.
+            if spins < SPINS_BEFORE_SLEEP {
+                std::hint::spin_loop()
+            } else {
+                std::thread::sleep(Duration::from_micros(20))
+            }
+        }
+        if self.crowd.has_formed() && words.at(0) as u32 == kind::SITE {
+            words.set(site::LOCK, words.at(site::LOCK) + 2);
+            if words.at(site::LOCK) / 2 == COLLISIONS_TO_SPLIT {
+                self.split(id);
+            }
+        }
     }
 
     /// Saves the site's bytes at the peak before they change, and returns its account. This is what makes a new peak
     /// cost nothing for the sites that did not cause it.
     #[inline]
     fn before_change(&self, words: &[AtomicU64]) -> &[AtomicU64] {
-        let account = self.record(RecordId(words.at(site::ACCOUNT) as u32), account::WORDS);
+        let account = self.record(RecordId(words.at(site::ACCOUNT) as u32), account::WORDS_WITH_SLACK);
         let peak = account.at(account::IN_USE + account::PEAK);
         if words.at(site::PEAK_SEEN) != peak {
             words.set(site::BYTES_AT_PEAK, words.at(site::LIVE));
@@ -136,10 +109,10 @@ impl Writer {
 
     /// Counts a new block.
     #[inline]
-    pub fn allocated(&self, id: RecordId, bytes: u64) -> Records {
-        let clock = self.advance_clock();
-        let words = self.record(id, site::WORDS);
-        let _updating = lock(self.sites.lock_of(id));
+    pub fn allocated(&self, id: RecordId, bytes: u64) -> Counted {
+        let (clock, counter) = (self.advance_clock(), self.counter_of(id));
+        let locked = self.locked(counter);
+        let words = locked.0;
         let account = self.before_change(words);
         let live = add_block(words, site::LIVE, bytes);
         if add_block(words, site::ALLOCATED, bytes).blocks == 1 {
@@ -149,35 +122,30 @@ impl Writer {
         set_amount(words, site::AFTER_LAST_ALLOCATION, live);
         words.set(site::LAST_ALLOCATION_CLOCK, clock);
         words.set(site::LAST_ALLOCATION_LAUNCHES, self.launches());
-        let mut records = Records::default();
+        let mut counted = Counted { counter, ..Counted::default() };
         if live.blocks > words.at(site::MOST_BLOCKS) {
-            records.site_blocks = live.blocks;
+            counted.site_blocks = live.blocks;
             words.set(site::MOST_BLOCKS, live.blocks);
             words.set(site::MOST_BLOCKS_CLOCK, clock);
         }
-        for gauge in gauges(words) {
-            let level = account[gauge].fetch_add(bytes, Relaxed).wrapping_add(bytes);
-            if level > account.at(gauge + account::PEAK) {
-                account[gauge + account::PEAK].fetch_max(level, Relaxed);
-                if gauge == account::IN_USE {
-                    records.peak_bytes = level;
-                }
+        for gauge in gauges::of_site(words) {
+            if let (Some(peak_bytes), account::IN_USE) = (self.raise(account, gauge, bytes), gauge) {
+                counted.peak_bytes = peak_bytes;
             }
         }
-        self.update_series(&words[site::SERIES..][..series::WORDS], clock, live.bytes - bytes, live.bytes);
-        records
+        self.update_series(&words[site::SERIES..][..series::WORDS], clock, live.bytes - bytes, live);
+        counted
     }
 
-    /// Counts a block that went away.
+    /// Counts a block that went away, on the counter that has it.
     #[inline]
     pub fn released(&self, id: RecordId, bytes: u64, why: Release) {
-        let clock = self.clock();
-        let words = self.record(id, site::WORDS);
-        let _updating = lock(self.sites.lock_of(id));
+        // A teardown must come after every allocation so far, and in a crowd those may be a step ahead of the clock.
+        let clock = if why == Release::Teardown && self.crowd.has_formed() { self.tell_clock(1) } else { self.clock() };
+        let locked = self.locked(id);
+        let words = locked.0;
         let account = self.before_change(words);
-        for gauge in gauges(words) {
-            account[gauge].fetch_sub(bytes, Relaxed);
-        }
+        gauges::of_site(words).for_each(|gauge| self.lower(account, gauge, bytes));
         if why == Release::AtShutdown {
             add_block(words, site::FREED_AT_SHUTDOWN, bytes);
             return;
@@ -185,7 +153,7 @@ impl Writer {
         let before = amount_at(words, site::LIVE);
         let live = before.less(Amount { bytes, blocks: 1 });
         set_amount(words, site::LIVE, live);
-        self.update_series(&words[site::SERIES..][..series::WORDS], clock, before.bytes, live.bytes);
+        self.update_series(&words[site::SERIES..][..series::WORDS], clock, before.bytes, live);
         if why == Release::Teardown {
             add_block(words, site::TORN_DOWN, bytes);
             if words.at(site::LAST_ALLOCATION_CLOCK) > words.at(site::LAST_TEARDOWN_CLOCK) {
@@ -199,19 +167,5 @@ impl Writer {
     /// Counts a failed call, and returns how many its site has had.
     pub fn failed(&self, id: RecordId) -> u64 {
         self.record(id, site::WORDS)[site::FAILURES].fetch_add(1, Relaxed) + 1
-    }
-
-    /// The device memory that is live through CUDA calls on `device`.
-    pub fn cuda_bytes(&self, device: u8) -> u64 {
-        let account =
-            lock(&self.sites.accounts).get(&SiteKind::new(Layer::Cuda, Memory::Device, Some(device))).copied();
-        account.filter(|id| id.is_some()).map_or(0, |id| self.record(id, account::WORDS).at(account::CUDA))
-    }
-
-    /// Every site that holds memory now.
-    pub fn holdings(&self) -> Vec<(RecordId, Amount)> {
-        let all = lock(&self.sites.all);
-        let amounts = all.iter().map(|&id| (id, amount_at(self.record(id, site::WORDS), site::LIVE)));
-        amounts.filter(|(_, amount)| amount.blocks > 0).collect()
     }
 }

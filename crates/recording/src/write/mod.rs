@@ -2,12 +2,15 @@
 
 mod counters;
 mod crash;
+mod crowd;
 mod file;
+mod gauges;
 mod notes;
 mod series;
+mod sites;
 mod stacks;
 
-pub use counters::{Records, Release};
+pub use counters::{Counted, Release};
 pub use notes::NoteRing;
 pub use stacks::NativeFrame;
 
@@ -17,12 +20,12 @@ use crate::notes::{Note, Process};
 use file::MappedFile;
 use std::io;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 /// Kept free for the rows that hold the totals exact once the file cannot grow.
-const RESERVE_WORDS: usize = 4096;
+const RESERVE_WORDS: usize = 8192;
 
 /// An open recording.
 pub struct Writer {
@@ -30,7 +33,10 @@ pub struct Writer {
     began: Instant,
     appending: Mutex<()>,
     timeline: Mutex<()>,
-    sites: counters::Sites,
+    calling_in: Mutex<()>,
+    crowd: crowd::Crowd,
+    histories: AtomicUsize,
+    sites: sites::Sites,
     crash: RecordId,
 }
 
@@ -65,7 +71,10 @@ impl Writer {
             began: Instant::now(),
             appending: Mutex::default(),
             timeline: Mutex::default(),
-            sites: counters::Sites::default(),
+            calling_in: Mutex::default(),
+            crowd: crowd::Crowd::default(),
+            histories: AtomicUsize::new(0),
+            sites: sites::Sites::default(),
             crash: RecordId::NONE,
         };
         let (began_unix_ms, original) = (host::now_unix_ms(), path.to_string_lossy().into_owned());
@@ -117,7 +126,9 @@ impl Writer {
 
     /// Notes that something is missing. Safe in a signal handler.
     pub fn set_gap(&self, gap: Gap) {
-        self.file.words()[header::GAPS].fetch_or(gap as u64, Ordering::Relaxed);
+        if self.file.words().at(header::GAPS) & gap as u64 == 0 {
+            self.file.words()[header::GAPS].fetch_or(gap as u64, Ordering::Relaxed);
+        }
     }
 
     #[inline]
@@ -130,7 +141,7 @@ impl Writer {
         let _appending = lock(&self.appending);
         let committed = self.file.words().at(header::COMMITTED) as usize;
         // Counters that different threads update must not share a cache line.
-        let is_hot = matches!(kind, kind::SITE | kind::ACCOUNT);
+        let is_hot = matches!(kind, kind::SITE | kind::SHARE | kind::ACCOUNT);
         let start = if is_hot { committed.next_multiple_of(CACHE_LINE_WORDS) } else { committed };
         let end = start + length_words;
         if !self.has_room(end + if need == Need::Ordinary { RESERVE_WORDS } else { 0 }) {

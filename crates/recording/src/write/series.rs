@@ -1,28 +1,35 @@
 //! Keeping a value's history as it changes.
 
+use super::crowd::LANE;
 use super::{Need, Writer};
-use crate::clock::tick_of;
+use crate::Amount;
+use crate::clock::{Grid, tick_of};
 use crate::history::{self, History, PackedRange};
-use crate::layout::{RecordId, Words, header, kind, series};
+use crate::layout::{Gap, RecordId, Words, header, kind, series};
 use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Histories are most of a large recording. Past this many, only a site with a pile of blocks gets one.
+const FREELY_GIVEN_HISTORIES: usize = 20_000;
+const PILE_BLOCKS: u64 = 16;
+const LARGEST_BATCH: u64 = 256;
 
 impl Writer {
     /// Notes that a series went from `before` to `after` at `clock`. One thread at a time for each series.
     #[inline]
-    pub(super) fn update_series(&self, words: &[AtomicU64], clock: u64, before: u64, after: u64) {
+    pub(super) fn update_series(&self, words: &[AtomicU64], clock: u64, before: u64, after: Amount) {
         let tick = tick_of(clock);
         let mut range = PackedRange(words.at(series::OPEN_RANGE));
         if tick > words.at(series::OPEN_TICK) {
-            self.close_ticks(words, tick, before);
+            self.close_ticks(words, tick, before, after.blocks);
             range = PackedRange::flat(before);
             words.set(series::OPEN_TICK, tick);
         }
-        words.set(series::OPEN_RANGE, range.merge(PackedRange::flat(after)).0);
+        words.set(series::OPEN_RANGE, range.merge(PackedRange::flat(after.bytes)).0);
     }
 
     /// Moves the open tick, and the idle ones since at `level`, into the history.
     #[cold]
-    fn close_ticks(&self, words: &[AtomicU64], end_tick: u64, level: u64) {
+    fn close_ticks(&self, words: &[AtomicU64], end_tick: u64, level: u64, blocks: u64) {
         let open_tick = words.at(series::OPEN_TICK);
         // A series that changes within one tick only, as a model's weights do, never needs a history record.
         if open_tick == 0 {
@@ -30,8 +37,8 @@ impl Writer {
         }
         let mut id = RecordId(words.at(series::HISTORY) as u32);
         if !id.is_some() {
-            id = self.append(kind::HISTORY, history::WORDS, Need::Ordinary, |new| History(new).begin(open_tick));
-            words.set(series::HISTORY, id.0.into());
+            id = self.add_history(words, level, blocks);
+            words.set(series::HISTORY, if id.is_some() { id.0.into() } else { series::SKIPPED });
         }
         if id.is_some() {
             let history = History(self.record(id, history::WORDS));
@@ -40,20 +47,54 @@ impl Writer {
         }
     }
 
+    fn add_history(&self, words: &[AtomicU64], level: u64, blocks: u64) -> RecordId {
+        if blocks < PILE_BLOCKS && self.histories.load(Ordering::Relaxed) >= FREELY_GIVEN_HISTORIES {
+            self.set_gap(Gap::FewHistories);
+            return RecordId::NONE;
+        }
+        self.histories.fetch_add(1, Ordering::Relaxed);
+        let open_tick = words.at(series::OPEN_TICK);
+        self.append(kind::HISTORY, history::WORDS, Need::Ordinary, |new| match words.at(series::HISTORY) {
+            // What is not known must not look like growth.
+            series::SKIPPED => History(new).extend(open_tick, PackedRange::flat(level)),
+            _ => History(new).begin(open_tick),
+        })
+    }
+
     /// Counts one allocation, and returns the new time.
     #[inline]
     pub(super) fn advance_clock(&self) -> u64 {
-        let clock = self.file.words()[header::CLOCK].fetch_add(1, Ordering::Relaxed) + 1;
-        if tick_of(clock) != tick_of(clock - 1) {
-            self.stamp_time(clock);
+        let seen = self.clock();
+        if self.crowd.has_formed() {
+            let untold = LANE.with(|lane| {
+                let untold = lane.untold.get() + 1;
+                let is_due = untold >= Grid::tick_width_at(seen).min(LARGEST_BATCH);
+                lane.untold.set(if is_due { 0 } else { untold });
+                is_due.then_some(untold)
+            });
+            return untold.map_or(seen + 1, |untold| self.tell_clock(untold));
+        }
+        let clock = self.tell_clock(1);
+        if clock != seen + 1 {
+            self.crowd.note_collision(clock);
         }
         clock
+    }
+
+    #[inline]
+    pub(super) fn tell_clock(&self, allocations: u64) -> u64 {
+        let before = self.file.words()[header::CLOCK].fetch_add(allocations, Ordering::Relaxed);
+        if tick_of(before + allocations) != tick_of(before) {
+            self.stamp_time(before + allocations);
+        }
+        before + allocations
     }
 
     #[cold]
     fn stamp_time(&self, clock: u64) {
         let _stamping = super::lock(&self.timeline);
         let now_ms = self.elapsed_ms();
-        self.update_series(&self.file.words()[header::TIMELINE..][..series::WORDS], clock, now_ms, now_ms);
+        let now = Amount { bytes: now_ms, blocks: PILE_BLOCKS };
+        self.update_series(&self.file.words()[header::TIMELINE..][..series::WORDS], clock, now_ms, now);
     }
 }

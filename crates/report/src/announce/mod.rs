@@ -74,7 +74,8 @@ fn report_in_full(
     }
     let path = copy.as_deref().unwrap_or(original);
     process.recording = path.to_string_lossy().into_owned();
-    let report = Report::new(vec![process]);
+    let mut report = Report::new(vec![process]);
+    report.cut_small_stacks();
     text + &say(&report.processes[0], Some(&write_reports(path, &report)))
 }
 

@@ -79,7 +79,7 @@ impl Keeper {
                 "An earlier exception's traceback keeps these alive. Keep str(error) instead, and retry after the except block, not inside it."
             }
             Self::LastTraceback => {
-                "The last traceback keeps these alive. Run: import sys, traceback; traceback.clear_frames(sys.last_traceback)"
+                "The last traceback keeps these alive. Replace it by running a cell with 1/0, then call gc.collect()."
             }
             Self::CellOutput => {
                 "The notebook keeps each cell's result. Release Out[N] with %xdel _N, and end a cell with ; to keep none."

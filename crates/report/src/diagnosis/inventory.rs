@@ -74,6 +74,7 @@ pub fn sites(case: &Case) -> Vec<Site> {
         purpose,
         held_by: holders::of(case, &[suspect]).paths,
         stack: located.stack.clone(),
+        stack_is_cut: false,
         place: located.place.clone(),
     };
     let mut sites: Vec<_> = case.suspects().filter(|suspect| suspect.site.allocated.blocks > 0).map(describe).collect();

@@ -68,14 +68,7 @@ pub struct Leak<'a> {
 pub fn summed_history(case: &Case, sites: &[Suspect]) -> Vec<Range> {
     let Some((first, others)) = sites.split_first() else { return Vec::new() };
     let mut sum = case.recording.history(first.site);
-    for suspect in others {
-        for (sum, range) in sum.iter_mut().zip(case.recording.history(suspect.site)) {
-            *sum = Range {
-                least: sum.least.saturating_add(range.least),
-                greatest: sum.greatest.saturating_add(range.greatest),
-            };
-        }
-    }
+    others.iter().for_each(|suspect| Range::add_all(&mut sum, &case.recording.history(suspect.site)));
     sum
 }
 

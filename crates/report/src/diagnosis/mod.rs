@@ -128,6 +128,10 @@ fn blind_spots(recording: &Recording) -> impl Iterator<Item = String> {
             Gap::OutOfRoom,
             "The recording could not grow (a full disk or a size limit). Totals are exact, but later stacks are counted together in a row with no line.",
         ),
+        (
+            Gap::FewHistories,
+            "Past 20,000 busy stacks, growth is followed only at those that hold 16 blocks or more. Totals are exact.",
+        ),
     ];
     let damage = recording.damage.iter().map(|damage| format!("The recording is damaged: {damage}."));
     let gaps = gaps.into_iter().filter(|&(gap, _)| recording.has_gap(gap)).map(|(_, text)| text.to_owned());
@@ -209,7 +213,7 @@ pub fn diagnose(recording: &Recording, path: &Path, symbolizer: &mut Symbolizer,
         findings,
         observations,
         devices,
-        allocations: clock,
+        allocations: recording.sites.iter().map(|site| site.allocated).sum::<Amount>().blocks,
         out_of_memory_count: events.last().map_or(0, |last| last.number),
         out_of_memory: described,
         marks: inventory::marks(recording),

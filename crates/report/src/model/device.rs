@@ -118,6 +118,9 @@ pub struct Site {
     pub held_by: Vec<String>,
     /// Where they were allocated.
     pub stack: Stack,
+    /// Whether that is cut down to the blamed frame, as for the smallest of very many sites.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stack_is_cut: bool,
     /// The line that this is blamed on.
     #[serde(skip)]
     pub place: Arc<Place>,

@@ -37,6 +37,15 @@ impl Report {
         let job = (processes.len() > 1).then(|| crate::diagnosis::job::of(&processes));
         Self { schema: 1, verdict: processes.first().map_or(Verdict::Unknown, |worst| worst.verdict), job, processes }
     }
+
+    /// Keeps the whole stacks of about the largest 5,000 sites. With 100,000, the JSON would be near a gigabyte.
+    pub fn cut_small_stacks(&mut self) {
+        let whole_each = 5000 / self.processes.len().max(1) + 1;
+        for site in self.processes.iter_mut().flat_map(|process| process.sites.iter_mut().skip(whole_each)) {
+            let blamed = crate::symbols::blamed(&site.stack).map(|index| site.stack[index].clone());
+            (site.stack_is_cut, site.stack) = (site.stack.len() > 1, blamed.into_iter().collect());
+        }
+    }
 }
 
 /// Worst first; the first that fits wins.

@@ -6,7 +6,7 @@ mod native;
 mod signs;
 mod source;
 
-pub use blame::is_users_cuda_call;
+pub use blame::{blamed, is_users_cuda_call};
 
 use crate::model::{Author, Frame, Place, Signs, Stack};
 use authors::Authors;
