@@ -56,7 +56,10 @@ def threads(folder: Path, _core: int) -> Iterator[str]:
 
 
 def start_up(folder: Path, core: int) -> Iterator[str]:
-    arms = [Arm([build("spawn.c"), *variables], environment(False, folder)) for variables in ([], [f"LD_PRELOAD={harness.LIBRARY}"])]
+    arms = [
+        Arm([build("spawn.c"), *variables], environment(False, folder))
+        for variables in ([], [f"LD_PRELOAD={harness.LIBRARY}"])
+    ]
     ((plain, watched),) = alternate(arms, [""], 101, core)
     yield f"start-up without CUDA: {spread([ns / 1e6 for ns in added(watched, plain)], ' ms')} added"
 

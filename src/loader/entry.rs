@@ -41,6 +41,7 @@ unsafe impl Sync for Wrapper {}
 
 pub struct Entry {
     pub symbol: &'static CStr,
+    name: &'static str,
     pub provider: Provider,
     /// The `cuGetProcAddress` version that introduced this signature.
     pub since: i32,
@@ -55,13 +56,14 @@ static BINDINGS: OnceBox<Memo> = OnceBox::new();
 
 impl Entry {
     pub const fn new(symbol: &'static str, provider: Provider, since: i32, wrappers: [Wrapper; SLOTS]) -> Self {
+        let (name, _) = symbol.split_at(symbol.len() - 1);
         let Ok(symbol) = CStr::from_bytes_with_nul(symbol.as_bytes()) else { panic!("not a C string") };
         let targets = [const { AtomicUsize::new(0) }; SLOTS];
-        Self { symbol, provider, since, was_missed: AtomicBool::new(false), wrappers, targets }
+        Self { symbol, name, provider, since, was_missed: AtomicBool::new(false), wrappers, targets }
     }
 
     pub fn name(&self) -> &'static str {
-        self.symbol.to_str().unwrap_or_default()
+        self.name
     }
 
     #[inline]

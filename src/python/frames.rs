@@ -131,25 +131,15 @@ impl Frame {
         self.file().units == b"__init__"
     }
 
-    /// Hashes what decides the frame's file, function and line. The address alone will not do: short-lived code
-    /// objects land on the same one again and again.
+    /// Hashes what decides the frame's file, function and line.
     #[inline]
     pub fn fingerprint(&self, hasher: &mut impl Hasher) {
-        // SAFETY: the frame keeps its code object alive.
-        let version = self.layout.code_version.map_or(0, |version| unsafe { field::<u32>(self.code, version) });
+        let version = match self.layout.code_version {
+            // SAFETY: the frame keeps its code object alive.
+            Some(version) => unsafe { field::<u32>(self.code, version) },
+            None => super::generations::of(self.code),
+        };
         hasher.write_usize(self.code);
         hasher.write_u64(u64::from(version) << 32 | self.offset_bytes as u64);
-        if version == 0 {
-            self.fingerprint_content(hasher);
-        }
-    }
-
-    fn fingerprint_content(&self, hasher: &mut impl Hasher) {
-        let (first_line, table) = self.line_table();
-        hasher.write_u64((first_line as u64) << 32 | table.len() as u64);
-        // All of it: two versions of a function may differ only in the middle.
-        hasher.write(table);
-        hasher.write(self.file().units);
-        hasher.write(self.function().units);
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod frames;
+mod generations;
 pub mod holders;
 mod layout;
 mod lines;
@@ -48,8 +49,12 @@ pub fn find() -> Result<(), String> {
             "Python lines are missing: gpuleak reads release builds of CPython 3.6 to 3.14, and this {number} is not one."
         ));
     };
-    // SAFETY: those are the functions' signatures, and both may be called at any time without the GIL.
+    // SAFETY: those are the functions' signatures, and both may be called at any time without the GIL. Only
+    // Pythons with plain headers lack code versions.
     let found = unsafe {
+        if layout.code_version.is_none() {
+            generations::start_counting(code_type);
+        }
         Interpreter {
             layout,
             is_initialized: std::mem::transmute::<usize, extern "C" fn() -> c_int>(is_initialized),

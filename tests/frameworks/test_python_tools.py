@@ -69,7 +69,8 @@ class Notebook(PyTorchCase):
         self.assertIn("gpuleak: 100 MiB in use.", shown[13])
 
     def test_with_the_preload_nothing_is_hidden(self):
-        shown = self.cells("import torch\n" + HOLD, "%load_ext gpuleak", "x = hold(9)\n%gpuleak", LD_PRELOAD=harness.LIBRARY)
+        cells = ["import torch\n" + HOLD, "%load_ext gpuleak", "x = hold(9)\n%gpuleak"]
+        shown = self.cells(*cells, LD_PRELOAD=harness.LIBRARY)
         self.assertEqual(shown[1], "")
         self.assertRegex(shown[2], r"Cell In\[1\]:3   return")
         self.assertNotIn("Not seen", shown[2])

@@ -45,6 +45,7 @@ class Terminal(unittest.TestCase):
             with self.subTest(arguments):
                 reader, writer = os.pipe()
                 os.close(reader)
-                done = subprocess.run([GPULEAK, *arguments], stdout=writer, stderr=subprocess.PIPE, cwd=self.result.folder)
+                command = [GPULEAK, *arguments]
+                done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, cwd=self.result.folder)
                 os.close(writer)
                 self.assertEqual((done.returncode, done.stderr), (23 if arguments == ["check"] else 0, b""))

@@ -22,6 +22,7 @@ impl RecordId {
     pub const NONE: Self = Self(0);
 
     /// Whether this names a record.
+    #[inline]
     pub fn is_some(self) -> bool {
         self != Self::NONE
     }
@@ -30,6 +31,7 @@ impl RecordId {
         u64::from(low.0) | u64::from(high.0) << 32
     }
 
+    #[inline]
     pub(crate) fn unpack(word: u64) -> (Self, Self) {
         (Self(word as u32), Self((word >> 32) as u32))
     }

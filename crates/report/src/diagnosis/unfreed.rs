@@ -19,7 +19,8 @@ pub fn find(case: &Case) -> Vec<Finding> {
     let finding = |line: Vec<Suspect>| {
         let amount: Amount = line.iter().map(unfreed).sum();
         let evidence = format!("{}, {}, never freed", count(amount.blocks, "block"), size(amount.bytes));
-        let advice = "It does not grow, and the driver takes it back with the context. Free it when its work is done.";
+        let advice =
+            "No loop keeps adding to it, and the driver takes it back with the context. Free it when its work is done.";
         Some(line.iter().max_by_key(|suspect| unfreed(suspect).bytes)?.finding(
             Verdict::Unfreed,
             amount,
