@@ -189,6 +189,11 @@ impl Process {
         }
         self.omitted_sites += self.sites.len().saturating_sub(limit);
         keep(&mut self.sites, limit);
+        if self.findings.len() > limit {
+            self.blind_spots
+                .push(format!("Only the first {limit} findings are listed; a report on this recording alone has all."));
+            keep(&mut self.findings, limit);
+        }
         self.out_of_memory.iter_mut().for_each(|error| keep(&mut error.holdings, limit));
         self.marks.iter_mut().for_each(|mark| keep(&mut mark.holdings, 0));
     }

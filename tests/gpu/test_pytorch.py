@@ -1,0 +1,40 @@
+"""PyTorch on a real card."""
+
+import os
+import shutil
+import sys
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import harness
+
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+
+
+def run_each(program, *settings):
+    def run(setting):
+        env = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH"), "PYTHONPATH": harness.PACKAGE_PATH, **setting}
+        return harness.run([sys.executable, PROGRAMS / program], env=env, timeout=120)
+
+    # Built before the threads start, since the harness builds it on first use.
+    harness.environment()
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(run, settings))
+
+
+@unittest.skipUnless(shutil.which("nvidia-smi"), "needs an NVIDIA GPU")
+class RealPyTorch(unittest.TestCase):
+    def test_losses_are_bit_identical(self):
+        plain, watched = run_each("seeded_training.py", {"LD_PRELOAD": None}, {})
+        self.assertEqual((plain.status, len(plain.stdout.split())), (0, 200), plain.stderr)
+        self.assertEqual((watched.stdout, watched.process["verdict"]), (plain.stdout, "healthy"))
+
+    def test_first_uses_are_no_leaks_with_or_without_the_preload(self):
+        expandable = {"LD_PRELOAD": None, "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+        for result in run_each("first_uses.py", {}, {"LD_PRELOAD": None}, expandable):
+            with self.subTest():
+                print(result.stderr[result.stderr.rfind("gpuleak: ") :])
+                self.assertEqual(result.stdout, "True\n", result.stderr)
+                found = (result.process["verdict"], result.process["findings"][0]["line"])
+                self.assertEqual(found, ("oom-too-big-request", harness.line_of(PROGRAMS / "first_uses.py", "REQUEST")))
