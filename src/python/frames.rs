@@ -6,7 +6,7 @@
 use super::Interpreter;
 use super::layout::{Layout, Position};
 use super::object::{self, Text, field};
-use std::hash::Hasher;
+use std::hash::Hash;
 use std::marker::PhantomData;
 
 /// Deeper stacks lose their outermost frames.
@@ -22,14 +22,50 @@ pub struct Frame {
     this_thread_only: PhantomData<*const ()>,
 }
 
+/// Tells apart code objects that had the same address.
+///
+/// # Safety
+/// `code` must be a live code object.
+#[inline]
+unsafe fn version_of(layout: &Layout, code: usize) -> u32 {
+    // SAFETY: as the caller promises.
+    layout.code_version.map_or_else(|| super::generations::of(code), |version| unsafe { field(code, version) })
+}
+
 impl Interpreter {
-    /// The calling thread's frames, innermost first.
     #[inline]
-    pub fn frames(&self) -> impl Iterator<Item = Frame> {
+    fn own_state(&self) -> usize {
         // Shutdown frees the state of daemon threads that are still in native code.
-        let state = if self.is_running() { (self.this_thread_state)() } else { 0 };
+        if self.is_running() { (self.this_thread_state)() } else { 0 }
+    }
+
+    /// The calling thread's frames, innermost first.
+    pub fn frames(&self) -> impl Iterator<Item = Frame> {
         // SAFETY: this thread is here, and so is not running Python.
-        unsafe { self.frames_of(state) }
+        unsafe { self.frames_of(self.own_state()) }
+    }
+
+    /// A hash of all that decides those frames, if there are any. Every array pays for this loop, so it takes each
+    /// frame's instruction as it is stored.
+    #[inline]
+    pub fn stack_fingerprint(&self) -> Option<u64> {
+        const SEEDS: [u64; 2] = [0x9e37_79b9_7f4a_7c15, 0xd1b5_4a32_d192_ed03];
+        let layout = *self.layout;
+        let unused_bits = if matches!(layout.position, Position::Index { .. }) { 32 } else { 0 };
+        // SAFETY: this thread is here, so its frames are live and stand still.
+        unsafe {
+            let (mut frame, mut hash, mut count) = (self.innermost_of(self.own_state()), SEEDS[0], 0);
+            while frame != 0 && count < MAX_FRAMES {
+                if let Some(code) = self.code_of(&layout, frame) {
+                    let instruction = field::<u64>(frame, layout.frame_instruction) << unused_bits;
+                    let place = instruction ^ u64::from(version_of(&layout, code)).wrapping_mul(SEEDS[0]);
+                    let product = u128::from(hash ^ code as u64) * u128::from(place ^ SEEDS[1]);
+                    (hash, count) = (product as u64 ^ (product >> 64) as u64, count + 1);
+                }
+                frame = field(frame, layout.frame_previous);
+            }
+            (count > 0).then_some(hash)
+        }
     }
 
     /// The frame behind a frame object.
@@ -42,36 +78,50 @@ impl Interpreter {
     }
 
     /// # Safety
-    /// `state` must be 0, or that of a thread which runs no Python while the frames are used.
+    /// `state` must be 0, or that of a thread which runs no Python while the frame is used.
     #[inline]
-    pub(super) unsafe fn frames_of(&self, state: usize) -> impl Iterator<Item = Frame> {
+    unsafe fn innermost_of(&self, state: usize) -> usize {
         // SAFETY: each pointer is null or leads to the thread's live state or frames.
-        let follow =
-            |address: usize, offset: usize| Some(unsafe { field::<usize>(address, offset) }).filter(|&next| next != 0);
-        let innermost =
-            (state != 0).then(|| self.layout.to_frame.iter().try_fold(state, |at, &offset| follow(at, offset)));
-        std::iter::successors(innermost.flatten(), move |&frame| follow(frame, self.layout.frame_previous))
-            // SAFETY: these are the thread's live frames.
-            .filter_map(|frame| unsafe { self.frame_at(frame) })
-            .take(MAX_FRAMES)
+        self.layout.to_frame.iter().fold(state, |at, &offset| if at == 0 { 0 } else { unsafe { field(at, offset) } })
     }
 
     /// # Safety
-    /// `frame` must be live and not executing.
+    /// As for [`Self::innermost_of`].
+    pub(super) unsafe fn frames_of(&self, state: usize) -> impl Iterator<Item = Frame> {
+        let present = |frame: usize| (frame != 0).then_some(frame);
+        // SAFETY: these are the thread's live frames.
+        unsafe {
+            let previous = move |&frame: &usize| present(field(frame, self.layout.frame_previous));
+            let all = std::iter::successors(present(self.innermost_of(state)), previous);
+            all.filter_map(|frame| self.frame_at(frame)).take(MAX_FRAMES)
+        }
+    }
+
+    /// A frame's code object. The interpreter's own entry frames have none.
+    ///
+    /// # Safety
+    /// `frame` must be live, and `layout` this interpreter's.
     #[inline]
-    unsafe fn frame_at(&self, frame: usize) -> Option<Frame> {
+    unsafe fn code_of(&self, layout: &Layout, frame: usize) -> Option<usize> {
         const OWNED_BY_INTERPRETER: u8 = 3;
         const TAG_BITS: usize = 3;
-        let layout = self.layout;
-        // SAFETY: the layout is this interpreter's, and the code object's type is checked before it is read.
+        // SAFETY: as the caller promises.
         unsafe {
             if layout.frame_owner.is_some_and(|owner| field::<u8>(frame, owner) >= OWNED_BY_INTERPRETER) {
                 return None;
             }
             let code = field::<usize>(frame, layout.frame_code) & !TAG_BITS;
-            if code == 0 || field::<usize>(code, layout.object_header - 8) != self.code_type {
-                return None;
-            }
+            (code != 0 && field::<usize>(code, layout.object_header - 8) == self.code_type).then_some(code)
+        }
+    }
+
+    /// # Safety
+    /// `frame` must be live and not executing.
+    unsafe fn frame_at(&self, frame: usize) -> Option<Frame> {
+        let layout = self.layout;
+        // SAFETY: the layout is this interpreter's, and the code object's type is checked before it is read.
+        unsafe {
+            let code = self.code_of(layout, frame)?;
             let pointer = || field::<usize>(frame, layout.frame_instruction);
             let offset_bytes = match layout.position {
                 Position::Index { unit_bytes } => {
@@ -131,15 +181,9 @@ impl Frame {
         self.file().units == b"__init__"
     }
 
-    /// Hashes what decides the frame's file, function and line.
-    #[inline]
-    pub fn fingerprint(&self, hasher: &mut impl Hasher) {
-        let version = match self.layout.code_version {
-            // SAFETY: the frame keeps its code object alive.
-            Some(version) => unsafe { field::<u32>(self.code, version) },
-            None => super::generations::of(self.code),
-        };
-        hasher.write_usize(self.code);
-        hasher.write_u64(u64::from(version) << 32 | self.offset_bytes as u64);
+    /// What decides the frame's file, function and line.
+    pub fn fingerprint(&self) -> impl Hash {
+        // SAFETY: the frame keeps its code object alive.
+        (self.code, unsafe { version_of(self.layout, self.code) }, self.offset_bytes)
     }
 }

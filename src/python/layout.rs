@@ -13,6 +13,7 @@ pub enum Position {
     PointerIntoCopy { copies: usize, index: usize },
 }
 
+#[derive(Clone, Copy)]
 pub struct Layout {
     /// The pointers to follow from a thread state to its innermost frame.
     pub to_frame: &'static [usize],

@@ -7,7 +7,7 @@ use crate::python::{self, Interpreter};
 use foldhash::fast::FixedState;
 use gpuleak_ledger::{Map, Memo};
 use gpuleak_recording::RecordId;
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub struct Stacks {
@@ -59,11 +59,7 @@ impl Recorder {
     #[inline]
     pub fn python_stack(&self) -> RecordId {
         let Some(python) = python::interpreter() else { return RecordId::NONE };
-        let mut hasher = FixedState::default().build_hasher();
-        if python.frames().inspect(|frame| frame.fingerprint(&mut hasher)).count() == 0 {
-            return RecordId::NONE;
-        }
-        let hash = hasher.finish();
+        let Some(hash) = python.stack_fingerprint() else { return RecordId::NONE };
         self.stacks.python_by_fingerprint.get(hash).map_or_else(|| self.new_python_stack(python, hash), RecordId)
     }
 
@@ -87,9 +83,7 @@ impl Recorder {
     }
 
     fn python_frame(&self, frame: &Frame) -> Option<RecordId> {
-        let mut hasher = FixedState::default().build_hasher();
-        frame.fingerprint(&mut hasher);
-        let hash = hasher.finish();
+        let hash = FixedState::default().hash_one(frame.fingerprint());
         if let Some(known) = self.stacks.frames_by_fingerprint.get(hash) {
             return Some(RecordId(known));
         }
