@@ -7,13 +7,15 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import GPULEAK, MIB
 from rounds import PROGRAMS, Arm, added, alternate, environment, ratios, spread
 
 WORK = [sys.executable, PROGRAMS / "work.py"]
-SANITIZER = ["compute-sanitizer", "--leak-check", "full", "--log-file", "/dev/null"]
+# Its exit status is a verdict on the program, which is of no interest here.
+SANITIZER = ["sh", "-c", 'compute-sanitizer --leak-check full --log-file /dev/stderr "$@" || true', "sh"]
 # Processes differ from one another by about as much as gpuleak costs, so each arm of a whole step has several.
 PROCESSES_PER_ARM = 3
 
@@ -32,7 +34,7 @@ def tensor(folder: Path, core: int) -> Iterator[str]:
 
 def steps(folder: Path, core: int) -> Iterator[str]:
     works = ["resnet", "gpt2"]
-    for work, times in zip(works, alternate(both_arms(folder, *works) * PROCESSES_PER_ARM, works, 31, core)):
+    for work, times in zip(works, alternate(both_arms(folder, *works) * PROCESSES_PER_ARM, works, 21, core)):
         plain, watched = ([sum(same) / PROCESSES_PER_ARM for same in zip(*times[arm::2])] for arm in (0, 1))
         percent = [100 * (ratio - 1) for ratio in ratios(watched, plain)]
         yield f"{work}: {spread([ns / 1e6 for ns in plain], ' ms')}; gpuleak adds {spread(percent, '%', 2)}"
@@ -50,7 +52,14 @@ def frameworks(folder: Path, core: int) -> Iterator[str]:
 
 
 def sanitizer(folder: Path, core: int) -> Iterator[str]:
-    works = ["torch", "resnet", "gpt2"]
-    arms = [Arm([*launcher, *WORK, *works], environment(False, folder)) for launcher in ([], SANITIZER)]
-    for work, (plain, checked) in zip(works, alternate(arms, works, 3, None)):
-        yield f"{work} under compute-sanitizer: {spread(ratios(checked, plain), ' times')} as long"
+    def slowdown(work: str) -> str:
+        arms = [Arm([*launcher, *WORK, work], environment(False, folder)) for launcher in (SANITIZER, [])]
+        try:
+            ((checked, plain),) = alternate(arms, [work], 3, None)
+        except RuntimeError as error:
+            return f"{work} does not run under compute-sanitizer: {error}"
+        return f"{work} under compute-sanitizer: {spread(ratios(checked, plain), ' times')} as long"
+
+    # Side by side, since it takes long to start.
+    with ThreadPoolExecutor() as pool:
+        yield from pool.map(slowdown, ["torch", "resnet", "gpt2"])

@@ -41,9 +41,16 @@ def started(arm: Arm) -> Iterator[subprocess.Popen[str]]:
     command, pipe = [str(part) for part in arm.command], subprocess.PIPE
     with tempfile.TemporaryFile("w+") as log:
         with subprocess.Popen(command, env=arm.env, stdin=pipe, stdout=pipe, stderr=log, text=True, bufsize=1) as child:
-            with contextlib.suppress(BrokenPipeError, EOFError):
+            try:
                 yield child
-        if child.returncode:
+            except (BrokenPipeError, EOFError):
+                # Another arm may be the one that ended, and then that one tells.
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    child.wait(1)
+                if child.returncode is None:
+                    raise
+            has_ended_early = child.poll() is not None
+        if child.returncode or has_ended_early:
             log.seek(0)
             raise RuntimeError(f"{' '.join(command)} ended with {child.returncode}:\n{log.read()[-2000:]}")
 

@@ -7,6 +7,9 @@ int cuInit(void) { return 0; }
 int cuDevicePrimaryCtxRetain(uint64_t *context) { return !(*context = 1); }
 int cuCtxSetCurrent(void) { return 0; }
 int cuCtxGetDevice(int *device) { return *device = 0; }
+int cuModuleGetFunction(void) { return 1; }
+int cuModuleLoadData(void) { return 1; }
+int cuLaunchKernel(void) { return 1; }
 int cuMemFree_v2(void) { return 0; }
 
 int cuMemAlloc_v2(uint64_t *out) {

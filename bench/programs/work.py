@@ -29,7 +29,7 @@ def resnet_work():
         torch.nn.functional.cross_entropy(model(images), labels).backward()
         optimizer.step()
 
-    return 5, step, torch.cuda.synchronize
+    return 10, step, torch.cuda.synchronize
 
 
 def gpt2_work():
@@ -38,7 +38,7 @@ def gpt2_work():
 
     with torch.device("cuda"):
         model, tokens = transformers.GPT2LMHeadModel(transformers.GPT2Config()).eval(), torch.arange(8)[None]
-    return 5, torch.no_grad()(lambda: model(tokens)), torch.cuda.synchronize
+    return 10, torch.no_grad()(lambda: model(tokens)), torch.cuda.synchronize
 
 
 def cupy_work():

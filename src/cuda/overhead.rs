@@ -7,6 +7,7 @@ use crate::recorder::{self, Budget, Recorder};
 use crate::thread;
 use gpuleak_ledger::{Map, Memo, Owner};
 use gpuleak_recording::{RecordId, Role};
+use std::ffi::{CStr, c_char};
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -144,6 +145,13 @@ pub fn first_use(call: Call<impl Real>, handle: u64) -> Status {
         OUT_OF_MEMORY => note_if_refused(entry.name(), OUT_OF_MEMORY),
         status => status,
     }
+}
+
+/// Some libraries look a kernel up again before every launch.
+pub fn function_lookup(call: Call<impl Real>, module: u64, name: *const c_char) -> Status {
+    // SAFETY: the driver is about to read it as a C string too.
+    let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
+    first_use(call, foldhash::fast::FixedState::default().hash_one((module, name)))
 }
 
 #[inline]

@@ -172,7 +172,8 @@ hooks! {
         => |call| overhead::first_use(call, kernel);
     cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(out: usize, kernel: u64, threads: i32, bytes: u64, flags: u32) since 7000
         => |call| overhead::first_use(call, kernel);
-    cuModuleGetFunction(out: usize, module: u64, name: u64) since 2000 => |call| overhead::measure(call);
+    cuModuleGetFunction(out: usize, module: u64, name: *const c_char) since 2000
+        => |call| overhead::function_lookup(call, module, name);
     cuModuleGetGlobal_v2(out: usize, bytes: usize, module: u64, name: u64) since 3020 => |call| overhead::first_use(call, module);
     cuLibraryGetGlobal(out: usize, bytes: usize, library: u64, name: u64) since 12000 => |call| overhead::first_use(call, library);
     cuLibraryGetModule(out: usize, library: u64) since 12000 => |call| overhead::first_use(call, library);

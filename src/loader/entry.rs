@@ -49,17 +49,37 @@ pub struct Entry {
     pub was_missed: AtomicBool,
     wrappers: [Wrapper; SLOTS],
     targets: [AtomicUsize; SLOTS],
+    /// The first few call sites, each with its slot in the lowest bits. They spare a lookup that would miss the cache.
+    near_bindings: [AtomicUsize; 4],
 }
 
 /// The slot, plus one, that each call site of an exported symbol is bound to.
 static BINDINGS: OnceBox<Memo> = OnceBox::new();
+
+const CALLER_SHIFT: u32 = 17;
+const UNLOADS_MASK: usize = (1 << CALLER_SHIFT) - SLOTS;
+
+/// A call site's address and the count of unloads, with room below for a slot.
+#[inline]
+fn near_key(caller: usize) -> usize {
+    caller << CALLER_SHIFT | (modules::unloads() as usize * SLOTS) & UNLOADS_MASK
+}
 
 impl Entry {
     pub const fn new(symbol: &'static str, provider: Provider, since: i32, wrappers: [Wrapper; SLOTS]) -> Self {
         let (name, _) = symbol.split_at(symbol.len() - 1);
         let Ok(symbol) = CStr::from_bytes_with_nul(symbol.as_bytes()) else { panic!("not a C string") };
         let targets = [const { AtomicUsize::new(0) }; SLOTS];
-        Self { symbol, name, provider, since, was_missed: AtomicBool::new(false), wrappers, targets }
+        Self {
+            symbol,
+            name,
+            provider,
+            since,
+            was_missed: AtomicBool::new(false),
+            wrappers,
+            targets,
+            near_bindings: [const { AtomicUsize::new(0) }; 4],
+        }
     }
 
     pub fn name(&self) -> &'static str {
@@ -102,6 +122,13 @@ impl Entry {
     /// The function that the call at `caller` would have reached without gpuleak.
     #[inline]
     pub fn target_for(&'static self, caller: usize) -> Option<usize> {
+        let key = near_key(caller);
+        let near = self.near_bindings.iter().map(|it| it.load(Ordering::Acquire)).find(|it| it & !(SLOTS - 1) == key);
+        near.map(|binding| self.target_in(binding % SLOTS)).or_else(|| self.far_target_for(caller))
+    }
+
+    #[inline(never)]
+    fn far_target_for(&'static self, caller: usize) -> Option<usize> {
         let bindings = BINDINGS.get_or_init(|| Box::new(Memo::new(11)));
         let key = (std::ptr::from_ref(self) as usize, caller, modules::unloads());
         let hash = foldhash::fast::FixedState::default().hash_one(key);
@@ -113,10 +140,14 @@ impl Entry {
 
     #[cold]
     fn bind(&self, bindings: &Memo, hash: u64, caller: usize) -> Option<usize> {
-        let _errno = crate::process::SavedErrno::new();
+        let (_errno, key) = (crate::process::SavedErrno::new(), near_key(caller));
         let target = lookup::as_linked_from(caller, self.symbol)?;
         if let Some(slot) = self.slot_for(target) {
             bindings.insert(hash, slot as u32 + 1);
+            let is_outdated = |binding: usize| binding == 0 || (binding ^ key) & UNLOADS_MASK != 0;
+            if let Some(near) = self.near_bindings.iter().find(|near| is_outdated(near.load(Ordering::Relaxed))) {
+                near.store(key | slot, Ordering::Release);
+            }
         }
         Some(target)
     }

@@ -74,7 +74,8 @@ impl Recorder {
             holders: crate::python::holders::Holders::new(names_holders),
             cards: card::Cards::default(),
             segments: Segments::default(),
-            arrays: gpuleak_ledger::busy_map(),
+            // A framework's allocator has a lock of its own, so few threads come at once.
+            arrays: gpuleak_ledger::sharded_map(16),
             sites: sites::Sites::default(),
             stacks: stacks::Stacks::default(),
             modules: modules::Modules::default(),

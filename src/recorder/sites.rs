@@ -1,9 +1,9 @@
-//! From the calling stack to its site. A stack seen before costs a walk, a hash and a load.
+//! From the calling stack to its site. A stack seen before costs a fingerprint and a load.
 
 use super::{CudaRequest, Recorder};
 use crate::loader::modules;
-use crate::pools;
 use crate::stack::{NativeStack, Unwinder};
+use crate::{pools, python};
 use foldhash::fast::FixedState;
 use gpuleak_ledger::{Map, Memo};
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind, SiteOrigin};
@@ -21,6 +21,22 @@ impl Default for Sites {
     }
 }
 
+/// What is known of an allocating thread, short of its native stack.
+#[derive(Clone, Copy)]
+struct Caller {
+    kind: SiteKind,
+    /// The fingerprint of its Python frames.
+    python: Option<u64>,
+    carried: RecordId,
+}
+
+impl Caller {
+    #[inline]
+    fn key(self) -> (u64, u64, RecordId) {
+        (self.kind.pack(), self.python.unwrap_or(0), self.carried)
+    }
+}
+
 impl Recorder {
     /// The site of a CUDA allocation, which may turn out to be a pool's.
     pub(super) fn cuda_site(&self, request: &CudaRequest) -> RecordId {
@@ -28,68 +44,90 @@ impl Recorder {
             captured: self.graphs.is_capturing(),
             ..SiteKind::new(Layer::Cuda, request.memory, request.device)
         };
-        let (kind, origin) = self.python_origin(kind);
-        self.site_by_native_stack(kind, origin, request.call, |stack| match pools::claim(self, request, stack) {
-            Some((pool, Role::Segment)) => SiteKind { role: Role::Segment, pool: Some(pool), ..kind },
-            Some((layer, role)) => SiteKind { layer, role, ..kind },
-            None => kind,
+        self.site_by_native_stack(self.caller(kind), request.call, |kind, stack| {
+            match pools::claim(self, request, stack) {
+                Some((pool, Role::Segment)) => SiteKind { role: Role::Segment, pool: Some(pool), ..kind },
+                Some((layer, role)) => SiteKind { layer, role, ..kind },
+                None => kind,
+            }
         })
     }
 
     /// The site of a call that allocates nothing for the program.
     pub fn call_site(&self, role: Role, device: Option<u8>, call: &'static str) -> RecordId {
-        let (kind, origin) =
-            self.python_origin(SiteKind { role, ..SiteKind::new(Layer::Cuda, Memory::Device, device) });
-        self.site_by_native_stack(kind, origin, call, |_| kind)
+        let kind = SiteKind { role, ..SiteKind::new(Layer::Cuda, Memory::Device, device) };
+        self.site_by_native_stack(self.caller(kind), call, |kind, _| kind)
     }
 
     /// The site of a framework's array. Where the thread has Python frames they are the key, since they cost a tenth
     /// of a native stack.
     #[inline]
     pub(super) fn array_site(&self, kind: SiteKind) -> RecordId {
-        let (kind, origin) = self.python_origin(kind);
-        if !origin.python.is_some() {
-            return self.site_by_native_stack(kind, origin, "", |_| kind);
+        let caller = self.caller(kind);
+        if caller.python.is_none() {
+            return self.site_by_native_stack(caller, "", |kind, _| kind);
         }
-        let hash = FixedState::default().hash_one((kind.pack(), origin.python, origin.carried));
-        self.sites.by_hash.get(hash).map_or_else(|| self.new_python_site(hash, kind, origin), RecordId)
+        let hash = FixedState::default().hash_one(caller.key());
+        self.sites.by_hash.get(hash).map_or_else(|| self.new_python_site(hash, caller), RecordId)
     }
 
     #[inline]
-    fn python_origin(&self, kind: SiteKind) -> (SiteKind, SiteOrigin) {
+    fn caller(&self, kind: SiteKind) -> Caller {
         let errand = pools::errand(self);
-        let origin = SiteOrigin { python: self.python_stack(), carried: errand.stack, ..SiteOrigin::default() };
-        (
-            SiteKind { backward: errand.is_backward, workspace: crate::thread::current().in_workspace.get(), ..kind },
-            origin,
-        )
+        Caller {
+            kind: SiteKind {
+                backward: errand.is_backward,
+                workspace: crate::thread::current().in_workspace.get(),
+                ..kind
+            },
+            python: python::interpreter().and_then(python::Interpreter::stack_fingerprint),
+            carried: errand.stack,
+        }
+    }
+
+    fn python_origin(&self, caller: Caller) -> SiteOrigin {
+        SiteOrigin { python: self.python_stack(), carried: caller.carried, ..SiteOrigin::default() }
     }
 
     #[cold]
-    fn new_python_site(&self, hash: u64, kind: SiteKind, key: SiteOrigin) -> RecordId {
+    fn new_python_site(&self, hash: u64, caller: Caller) -> RecordId {
+        let key = self.python_origin(caller);
+        let known = self.sites.by_content.get(&(caller.kind, key)).map(|site| *site);
+        if let Some(site) = known {
+            self.sites.by_hash.insert(hash, site.0);
+            return site;
+        }
         let mut stack = NativeStack::EMPTY;
         self.sites.unwinder.capture(&mut stack);
-        self.intern_site(hash, kind, key, SiteOrigin { native: self.native_stack(stack.addresses()), ..key })
+        self.intern_site(hash, caller.kind, key, SiteOrigin { native: self.native_stack(stack.addresses()), ..key })
     }
 
+    #[inline]
     fn site_by_native_stack(
         &self,
-        kind: SiteKind,
-        origin: SiteOrigin,
+        caller: Caller,
         call: &'static str,
-        classify: impl FnOnce(&[usize]) -> SiteKind,
+        classify: impl FnOnce(SiteKind, &[usize]) -> SiteKind,
+    ) -> RecordId {
+        let circumstances = (call.as_ptr(), modules::unloads(), crate::thread::current().in_pool.get());
+        let hash = FixedState::default().hash_one((caller.key(), circumstances, self.sites.unwinder.fingerprint()));
+        self.sites.by_hash.get(hash).map_or_else(|| self.new_native_site(hash, caller, call, classify), RecordId)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn new_native_site(
+        &self,
+        hash: u64,
+        caller: Caller,
+        call: &'static str,
+        classify: impl FnOnce(SiteKind, &[usize]) -> SiteKind,
     ) -> RecordId {
         let mut stack = NativeStack::EMPTY;
         self.sites.unwinder.capture(&mut stack);
-        let circumstances = (call.as_ptr(), modules::unloads(), crate::thread::current().in_pool.get());
-        let key = (kind.pack(), origin.python, origin.carried, circumstances, stack.addresses());
-        let hash = FixedState::default().hash_one(key);
-        if let Some(site) = self.sites.by_hash.get(hash) {
-            return RecordId(site);
-        }
-        let origin =
-            SiteOrigin { native: self.native_stack(stack.addresses()), call: self.text(call.as_bytes()), ..origin };
-        self.intern_site(hash, classify(stack.addresses()), origin, origin)
+        let (native, call) = (self.native_stack(stack.addresses()), self.text(call.as_bytes()));
+        let origin = SiteOrigin { native, call, ..self.python_origin(caller) };
+        self.intern_site(hash, classify(caller.kind, stack.addresses()), origin, origin)
     }
 
     /// Finds or adds a site. Where there is no room, it is the one row that counts all such stacks of its kind.

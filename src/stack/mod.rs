@@ -1,5 +1,6 @@
 //! Native stacks. Python's are in [`crate::python`].
 
+mod known;
 pub mod rule;
 pub mod unwind;
 
@@ -7,6 +8,7 @@ use crate::loader::modules;
 use crate::thread;
 use foldhash::fast::FixedState;
 use gpuleak_ledger::Memo;
+use known::KnownStacks;
 use rule::Rule;
 use std::hash::BuildHasher;
 use unwind::{Outcome, Registers};
@@ -41,11 +43,12 @@ impl NativeStack {
 /// microseconds, so each address's rule is kept.
 pub struct Unwinder {
     rules: Memo,
+    known: KnownStacks,
 }
 
 impl Default for Unwinder {
     fn default() -> Self {
-        Self { rules: Memo::new(16) }
+        Self { rules: Memo::new(16), known: KnownStacks::default() }
     }
 }
 
@@ -64,6 +67,34 @@ impl Unwinder {
         }
         // An address in no module is not remembered: a library may be loaded there later.
         rule.unwrap_or(Rule::End)
+    }
+
+    /// A hash of the caller's frames. It holds only while no library is unloaded.
+    #[inline(never)]
+    pub fn fingerprint(&self) -> u64 {
+        let (lowest, highest) = thread::current().stack_bounds.get().unwrap_or_default();
+        let (registers, unloads) = (Registers::here(), modules::unloads());
+        if !(lowest..highest).contains(&registers.sp) {
+            return self.hash_by_unwinding();
+        }
+        let read = |address: usize| {
+            // SAFETY: from the stack pointer to the top, the thread's own stack is mapped.
+            ((registers.sp..highest).contains(&address) && address.is_multiple_of(8))
+                .then(|| unsafe { *(address as *const usize) })
+        };
+        let start = (registers.sp, highest, unloads);
+        self.known.recognise(start, |position| read(registers.sp + position * 8)).unwrap_or_else(|vacancy| {
+            let hash = self.hash_by_unwinding();
+            self.known.learn(vacancy, hash, registers, read, |address| self.rule_at(address, unloads));
+            hash
+        })
+    }
+
+    #[inline(never)]
+    fn hash_by_unwinding(&self) -> u64 {
+        let mut stack = NativeStack::EMPTY;
+        self.capture(&mut stack);
+        FixedState::default().hash_one(stack.addresses())
     }
 
     /// Fills `stack` with the caller's frames.

@@ -38,7 +38,7 @@ impl Registers {
     }
 
     #[inline]
-    fn caller(self, rule: Rule, read: impl Fn(usize) -> Option<usize>) -> Option<Self> {
+    pub(super) fn caller(self, rule: Rule, read: impl Fn(usize) -> Option<usize>) -> Option<Self> {
         let (sp, bp) = match rule {
             Rule::Call { base, saved_bp } => {
                 let sp = match base {

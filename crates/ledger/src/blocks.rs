@@ -53,7 +53,10 @@ pub struct Blocks {
 
 impl Default for Blocks {
     fn default() -> Self {
-        Self { live: crate::busy_map(), recent_frees: (0..1 << RECENT_FREE_BITS).map(|_| Default::default()).collect() }
+        Self {
+            live: crate::sharded_map(2048),
+            recent_frees: (0..1 << RECENT_FREE_BITS).map(|_| Default::default()).collect(),
+        }
     }
 }
 

@@ -41,9 +41,9 @@ impl Charge {
     }
 }
 
-/// A map for what every allocation enters. It has so many shards that threads rarely meet in one.
-pub fn busy_map<V>() -> Map<u64, V> {
-    Map::with_hasher_and_shard_amount(Default::default(), 2048)
+/// A map by address. More shards keep threads apart; fewer stay in the processor's caches.
+pub fn sharded_map<V>(shards: usize) -> Map<u64, V> {
+    Map::with_hasher_and_shard_amount(Default::default(), shards)
 }
 
 /// Locks `mutex`. A poisoned one is used as it is: after a panic the recording stops anyway.

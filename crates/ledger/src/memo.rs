@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const WAYS: usize = 4;
+/// The first entries go in a table of this size, which stays in the processor's caches. Most programs need no more.
+const NEAR_BITS: u32 = 12;
 const VALUE_BITS: u32 = 25;
 const VALUE_MASK: u64 = (1 << VALUE_BITS) - 1;
 
@@ -11,33 +13,38 @@ const VALUE_MASK: u64 = (1 << VALUE_BITS) - 1;
 /// An entry keeps the upper 39 bits of its hash and is placed by the lower ones, so two keys are confused only if
 /// some 50 bits agree.
 pub struct Memo {
-    entries: Box<[AtomicU64]>,
+    near: Box<[AtomicU64]>,
+    far: Box<[AtomicU64]>,
+}
+
+#[inline]
+fn set_in(table: &[AtomicU64], hash: u64) -> &[AtomicU64] {
+    &table[(hash as usize).wrapping_mul(WAYS) & (table.len() - 1)..][..WAYS]
 }
 
 impl Memo {
-    /// A cache with room for `1 << entry_bits` entries.
+    /// A cache with room for at least `1 << entry_bits` entries.
     pub fn new(entry_bits: u32) -> Self {
-        Self { entries: (0..1usize << entry_bits).map(|_| AtomicU64::new(0)).collect() }
-    }
-
-    #[inline]
-    fn set_of(&self, hash: u64) -> &[AtomicU64] {
-        &self.entries[(hash as usize).wrapping_mul(WAYS) & (self.entries.len() - 1)..][..WAYS]
+        let table = |bits: u32| (0..1usize << bits).map(|_| AtomicU64::new(0)).collect();
+        Self { near: table(entry_bits.min(NEAR_BITS)), far: table(entry_bits) }
     }
 
     /// The value stored under `hash`, if it is still there.
     #[inline]
     pub fn get(&self, hash: u64) -> Option<u32> {
-        let mut entries = self.set_of(hash).iter().map(|entry| entry.load(Ordering::Acquire));
-        entries.find(|&entry| entry != 0 && (entry ^ hash) & !VALUE_MASK == 0).map(|entry| (entry & VALUE_MASK) as u32)
+        let find = |table| {
+            let mut entries = set_in(table, hash).iter().map(|entry| entry.load(Ordering::Acquire));
+            entries.find(|&entry| (entry ^ hash) & !VALUE_MASK == 0 && entry != 0)
+        };
+        find(&self.near).or_else(|| find(&self.far)).map(|entry| (entry & VALUE_MASK) as u32)
     }
 
     /// Stores `value`, unless it is 0 or needs more than 25 bits.
     pub fn insert(&self, hash: u64, value: u32) {
         if (1..=VALUE_MASK).contains(&value.into()) {
-            let set = self.set_of(hash);
-            let empty = set.iter().find(|entry| entry.load(Ordering::Relaxed) == 0);
-            let entry = empty.unwrap_or(&set[(hash >> VALUE_BITS) as usize % WAYS]);
+            let (near, far) = (set_in(&self.near, hash), set_in(&self.far, hash));
+            let empty = near.iter().chain(far).find(|entry| entry.load(Ordering::Relaxed) == 0);
+            let entry = empty.unwrap_or(&far[(hash >> VALUE_BITS) as usize % WAYS]);
             entry.store(hash & !VALUE_MASK | u64::from(value), Ordering::Release);
         }
     }

@@ -3,12 +3,16 @@
 use crate::model::{Author, Frame, Purpose, Signs};
 
 /// Part of a framework's file, a function in it (any, if empty), and what it allocates.
-const PURPOSES: [(&str, &str, Purpose); 16] = [
+const PURPOSES: [(&str, &str, Purpose); 20] = [
     ("/torch/optim/", "", Purpose::OptimizerState),
     ("/optax/", "", Purpose::OptimizerState),
     ("/mxnet/optimizer", "", Purpose::OptimizerState),
     ("/torch/nn/modules/module.py", "_apply", Purpose::Weights),
     ("/torch/nn/modules/", "__init__", Purpose::Weights),
+    ("/transformers/models/", "__init__", Purpose::Weights),
+    ("/diffusers/models/", "__init__", Purpose::Weights),
+    ("/timm/", "__init__", Purpose::Weights),
+    ("/torchvision/models/", "__init__", Purpose::Weights),
     ("/torch/nn/parameter.py", "", Purpose::Weights),
     ("/torch/serialization.py", "", Purpose::Weights),
     ("/safetensors/", "", Purpose::Weights),
