@@ -14,11 +14,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// Launches reach the recording in batches of this many, so that threads do not fight over the counter.
 const LAUNCH_BATCH: u32 = 8;
 
+/// Changes when handles may have been reused.
+static UNLOADS: AtomicU64 = AtomicU64::new(0);
+/// The latest hashes found in `Overheads::measured`. The way there is a chain of loads, each of which misses the cache.
+static RECENTLY_USED: [AtomicU64; 2048] = [const { AtomicU64::new(0) }; _];
+
 pub struct Overheads {
     /// The kernels and other handles whose first use has been measured.
     measured: Memo,
-    /// Changes when handles may have been reused.
-    unloads: AtomicU64,
     taken: Map<(u8, Owner, RecordId), i64>,
     /// For each device, how far NVML's figure for this process was above its blocks at the last measurement.
     beyond_blocks: Map<u8, i64>,
@@ -34,7 +37,6 @@ impl Default for Overheads {
     fn default() -> Self {
         Self {
             measured: Memo::new(16),
-            unloads: AtomicU64::new(0),
             taken: Map::default(),
             beyond_blocks: Map::default(),
             estimated: Map::default(),
@@ -53,7 +55,7 @@ impl Overheads {
     }
 
     pub fn end_context(&self, ended: Owner) {
-        self.unloads.fetch_add(1, Relaxed);
+        UNLOADS.fetch_add(1, Relaxed);
         self.taken.retain(|&(device, owner, _), bytes| {
             self.beyond_blocks.entry(device).and_modify(|beyond| *beyond -= if owner == ended { *bytes } else { 0 });
             owner != ended
@@ -125,20 +127,29 @@ pub fn measure(call: Call<impl Real>) -> Status {
 }
 
 pub fn unload(call: Call<impl Real>) -> Status {
-    recorder::if_started(|recorder| recorder.overheads.unloads.fetch_add(1, Relaxed));
+    UNLOADS.fetch_add(1, Relaxed);
     measure(call)
+}
+
+#[cold]
+fn is_new(hash: u64, recent: &AtomicU64) -> bool {
+    let Some(Recorder { overheads, .. }) = recorder::recording() else { return false };
+    recent.store(hash, Relaxed);
+    let is_new = overheads.measured.get(hash).is_none();
+    if is_new {
+        overheads.measured.insert(hash, 1);
+    }
+    is_new
 }
 
 /// Measures a frequent call only the first time that it is made with `handle`.
 #[inline]
 pub fn first_use(call: Call<impl Real>, handle: u64) -> Status {
-    let Some(Recorder { overheads, .. }) = recorder::recording() else { return call.forward() };
     let entry = call.entry;
-    let key =
-        (handle, std::ptr::from_ref(entry) as usize, thread::current().context.get(), overheads.unloads.load(Relaxed));
+    let key = (handle, std::ptr::from_ref(entry) as usize, thread::current().context.get(), UNLOADS.load(Relaxed));
     let hash = foldhash::fast::FixedState::default().hash_one(key);
-    if overheads.measured.get(hash).is_none() {
-        overheads.measured.insert(hash, 1);
+    let recent = &RECENTLY_USED[hash as usize % RECENTLY_USED.len()];
+    if recent.load(Relaxed) != hash && is_new(hash, recent) {
         return measure(call);
     }
     match call.forward() {

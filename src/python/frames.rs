@@ -3,9 +3,9 @@
 //! They cannot change while that thread is inside a hook, and they keep their code objects and strings alive. Another
 //! thread's frames are read only with the GIL.
 
-use super::Interpreter;
 use super::layout::{Layout, Position};
 use super::object::{self, Text, field};
+use super::{Interpreter, generations};
 use std::hash::Hash;
 use std::marker::PhantomData;
 
@@ -22,16 +22,6 @@ pub struct Frame {
     this_thread_only: PhantomData<*const ()>,
 }
 
-/// Tells apart code objects that had the same address.
-///
-/// # Safety
-/// `code` must be a live code object.
-#[inline]
-unsafe fn version_of(layout: &Layout, code: usize) -> u32 {
-    // SAFETY: as the caller promises.
-    layout.code_version.map_or_else(|| super::generations::of(code), |version| unsafe { field(code, version) })
-}
-
 impl Interpreter {
     #[inline]
     fn own_state(&self) -> usize {
@@ -45,26 +35,27 @@ impl Interpreter {
         unsafe { self.frames_of(self.own_state()) }
     }
 
-    /// A hash of all that decides those frames, if there are any. Every array pays for this loop, so it takes each
-    /// frame's instruction as it is stored.
+    /// A hash of all that decides those frames, if there are any, provided that each has had its
+    /// [`Frame::fingerprint`] taken. Every array pays for this loop, so it reads only the frames, and takes them as they are.
     #[inline]
     pub fn stack_fingerprint(&self) -> Option<u64> {
         const SEEDS: [u64; 2] = [0x9e37_79b9_7f4a_7c15, 0xd1b5_4a32_d192_ed03];
-        let layout = *self.layout;
-        let unused_bits = if matches!(layout.position, Position::Index { .. }) { 32 } else { 0 };
+        let &Layout { frame_code, frame_instruction, frame_previous, position, .. } = self.layout;
+        let unused_bits = if matches!(position, Position::Index { .. }) { 32 } else { 0 };
         // SAFETY: this thread is here, so its frames are live and stand still.
         unsafe {
-            let (mut frame, mut hash, mut count) = (self.innermost_of(self.own_state()), SEEDS[0], 0);
-            while frame != 0 && count < MAX_FRAMES {
-                if let Some(code) = self.code_of(&layout, frame) {
-                    let instruction = field::<u64>(frame, layout.frame_instruction) << unused_bits;
-                    let place = instruction ^ u64::from(version_of(&layout, code)).wrapping_mul(SEEDS[0]);
-                    let product = u128::from(hash ^ code as u64) * u128::from(place ^ SEEDS[1]);
-                    (hash, count) = (product as u64 ^ (product >> 64) as u64, count + 1);
+            let mut frame = Some(self.innermost_of(self.own_state())).filter(|&frame| frame != 0)?;
+            let mut hash = (generations::epoch() + 1).wrapping_mul(SEEDS[0]);
+            // Each frame that counts may follow one of the interpreter's own.
+            for _ in 0..2 * MAX_FRAMES + 2 {
+                let instruction = field::<u64>(frame, frame_instruction) << unused_bits;
+                let product = u128::from(hash ^ field::<u64>(frame, frame_code)) * u128::from(instruction ^ SEEDS[1]);
+                (hash, frame) = (product as u64 ^ (product >> 64) as u64, field(frame, frame_previous));
+                if frame == 0 {
+                    break;
                 }
-                frame = field(frame, layout.frame_previous);
             }
-            (count > 0).then_some(hash)
+            Some(hash)
         }
     }
 
@@ -100,9 +91,9 @@ impl Interpreter {
     /// A frame's code object. The interpreter's own entry frames have none.
     ///
     /// # Safety
-    /// `frame` must be live, and `layout` this interpreter's.
-    #[inline]
-    unsafe fn code_of(&self, layout: &Layout, frame: usize) -> Option<usize> {
+    /// `frame` must be live.
+    unsafe fn code_of(&self, frame: usize) -> Option<usize> {
+        let layout = self.layout;
         const OWNED_BY_INTERPRETER: u8 = 3;
         const TAG_BITS: usize = 3;
         // SAFETY: as the caller promises.
@@ -121,7 +112,7 @@ impl Interpreter {
         let layout = self.layout;
         // SAFETY: the layout is this interpreter's, and the code object's type is checked before it is read.
         unsafe {
-            let code = self.code_of(layout, frame)?;
+            let code = self.code_of(frame)?;
             let pointer = || field::<usize>(frame, layout.frame_instruction);
             let offset_bytes = match layout.position {
                 Position::Index { unit_bytes } => {
@@ -183,7 +174,6 @@ impl Frame {
 
     /// What decides the frame's file, function and line.
     pub fn fingerprint(&self) -> impl Hash {
-        // SAFETY: the frame keeps its code object alive.
-        (self.code, unsafe { version_of(self.layout, self.code) }, self.offset_bytes)
+        (self.code, generations::watch(self.code), self.offset_bytes)
     }
 }

@@ -1,30 +1,43 @@
-//! Telling apart code objects that had the same address, on Pythons before 3.12, which do not number them.
+//! Telling apart code objects that had the same address, since short-lived code lands on one again and again.
 //!
-//! Short-lived code lands on one address again and again. Hashing each frame's content instead costs several times as
-//! much as all the rest of recording a tensor. So the code type's destructor is wrapped, to count frees by address.
+//! Reading each frame's code object would be much of a tensor's cost, and before 3.12 nothing in it is unique. So the code
+//! type's destructor is wrapped, to count frees by address.
 
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
-const BUCKETS: usize = 1 << 14;
-const DESTRUCTOR_IN_TYPE: usize = 48;
+const BUCKETS: usize = 1 << 16;
+/// After the object's header.
+const DESTRUCTOR_IN_TYPE: usize = 32;
 
-static FREES: [AtomicU32; BUCKETS] = [const { AtomicU32::new(0) }; BUCKETS];
+/// Odd while a recorded stack has code there, and even again once that is freed.
+static GENERATIONS: [AtomicU32; BUCKETS] = [const { AtomicU32::new(0) }; BUCKETS];
+static EPOCH: AtomicU64 = AtomicU64::new(0);
 static REAL_DESTRUCTOR: AtomicUsize = AtomicUsize::new(0);
 
 /// Addresses that share a bucket only cost each other a slower lookup.
-#[inline]
-fn frees_at(code: usize) -> &'static AtomicU32 {
-    &FREES[code / 16 % BUCKETS]
+fn generation_at(code: usize) -> &'static AtomicU32 {
+    &GENERATIONS[code / 16 % BUCKETS]
 }
 
-/// Differs between any two code objects that had this address.
+/// Differs between any two code objects that had this address. From now on, freeing this one ends the [`epoch`].
+pub fn watch(code: usize) -> u32 {
+    generation_at(code).fetch_or(1, Ordering::Relaxed) | 1
+}
+
+/// While this stays the same, the address of a watched code object means the same code.
 #[inline]
-pub fn of(code: usize) -> u32 {
-    frees_at(code).load(Ordering::Relaxed)
+pub fn epoch() -> u64 {
+    EPOCH.load(Ordering::Relaxed)
 }
 
 extern "C-unwind" fn destructor(code: usize) {
-    frees_at(code).fetch_add(1, Ordering::Relaxed);
+    let end_generation = |generation: u32| (generation % 2 == 1).then(|| generation.wrapping_add(1));
+    // With several interpreters, two threads may be here; neither may free its code before the epoch has ended.
+    if generation_at(code).load(Ordering::Acquire) % 2 == 1 {
+        EPOCH.fetch_add(1, Ordering::AcqRel);
+        let _ = generation_at(code).fetch_update(Ordering::AcqRel, Ordering::Acquire, end_generation);
+        EPOCH.fetch_add(1, Ordering::AcqRel);
+    }
     // SAFETY: it was the type's destructor, and was stored before this took its place.
     unsafe { std::mem::transmute::<usize, extern "C-unwind" fn(usize)>(REAL_DESTRUCTOR.load(Ordering::Acquire))(code) }
 }
@@ -32,10 +45,10 @@ extern "C-unwind" fn destructor(code: usize) {
 /// Threads may race to call this.
 ///
 /// # Safety
-/// `code_type` must be `PyCode_Type`, of a Python whose objects have the plain header.
-pub unsafe fn start_counting(code_type: usize) {
+/// `code_type` must be `PyCode_Type`, of a Python whose objects have a header of this size.
+pub unsafe fn start_counting(code_type: usize, header_bytes: usize) {
     // SAFETY: the type is static and writable, and a reader sees either destructor.
-    let slot = unsafe { AtomicUsize::from_ptr((code_type + DESTRUCTOR_IN_TYPE) as *mut usize) };
+    let slot = unsafe { AtomicUsize::from_ptr((code_type + header_bytes + DESTRUCTOR_IN_TYPE) as *mut usize) };
     let real = slot.load(Ordering::Acquire);
     let _ = REAL_DESTRUCTOR.compare_exchange(0, real, Ordering::AcqRel, Ordering::Acquire);
     slot.store(destructor as *const () as usize, Ordering::Release);

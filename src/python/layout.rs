@@ -13,7 +13,6 @@ pub enum Position {
     PointerIntoCopy { copies: usize, index: usize },
 }
 
-#[derive(Clone, Copy)]
 pub struct Layout {
     /// The pointers to follow from a thread state to its innermost frame.
     pub to_frame: &'static [usize],
@@ -31,8 +30,6 @@ pub struct Layout {
     pub code_name: usize,
     pub code_first_line: usize,
     pub code_lines: usize,
-    /// A number that no two code objects share.
-    pub code_version: Option<usize>,
     pub line_format: LineFormat,
     /// The size of `PyObject`, whose last word is the type.
     pub object_header: usize,
@@ -55,7 +52,6 @@ const V3_6: Layout = Layout {
     code_name: 104,
     code_first_line: 36,
     code_lines: 112,
-    code_version: None,
     line_format: LineFormat::Increments,
     object_header: 16,
     ascii_data: 48,
@@ -92,7 +88,6 @@ const V3_12: Layout = Layout {
     frame_owner: Some(70),
     position: Position::Pointer { bytecode: 192 },
     code_first_line: 68,
-    code_version: Some(92),
     ascii_data: 40,
     unicode_data: 56,
     ..V3_11
@@ -104,7 +99,6 @@ const V3_13_FREE_THREADED: Layout = Layout {
     code_name: 136,
     code_first_line: 84,
     code_lines: 152,
-    code_version: Some(108),
     object_header: 32,
     ascii_data: 56,
     unicode_data: 72,

@@ -49,12 +49,9 @@ pub fn find() -> Result<(), String> {
             "Python lines are missing: gpuleak reads release builds of CPython 3.6 to 3.14, and this {number} is not one."
         ));
     };
-    // SAFETY: those are the functions' signatures, and both may be called at any time without the GIL. Only
-    // Pythons with plain headers lack code versions.
+    // SAFETY: those are the functions' signatures, and both may be called at any time without the GIL.
     let found = unsafe {
-        if layout.code_version.is_none() {
-            generations::start_counting(code_type);
-        }
+        generations::start_counting(code_type, layout.object_header);
         Interpreter {
             layout,
             is_initialized: std::mem::transmute::<usize, extern "C" fn() -> c_int>(is_initialized),

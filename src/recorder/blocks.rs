@@ -71,6 +71,7 @@ impl Recorder {
     }
 
     /// Counts a framework's array against the calling stack.
+    #[inline]
     pub fn array_allocated(&self, kind: SiteKind, address: u64, bytes: u64) {
         thread::current().segment_refused.set(false);
         if let Some(stale) = self.arrays.insert(address, self.charge(self.array_site(kind), bytes)) {
@@ -83,6 +84,7 @@ impl Recorder {
         self.arrays.iter().map(|entry| (*entry.key(), *entry.value())).collect()
     }
 
+    #[inline]
     pub fn array_freed(&self, address: u64) {
         if let Some((_, charge)) = self.arrays.remove(&address) {
             self.released(charge, Release::Freed);

@@ -75,7 +75,7 @@ impl Recorder {
             cards: card::Cards::default(),
             segments: Segments::default(),
             // A framework's allocator has a lock of its own, so few threads come at once.
-            arrays: gpuleak_ledger::sharded_map(16),
+            arrays: gpuleak_ledger::sharded_map(4),
             sites: sites::Sites::default(),
             stacks: stacks::Stacks::default(),
             modules: modules::Modules::default(),

@@ -22,6 +22,12 @@ fn set_in(table: &[AtomicU64], hash: u64) -> &[AtomicU64] {
     &table[(hash as usize).wrapping_mul(WAYS) & (table.len() - 1)..][..WAYS]
 }
 
+#[inline(always)]
+fn find_in(table: &[AtomicU64], hash: u64) -> Option<u32> {
+    let mut entries = set_in(table, hash).iter().map(|entry| entry.load(Ordering::Acquire));
+    entries.find(|&entry| (entry ^ hash) & !VALUE_MASK == 0 && entry != 0).map(|entry| (entry & VALUE_MASK) as u32)
+}
+
 impl Memo {
     /// A cache with room for at least `1 << entry_bits` entries.
     pub fn new(entry_bits: u32) -> Self {
@@ -30,13 +36,14 @@ impl Memo {
     }
 
     /// The value stored under `hash`, if it is still there.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, hash: u64) -> Option<u32> {
-        let find = |table| {
-            let mut entries = set_in(table, hash).iter().map(|entry| entry.load(Ordering::Acquire));
-            entries.find(|&entry| (entry ^ hash) & !VALUE_MASK == 0 && entry != 0)
-        };
-        find(&self.near).or_else(|| find(&self.far)).map(|entry| (entry & VALUE_MASK) as u32)
+        find_in(&self.near, hash).or_else(|| self.get_far(hash))
+    }
+
+    #[inline(never)]
+    fn get_far(&self, hash: u64) -> Option<u32> {
+        find_in(&self.far, hash)
     }
 
     /// Stores `value`, unless it is 0 or needs more than 25 bits.
