@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import shutil
 import subprocess
@@ -53,6 +54,17 @@ def threads(folder: Path, _core: int) -> Iterator[str]:
     one, many = (alternate(arms, [f"threads {number}"], 21, None)[0] for number in (1, count))
     for index, who in enumerate(["without", "with"]):
         yield f"allocations a second, {count} threads against 1, {who} gpuleak: {spread(ratios(one[index], many[index]))}"
+
+
+def old_frameworks(folder: Path, core: int) -> Iterator[str]:
+    """Those that `scripts/test frameworks` installs."""
+    for work, name in {"mxnet": "MxNet19", "tensorflow": "TensorFlow", "theano": "Theano"}.items():
+        case = getattr(importlib.import_module(f"test_{work}"), name)
+        case.setUpClass()
+        command = [case.environment.python, "-s", PROGRAMS / "work.py", work]
+        arms = [Arm(command, environment(watched, folder, case.stub_folder / "libcuda.so.1")) for watched in (False, True)]
+        ((plain, watched),) = alternate(arms, [work], 21, core)
+        yield f"{work} array: {spread(plain, ' ns', 5)}; gpuleak adds {spread(added(watched, plain), ' ns', 4)}"
 
 
 def start_up(folder: Path, core: int) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 use super::{CudaRequest, Recorder};
 use crate::loader::modules;
-use crate::stack::{NativeStack, Unwinder};
+use crate::stack::{MAX_FRAMES, NativeStack, Unwinder};
 use crate::{pools, python};
 use foldhash::fast::FixedState;
 use gpuleak_ledger::{Map, Memo};
@@ -125,6 +125,9 @@ impl Recorder {
     ) -> RecordId {
         let mut stack = NativeStack::EMPTY;
         self.sites.unwinder.capture(&mut stack);
+        if stack.addresses().len() == MAX_FRAMES && caller.python.is_none() {
+            self.blind_spot(format!("Native stacks deeper than {MAX_FRAMES} frames lack their outer frames."));
+        }
         let (native, call) = (self.native_stack(stack.addresses()), self.text(call.as_bytes()));
         let origin = SiteOrigin { native, call, ..self.python_origin(caller) };
         self.intern_site(hash, classify(caller.kind, stack.addresses()), origin, origin)
