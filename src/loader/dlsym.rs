@@ -1,31 +1,30 @@
 //! The `dlsym` hook. Static CUDA runtimes, CuPy, JAX and Numba reach the driver only this way.
 
 use super::entry::Entry;
+use super::jump::jump_by;
 use super::lookup::{self, Dlsym};
-use super::modules;
+use super::{bypass, modules};
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static WAS_CALLED: AtomicBool = AtomicBool::new(false);
 
 /// glibc reads the return address to give `RTLD_NEXT` and `RTLD_DEFAULT` their meaning. So this jumps to the function
 /// that [`route`] picks, and never calls it.
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        "mov rdx, [rsp]",
-        "sub rsp, 24",
-        ".cfi_adjust_cfa_offset 24",
-        "mov [rsp], rdi",
-        "mov [rsp + 8], rsi",
-        "call {}",
-        "mov rdi, [rsp]",
-        "mov rsi, [rsp + 8]",
-        "add rsp, 24",
-        ".cfi_adjust_cfa_offset -24",
-        "jmp rax",
-        ".cfi_endproc",
-        sym route,
-    )
+    jump_by!(route)
+}
+
+/// Whether the program's calls get here, through any `dlsym` that comes before this one.
+pub(super) fn is_reached() -> bool {
+    if !WAS_CALLED.load(Relaxed) {
+        // SAFETY: anything named `dlsym` has that signature, and the name is a C string.
+        lookup::global(c"dlsym")
+            .map(|first| unsafe { std::mem::transmute::<usize, Dlsym>(first)(libc::RTLD_DEFAULT, c"malloc".as_ptr()) });
+    }
+    WAS_CALLED.load(Relaxed)
 }
 
 /// How a hooked name's real function is wrapped.
@@ -44,7 +43,9 @@ unsafe fn hook_named(name: *const c_char) -> Option<Hook> {
 }
 
 /// Allocators call `dlsym` while they start, so passing a name through uses no heap and no thread-local.
-unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, caller: usize) -> Dlsym {
+unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, _: usize, caller: usize) -> Dlsym {
+    WAS_CALLED.store(true, Relaxed);
+    bypass::check_news();
     let on_a_library = handle != libc::RTLD_DEFAULT && handle != libc::RTLD_NEXT;
     // On WSL2 the driver is a thin loader that fills its own table this way.
     let from_the_driver = || modules::with_module_at(caller, |module| module.is_named("libcuda.so")) == Some(true);
@@ -70,6 +71,7 @@ unsafe extern "C" fn look_up_and_wrap(handle: *mut c_void, name: *const c_char) 
 /// Another library may be loaded at the same address next, so what is known by address must be forgotten.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn dlclose(handle: *mut c_void) -> c_int {
+    bypass::check();
     // SAFETY: this is `dlclose`'s argument.
     let result = unsafe { lookup::close(handle) };
     modules::count_unloads();

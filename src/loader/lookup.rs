@@ -60,6 +60,22 @@ pub fn global(name: &CStr) -> Option<usize> {
     symbol_in(libc::RTLD_DEFAULT, name)
 }
 
+/// Returns once any library that another thread is loading has all that it needs. A lookup takes the loader's lock.
+pub fn wait_for_loads() {
+    global(c"dlsym");
+}
+
+/// The code of the exported function that starts at `address`.
+pub fn extent(address: usize) -> Option<std::ops::Range<usize>> {
+    const RTLD_DL_SYMENT: c_int = 1;
+    // SAFETY: both results are valid for writes, and the symbol is null or in a loaded table.
+    unsafe {
+        let (mut info, mut symbol) = (std::mem::zeroed(), std::ptr::null_mut());
+        libc::dladdr1(address as *const c_void, &mut info, &mut symbol, RTLD_DL_SYMENT);
+        Some(address..address + symbol.cast::<libc::Elf64_Sym>().as_ref()?.st_size as usize)
+    }
+}
+
 /// A C library function that we export too. Once looked up, it is safe to use in a signal handler.
 pub struct Next(&'static CStr, OnceNonZeroUsize);
 
@@ -68,10 +84,14 @@ impl Next {
         Self(name, OnceNonZeroUsize::new())
     }
 
+    pub fn address(&self) -> Option<usize> {
+        self.1.get_or_try_init(|| next(self.0).and_then(NonZeroUsize::new).ok_or(())).ok().map(NonZeroUsize::get)
+    }
+
     /// # Safety
     /// `F` must be the function's pointer type.
     pub unsafe fn get<F: Copy>(&self) -> Option<F> {
-        let address = self.1.get_or_try_init(|| next(self.0).and_then(NonZeroUsize::new).ok_or(())).ok()?;
+        let address = self.address()?;
         // SAFETY: the caller names the right type.
         Some(unsafe { std::mem::transmute_copy(&address) })
     }

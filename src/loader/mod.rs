@@ -2,9 +2,13 @@
 
 #[macro_use]
 mod hooks;
+pub mod bypass;
+mod dlopen;
 mod dlsym;
 pub mod entry;
+pub mod jump;
 pub mod lookup;
 pub mod modules;
+mod sanitizer;
 
 pub use hooks::{Call, Out};

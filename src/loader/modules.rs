@@ -1,5 +1,6 @@
 //! The executable and libraries that are loaded now.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -65,12 +66,38 @@ impl<'a> Loaded<'a> {
 
     /// Whether its file name starts with `prefix`.
     pub fn is_named(&self, prefix: &str) -> bool {
-        self.path.to_bytes().rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(prefix.as_bytes()))
+        file_name(self.path).starts_with(prefix.as_bytes())
+    }
+
+    /// Its file name.
+    pub fn name(&self) -> Cow<'a, str> {
+        String::from_utf8_lossy(file_name(self.path))
+    }
+
+    /// The names of the libraries that it needs and the symbols that it imports and exports, each ended by a zero.
+    pub fn dynamic_names(&self) -> Option<&'a [u8]> {
+        const DT_STRTAB: usize = 5;
+        const DT_STRSZ: usize = 10;
+        let dynamic = self.ranges(libc::PT_DYNAMIC).next()?;
+        let (words, _) = self.bytes_from(dynamic.start)?.get(..dynamic.len())?.as_chunks();
+        let value = |tag: usize| {
+            words
+                .chunks_exact(2)
+                .find(|entry| entry[0] == tag.to_ne_bytes())
+                .map(|entry| usize::from_ne_bytes(entry[1]))
+        };
+        // The loader adds the bias to the entry only where it can write to it.
+        let table = value(DT_STRTAB)?;
+        self.bytes_from(table).or_else(|| self.bytes_from(table.wrapping_add(self.bias)))?.get(..value(DT_STRSZ)?)
     }
 }
 
+pub fn file_name(path: &CStr) -> &[u8] {
+    path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+}
+
 /// The first answer that `visit` gives. It runs under the loader's lock, so it must call neither loader nor driver.
-fn find_map<R>(mut visit: impl FnMut(&Loaded) -> Option<R>) -> Option<R> {
+pub(super) fn find_map<R>(mut visit: impl FnMut(&Loaded) -> Option<R>) -> Option<R> {
     type Visit<'a> = &'a mut dyn FnMut(&Loaded) -> bool;
 
     unsafe extern "C" fn callback(info: *mut libc::dl_phdr_info, _size: usize, visit: *mut c_void) -> c_int {

@@ -10,7 +10,7 @@ use gpuleak_recording::notes::{CrashFrame, Module};
 use gpuleak_recording::write::Writer;
 use std::borrow::Cow;
 
-const TIMEOUT_MS: u32 = 1000;
+pub const TIMEOUT_MS: u32 = 1000;
 /// So that runaway recursion leaves room in the record for both kinds of frame.
 const MAX_PYTHON_FRAMES: usize = 100;
 
@@ -24,7 +24,7 @@ pub fn record_stack(writer: &Writer, context: usize) {
 }
 
 /// The helper must not dump core: on older kernels that would kill all who share its memory.
-fn exit_on_fault() {
+pub fn exit_on_fault() {
     extern "C" fn leave(_: libc::c_int) {
         // SAFETY: ends only the helper.
         unsafe { libc::syscall(libc::SYS_exit, 0) };

@@ -1,5 +1,6 @@
 //! The life of the watched process: start, fork, signals, exit, and starting the reporter.
 
+mod abort;
 mod crash;
 mod end;
 mod entry;
@@ -10,6 +11,7 @@ mod identity;
 mod lineage;
 pub mod reporter;
 mod settings;
+mod signal_hooks;
 mod signals;
 pub mod stacks;
 pub mod start;

@@ -21,8 +21,9 @@ static ON_LOAD: extern "C" fn() = on_load;
 extern "C" fn on_load() {
     let _errno = super::SavedErrno::new();
     origin();
-    signals::look_up_real_functions();
+    super::signal_hooks::look_up_real_functions();
     end::watch_for_exit();
+    crate::loader::bypass::note_earlier_dlsym();
     // SAFETY: the handler only stores to atomics.
     unsafe { libc::pthread_atfork(None, None, Some(recorder::forget_after_fork)) };
 }
@@ -69,6 +70,7 @@ pub fn activate(recorder: &'static Recorder, settings: &Settings) {
             "gpuleak was loaded without LD_PRELOAD. That hides the context's and kernels' memory, CuPy, JAX, Numba, static CUDA runtimes, and the segments of PyTorch's expandable pool.",
         );
     }
+    crate::loader::bypass::check();
     recorder.holders.start();
     signals::stand_in(settings.request_signal);
     crate::api::store_early_marks(recorder);

@@ -92,6 +92,7 @@ fn watch(recorder: &'static Recorder, interval: Option<Duration>) {
         let (is_requested, is_sample_due) = (requests & REPORT != 0, sample.take_if_due());
         recorder::if_started(|recorder| {
             recorder.writer.note_sign_of_life();
+            crate::loader::bypass::check();
             host_memory.sample(&recorder.writer);
             if is_requested {
                 recorder.holders.walk_and_wait();
