@@ -66,8 +66,10 @@ pub(super) fn before_loading(path: &CStr, way: Way, caller: usize) {
     let _errno = SavedErrno::new();
     let name = String::from_utf8_lossy(modules::file_name(path));
     let by_cuda = modules::with_module_at(caller, |module| is_part_of_cuda(&module.name())) == Some(true);
-    // The flag does nothing to a library that is loaded already.
-    if !(by_cuda || way == Way::DeepBinding && (is_part_of_cuda(&name) || is_loaded(&name))) {
+    // The flag does nothing to a library that is loaded already. Python's modules often share a file name.
+    let is_same = |module: &modules::Loaded| module.path == path || modules::file_name(module.path) == path.to_bytes();
+    let is_old = || modules::find_map(|module| is_same(module).then_some(())).is_some();
+    if !(by_cuda || way == Way::DeepBinding && (is_part_of_cuda(&name) || is_old())) {
         add(&name, way);
         HAS_NEWS.store(true, Relaxed);
     }

@@ -10,13 +10,24 @@ from coexistence import Coexistence, both_orders
 from harness import LIBRARY, MIB, build, build_with_runtime, gpuleak, run, start, wait_for
 
 
-class AddressSanitizer(unittest.TestCase):
-    def test_it_finds_the_programs_mistakes_and_no_others(self):
-        compiler = [os.environ.get("CC", "cc"), "-print-file-name=libasan.so"]
-        sanitizer = subprocess.check_output(compiler, text=True).strip()
-        if not os.path.isabs(sanitizer):
-            self.skipTest("the compiler has no libasan")
-        program = build_with_runtime("sanitized.c", "-fsanitize=address")
+class Sanitizers(unittest.TestCase):
+    def find(self, library):
+        path = subprocess.check_output([os.environ.get("CC", "cc"), f"-print-file-name={library}"], text=True).strip()
+        return path if os.path.isabs(path) else self.skipTest(f"the compiler has no {library}")
+
+    def test_thread_sanitizer_finds_the_programs_race_and_no_other(self):
+        self.find("libtsan.so")
+        program = build_with_runtime("sanitized.c", "-fsanitize=thread", name="thread-sanitized")
+        if run([program, "none"], env={"LD_PRELOAD": None}).status:
+            self.skipTest("ThreadSanitizer does not run on this kernel")
+        for how, status in [("none", 0), ("race", 66)]:
+            with self.subTest(how):
+                result = run([program, how])
+                self.assertEqual(result.status, status, result.stderr)
+                self.assertEqual(recorded(result.folder)["devices"][0]["cuda_bytes"], 3 * MIB)
+
+    def test_address_sanitizer_finds_the_programs_mistakes_and_no_others(self):
+        sanitizer, program = self.find("libasan.so"), build_with_runtime("sanitized.c", "-fsanitize=address")
         for preload in [LIBRARY, *both_orders(sanitizer)]:
             for how, status, error in [("none", 0, ""), ("overrun", 1, "heap-buffer-overflow"), ("segv", 1, "SEGV")]:
                 with self.subTest(how, preload=preload):
