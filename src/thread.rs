@@ -30,6 +30,8 @@ pub struct Thread {
     pub launches: Cell<u32>,
     /// One of PyTorch's threads for backward passes.
     pub is_autograd: Cell<bool>,
+    /// Between the handlers that run before and after `fork`.
+    pub is_forking: Cell<bool>,
     /// The lowest and highest address of the thread's stack, once it has recorded something.
     pub stack_bounds: Cell<Option<(usize, usize)>>,
 }
@@ -50,6 +52,7 @@ thread_local! {
             jax_buffer: Cell::new(0),
             launches: Cell::new(0),
             is_autograd: Cell::new(false),
+            is_forking: Cell::new(false),
             stack_bounds: Cell::new(None),
         }
     };

@@ -6,6 +6,7 @@ pub mod bypass;
 mod dlopen;
 mod dlsym;
 pub mod entry;
+pub mod find_object;
 pub mod jump;
 pub mod lookup;
 pub mod modules;

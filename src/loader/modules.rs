@@ -1,5 +1,7 @@
 //! The executable and libraries that are loaded now.
 
+use super::find_object::{self, Answer};
+use crate::process::fork;
 use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ops::Range;
@@ -18,6 +20,20 @@ pub struct Loaded<'a> {
 }
 
 impl<'a> Loaded<'a> {
+    /// # Safety
+    /// `info` must describe a module that stays loaded.
+    unsafe fn new(info: &'a libc::dl_phdr_info) -> Self {
+        // SAFETY: the caller vouches for the pointers.
+        unsafe {
+            Self {
+                path: if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) },
+                bias: info.dlpi_addr as usize,
+                headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+                unloads: info.dlpi_subs,
+            }
+        }
+    }
+
     fn ranges(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
         self.headers.iter().filter(move |header| header.p_type == kind).map(|header| {
             let start = self.bias.wrapping_add(header.p_vaddr as usize);
@@ -103,13 +119,7 @@ pub(super) fn find_map<R>(mut visit: impl FnMut(&Loaded) -> Option<R>) -> Option
     unsafe extern "C" fn callback(info: *mut libc::dl_phdr_info, _size: usize, visit: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid description, and `visit` is the pointer given below.
         unsafe {
-            let info = &*info;
-            let module = Loaded {
-                path: if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) },
-                bias: info.dlpi_addr as usize,
-                headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
-                unloads: info.dlpi_subs,
-            };
+            let module = Loaded::new(&*info);
             let visit = std::panic::AssertUnwindSafe(|| (*visit.cast::<Visit>())(&module));
             std::panic::catch_unwind(visit).unwrap_or(true).into()
         }
@@ -120,14 +130,21 @@ pub(super) fn find_map<R>(mut visit: impl FnMut(&Loaded) -> Option<R>) -> Option
         answer = visit(module);
         answer.is_some()
     };
+    let _no_fork = fork::HeldOff::new();
     // SAFETY: `is_done` outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(callback), (&raw mut is_done).cast()) };
     answer
 }
 
-/// Looks at the module that holds `address`. `inspect` must call neither loader nor driver.
+/// Looks at the module that holds `address`, which is in use. `inspect` must call neither loader nor driver.
 pub fn with_module_at<R>(address: usize, mut inspect: impl FnMut(&Loaded) -> R) -> Option<R> {
-    find_map(|module| module.bytes_from(address).map(|_| inspect(module)))
+    let mut visit = |module: &Loaded| module.bytes_from(address).map(|_| inspect(module));
+    match find_object::at(address) {
+        // SAFETY: a module whose code is in use is not unloaded.
+        Answer::Module(info) => visit(&unsafe { Loaded::new(&info) }),
+        Answer::NoModule => None,
+        Answer::Unknown => find_map(visit),
+    }
 }
 
 /// The path of every module.

@@ -32,8 +32,9 @@ pub fn has_raised(context: usize) -> bool {
         };
         // SAFETY: this is the helper, where a fault only ends the walk.
         unsafe {
-            if let Some(registers) = Registers::in_context(context, |address| Some(*(address as *const usize))) {
-                unwind::walk(registers, 0..usize::MAX, |address| Rule::read(address).unwrap_or(Rule::End), visit);
+            let read = |address| unwind::read_within(0..usize::MAX, address);
+            if let Some(registers) = Registers::in_context(context, read) {
+                unwind::walk(registers, read, |address| Rule::read(address).unwrap_or(Rule::End), visit);
             }
         }
     });

@@ -68,7 +68,8 @@ fn record_native_frames(writer: &Writer, context: usize) {
     };
     // SAFETY: this is the helper, where a fault only ends the walk.
     unsafe {
-        let Some(mut registers) = Registers::in_context(context, |address| Some(*(address as *const usize))) else {
+        let read = |address| unwind::read_within(0..usize::MAX, address);
+        let Some(mut registers) = Registers::in_context(context, read) else {
             return;
         };
         // A call through a bad pointer has only pushed its return address.
@@ -76,6 +77,6 @@ fn record_native_frames(writer: &Writer, context: usize) {
         let just_called = Rule::Call { base: Base::Sp(8), saved_bp: None };
         let rule_at =
             |address| Rule::read(address).unwrap_or(if address == registers.pc { just_called } else { Rule::End });
-        unwind::walk(registers, 0..usize::MAX, rule_at, record);
+        unwind::walk(registers, read, rule_at, record);
     }
 }

@@ -16,6 +16,8 @@ const EXITING: u8 = 2;
 const DYING: u8 = 3;
 /// Longer than the reporter is ever waited for.
 const OTHER_THREAD_WAIT_MS: u32 = 30_000;
+/// A recording that another thread is creating must learn of the exit, or it would say `killed`.
+const START_WAIT_MS: u32 = 2000;
 
 static STATE: AtomicU8 = AtomicU8::new(RUNNING);
 static EXIT: Next = Next::new(c"_exit");
@@ -58,6 +60,7 @@ fn report(recorder: &Recorder, occasion: Occasion) {
 }
 
 fn by_exit(status: c_int) {
+    recorder::wait_for_start(START_WAIT_MS);
     let Some(recorder) = recorder::for_signal_handler() else { return };
     let (_errno, _blocked) = (SavedErrno::new(), SignalsBlocked::new());
     let Some(before) = take_turn() else { return };

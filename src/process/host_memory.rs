@@ -1,5 +1,6 @@
 //! The host's memory against its limit, since reaching that is the usual cause of a `kill -9`.
 
+use super::descriptors::Polled;
 use gpuleak_recording::notes::{HostMemory, Note};
 use gpuleak_recording::write::{NoteRing, Writer};
 use std::fs::read_to_string;
@@ -7,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 pub struct Sampler {
     /// The `memory.stat` and limit of the tightest control group.
-    group: Option<(PathBuf, u64)>,
+    group: Option<(Polled, u64)>,
+    machine: Polled,
     latest: NoteRing,
 }
 
@@ -38,14 +40,15 @@ fn tightest_group() -> Option<(PathBuf, u64)> {
 
 impl Sampler {
     pub fn new() -> Self {
-        Self { group: tightest_group(), latest: NoteRing::new(1) }
+        let group = tightest_group().map(|(stat, limit_bytes)| (Polled::open(stat), limit_bytes));
+        Self { group, machine: Polled::open("/proc/meminfo"), latest: NoteRing::new(1) }
     }
 
     pub fn sample(&mut self, writer: &Writer) {
-        let machine = read_to_string("/proc/meminfo").unwrap_or_default();
+        let machine = self.machine.read().unwrap_or_default();
         let [total_bytes, available_bytes] = ["MemTotal:", "MemAvailable:"].map(|name| sum_of(&machine, &[name]) << 10);
-        let of_group = self.group.as_ref().and_then(|(stat, limit_bytes)| {
-            let stat = read_to_string(stat).ok()?;
+        let of_group = self.group.as_mut().and_then(|(stat, limit_bytes)| {
+            let stat = stat.read()?;
             Some((sum_of(&stat, &["anon", "shmem"]).max(sum_of(&stat, &["total_rss", "total_shmem"])), *limit_bytes))
         });
         let of_machine = (available_bytes > 0).then(|| (total_bytes.saturating_sub(available_bytes), total_bytes));

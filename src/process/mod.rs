@@ -2,9 +2,12 @@
 
 mod abort;
 mod crash;
+mod descriptors;
 mod end;
 mod entry;
+mod exec;
 mod folder;
+pub mod fork;
 mod helper;
 mod host_memory;
 mod identity;
@@ -111,7 +114,7 @@ pub fn map_anonymous(bytes: usize) -> Option<*mut u8> {
 }
 
 /// Sleeps for a millisecond. Safe in a signal handler, and no cancellation point.
-fn pause_briefly() {
+pub fn pause_briefly() {
     let time = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
     // SAFETY: the time is valid, and the remainder may be null.
     unsafe { libc::syscall(libc::SYS_nanosleep, &time, 0) };

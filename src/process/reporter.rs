@@ -2,14 +2,13 @@
 //!
 //! The watched process never diagnoses. Everything needed is prepared at the start, so a signal handler can do this.
 
-use super::helper;
+use super::descriptors::{Kept, identity_by};
+use super::{helper, stderr};
 use crate::loader::{lookup, modules};
 use gpuleak_report::{Delivery, Occasion};
 use std::ffi::{CStr, CString, OsStr, c_char, c_int};
 use std::fs::File;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::ptr::null;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -26,8 +25,7 @@ pub struct Program {
     loader: CString,
     path: CString,
     /// For when the file is replaced during the run.
-    file: OwnedFd,
-    identity: (u64, u64),
+    file: Kept,
 }
 
 pub struct Reporter {
@@ -47,45 +45,32 @@ impl Program {
     /// Finds them. A relative `LD_PRELOAD` is relative to `starting_folder`.
     pub fn locate(starting_folder: &Path) -> Option<Self> {
         let path = starting_folder.join(OsStr::from_bytes(path_of(modules::own_range().start)?.as_bytes()));
-        let file = File::open(&path).ok()?;
-        let metadata = file.metadata().ok()?;
-        // SAFETY: the new descriptor is ours. It is moved up, out of the way of programs that expect the low numbers.
-        let high = unsafe {
-            Some(libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, 200))
-                .filter(|&fd| fd >= 0)
-                .map(|fd| OwnedFd::from_raw_fd(fd))
-        };
+        let file = Kept::new(File::open(&path).ok()?)?;
         Some(Self {
             // A function that only the loader defines. `AT_BASE` is 0 when the program was started through it.
             loader: path_of(lookup::global(c"_dl_allocate_tls")?)?,
             path: CString::new(path.into_os_string().into_vec()).ok()?,
-            file: high.unwrap_or_else(|| file.into()),
-            identity: (metadata.dev(), metadata.ino()),
+            file,
         })
     }
 
     /// A name for the file that was loaded. Changes the descriptors, so only for the helper.
     fn name_for_exec(&self) -> &CStr {
-        let is_ours = |stat: &dyn Fn(*mut libc::stat) -> c_int| {
-            // SAFETY: all zeros is a valid `stat`.
-            let mut status = unsafe { std::mem::zeroed() };
-            stat(&mut status) == 0 && (status.st_dev, status.st_ino) == self.identity
-        };
-        let fd = self.file.as_raw_fd();
         // SAFETY: the pointers are valid, and the helper has its own table of descriptors.
         unsafe {
-            // The program may have closed our descriptor and reused its number.
-            let use_fd = !is_ours(&|status| libc::stat(self.path.as_ptr(), status))
-                && is_ours(&|status| libc::fstat(fd, status));
-            if use_fd {
-                libc::dup2(fd, LIBRARY_FD);
-                libc::fcntl(LIBRARY_FD, libc::F_SETFD, 0);
-            }
+            let is_replaced = identity_by(|status| libc::stat(self.path.as_ptr(), status)) != Some(self.file.identity);
+            let use_fd =
+                self.file.fd().filter(|_| is_replaced).is_some_and(|fd| {
+                    libc::dup2(fd, LIBRARY_FD) >= 0 && libc::fcntl(LIBRARY_FD, libc::F_SETFD, 0) == 0
+                });
             // Otherwise the reporter would keep the program's GPU, sockets and stdout open.
             libc::syscall(libc::SYS_close_range, LIBRARY_FD + c_int::from(use_fd), c_int::MAX, 0);
             let nothing = libc::syscall(libc::SYS_open, c"/dev/null".as_ptr(), libc::O_RDWR) as c_int;
             libc::dup2(nothing, libc::STDIN_FILENO);
             libc::dup2(nothing, libc::STDOUT_FILENO);
+            if !stderr::is_original() {
+                libc::dup2(nothing, libc::STDERR_FILENO);
+            }
             if use_fd { c"/proc/self/fd/3" } else { &self.path }
         }
     }

@@ -1,4 +1,4 @@
-//! Preparing a thread, the first time it records something.
+//! The stacks that a thread runs on: its own, one for signals, and a spare one for work that needs much room.
 
 use super::map_anonymous;
 use crate::thread::Thread;
@@ -9,6 +9,7 @@ use std::ptr::null_mut;
 
 /// Generous, because the program's own `SA_ONSTACK` handlers will run on it too. Untouched pages cost nothing.
 const SIGNAL_STACK_BYTES: usize = 512 << 10;
+const SPARE_STACK_BYTES: usize = 1 << 20;
 const GUARD_BYTES: usize = 4096;
 
 #[cold]
@@ -28,6 +29,47 @@ fn stack_bounds() -> Option<(usize, usize)> {
         libc::pthread_attr_destroy(&mut attributes);
         Some((lowest as usize, lowest as usize + bytes))
     }
+}
+
+/// A guard page, and `bytes` above it.
+fn map_stack(bytes: usize) -> Option<*mut u8> {
+    // SAFETY: the pages are fresh.
+    map_anonymous(GUARD_BYTES + bytes)
+        .inspect(|pages| _ = unsafe { libc::mprotect(pages.cast(), GUARD_BYTES, libc::PROT_NONE) })
+}
+
+/// Runs `work` on this thread but on a large stack, since a thread or coroutine may have only a few KiB left.
+pub fn on_spare_stack<R>(work: impl FnOnce() -> Option<R>) -> Option<R> {
+    type Work<'a> = &'a mut dyn FnMut();
+
+    extern "C-unwind" fn enter(work: &mut Work) {
+        work();
+    }
+
+    /// Unwinders get back to the first stack through rbp.
+    #[unsafe(naked)]
+    unsafe extern "C-unwind" fn switch(work: &mut Work, top: *mut u8) {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            "push rbp", ".cfi_def_cfa_offset 16", ".cfi_offset rbp, -16",
+            "mov rbp, rsp", ".cfi_def_cfa_register rbp",
+            "mov rsp, rsi",
+            "call {}",
+            "leave", ".cfi_def_cfa rsp, 8",
+            "ret",
+            ".cfi_endproc",
+            sym enter,
+        )
+    }
+
+    let (pages, mut work, mut result) = (map_stack(SPARE_STACK_BYTES)?, Some(work), None);
+    let mut run: Work = &mut || result = work.take().and_then(|work| work());
+    // SAFETY: the stack is fresh, its top is aligned, and nothing on it is used afterwards.
+    unsafe {
+        switch(&mut run, pages.add(GUARD_BYTES + SPARE_STACK_BYTES));
+        libc::munmap(pages.cast(), GUARD_BYTES + SPARE_STACK_BYTES);
+    }
+    result
 }
 
 fn signal_stack() -> libc::stack_t {
@@ -51,8 +93,7 @@ fn add_signal_stack() -> Option<()> {
             created.then_some(NonZeroUsize::MIN.saturating_add(key as usize)).ok_or(())
         });
         let key = (key.ok()?.get() - 1) as libc::pthread_key_t;
-        let pages = map_anonymous(GUARD_BYTES + SIGNAL_STACK_BYTES)?;
-        libc::mprotect(pages.cast(), GUARD_BYTES, libc::PROT_NONE);
+        let pages = map_stack(SIGNAL_STACK_BYTES)?;
         libc::pthread_setspecific(key, pages.cast());
         let stack = libc::stack_t { ss_sp: pages.add(GUARD_BYTES).cast(), ss_flags: 0, ss_size: SIGNAL_STACK_BYTES };
         libc::sigaltstack(&stack, null_mut());

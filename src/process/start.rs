@@ -3,9 +3,9 @@
 use super::reporter::{self, Reporter};
 use super::settings::Settings;
 use super::stderr::say;
-use super::{end, folder, identity, signals, watcher};
-use crate::loader::lookup;
-use crate::recorder::{self, Recorder};
+use super::{end, exec, folder, fork, identity, signals, stderr, watcher};
+use crate::loader::{find_object, lookup};
+use crate::recorder::Recorder;
 use gpuleak_recording::host;
 use gpuleak_report::Delivery;
 use std::path::PathBuf;
@@ -22,10 +22,12 @@ extern "C" fn on_load() {
     let _errno = super::SavedErrno::new();
     origin();
     super::signal_hooks::look_up_real_functions();
+    exec::look_up_real_functions();
+    find_object::look_up_real_function();
+    stderr::remember();
     end::watch_for_exit();
     crate::loader::bypass::note_earlier_dlsym();
-    // SAFETY: the handler only stores to atomics.
-    unsafe { libc::pthread_atfork(None, None, Some(recorder::forget_after_fork)) };
+    fork::watch();
 }
 
 fn origin() -> &'static (PathBuf, u64) {
@@ -41,6 +43,8 @@ pub fn prepare() -> Option<reporter::Program> {
 
 /// Creates the recording. Other threads wait for this, so it must call neither loader nor driver.
 pub fn create(program: Option<reporter::Program>) -> Option<(Recorder, Settings)> {
+    // A child would inherit the lock on the panic hook, and the one that says that this process is running.
+    let _no_fork = fork::HeldOff::new();
     std::panic::set_hook(Box::new(|fault| {
         say(format_args!("recording stopped by a fault in gpuleak; the program goes on. Please report this: {fault}"));
     }));

@@ -1,5 +1,6 @@
 //! The one thread that gpuleak adds. It does what neither a hook nor a signal handler should wait for.
 
+use super::descriptors::Polled;
 use super::warnings::Warnings;
 use super::{SignalsBlocked, host_memory};
 use crate::recorder::{self, Recorder};
@@ -52,8 +53,8 @@ fn wait(until: Instant) {
 }
 
 /// Whether every thread of the program has ended, which a process outlives only because of this one.
-fn is_last_thread() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+fn is_last_thread(status: &mut Polled) -> bool {
+    let status = status.read().unwrap_or_default();
     status.contains("State:\tZ") && status.contains("Threads:\t2\n")
 }
 
@@ -77,11 +78,16 @@ impl Chore {
     }
 }
 
-fn watch(recorder: &'static Recorder, interval: Option<Duration>) {
-    let (mut host_memory, mut warnings) = (host_memory::Sampler::new(), Warnings::new());
+fn watch(
+    recorder: &'static Recorder,
+    interval: Option<Duration>,
+    mut host_memory: host_memory::Sampler,
+    mut status: Polled,
+) {
+    let mut warnings = Warnings::new();
     let (mut sample, mut status_line) = (Chore::every(SAMPLE_PERIOD), interval.map(Chore::every));
     let mut copy = Chore { due: sample.due, ..Chore::every(COPY_PERIOD) };
-    while !is_last_thread() {
+    loop {
         wait(status_line.as_ref().map_or(sample.due, |line| line.due.min(sample.due)));
         let requests = REQUESTS.swap(0, Ordering::AcqRel);
         if requests & LAST_SAMPLE != 0 {
@@ -101,6 +107,9 @@ fn watch(recorder: &'static Recorder, interval: Option<Duration>) {
                 recorder.sample_cards_if_cheap();
             }
         });
+        if is_last_thread(&mut status) {
+            return;
+        }
         let is_line_due = status_line.as_mut().is_some_and(Chore::take_if_due);
         let Some(reporter) = &recorder.reporter else { continue };
         let run_if_recording = |occasion| recorder::recording().is_some() && reporter.run(occasion);
@@ -120,9 +129,15 @@ fn watch(recorder: &'static Recorder, interval: Option<Duration>) {
 }
 
 pub fn spawn(recorder: &'static Recorder, interval: Option<Duration>) {
+    // Opened on the program's own thread, which is not closing descriptors just now.
+    let (host_memory, status) = (host_memory::Sampler::new(), Polled::open("/proc/self/status"));
     // The thread inherits the mask, so none of the program's signals is ever delivered to it.
     let _blocked = SignalsBlocked::new();
-    if std::thread::Builder::new().name("gpuleak".into()).spawn(move || watch(recorder, interval)).is_err() {
+    if std::thread::Builder::new()
+        .name("gpuleak".into())
+        .spawn(move || watch(recorder, interval, host_memory, status))
+        .is_err()
+    {
         recorder.blind_spot("gpuleak could not start its thread, so it made no reports while the program ran.");
     }
 }

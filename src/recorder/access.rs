@@ -7,7 +7,6 @@ use gpuleak_recording::Gap;
 use once_cell::race::OnceRef;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering};
-use std::time::Duration;
 
 const IDLE: u8 = 0;
 const STARTING: u8 = 1;
@@ -42,7 +41,7 @@ impl Slot {
 }
 
 /// Abandons the parent's recorder, whose locks other threads may have held. The child starts its own if it needs one.
-pub extern "C" fn forget_after_fork() {
+pub fn forget_after_fork() {
     if let Some(slot) = SLOT.get() {
         slot.recorder.store(std::ptr::null_mut(), Ordering::Release);
         slot.phase.store(IDLE, Ordering::Release);
@@ -52,6 +51,12 @@ pub extern "C" fn forget_after_fork() {
 /// This process's recorder, also after it has stopped. Safe in a signal handler and in a `vfork` child.
 pub fn for_signal_handler() -> Option<&'static Recorder> {
     SLOT.get()?.recorder().filter(|recorder| recorder.pid == std::process::id())
+}
+
+/// Waits while a thread is creating the recording. Safe in a signal handler.
+pub fn wait_for_start(timeout_ms: u32) {
+    let is_starting = || SLOT.get().is_some_and(|slot| slot.phase.load(Ordering::Acquire) == STARTING);
+    (0..timeout_ms).take_while(|_| is_starting()).for_each(|_| process::pause_briefly());
 }
 
 /// Ends the recording; hooks only forward from now on. Safe in a signal handler.
@@ -121,10 +126,7 @@ fn start_once() {
     // Loader calls come before the race is decided: a loser may hold the loader's lock while it waits for the winner.
     let prepared = start::prepare();
     if slot.phase.compare_exchange(IDLE, STARTING, Ordering::AcqRel, Ordering::Acquire).is_err() {
-        for _ in (0..30_000).take_while(|_| slot.phase.load(Ordering::Acquire) == STARTING) {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        return;
+        return wait_for_start(30_000);
     }
     let Some((recorder, settings)) = start::create(prepared) else { return stop() };
     let recorder: &'static Recorder = Box::leak(Box::new(recorder));

@@ -44,8 +44,13 @@ fn is_on_card(kind: Option<SiteKind>, device: u8) -> bool {
 impl Recorder {
     /// What NVML says of a device. It is matched by UUID, since NVML numbers cards in its own way.
     pub fn usage(&self, device: u8) -> Option<Usage> {
+        // Loading NVML alone takes more than 64 KiB of stack.
+        crate::process::stacks::on_spare_stack(|| self.ask_nvml(device))
+    }
+
+    fn ask_nvml(&self, device: u8) -> Option<Usage> {
         let uuid = self.devices.get(&device)?.clone()?;
-        if self.are_cards_closed() {
+        if self.are_cards_closed() || crate::process::fork::is_loader_broken() {
             return None;
         }
         let start = || {

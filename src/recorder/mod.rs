@@ -11,7 +11,9 @@ mod sites;
 mod snapshots;
 mod stacks;
 
-pub use access::{for_signal_handler, forget_after_fork, give_up, if_started, is_stopped, recording, starting, stop};
+pub use access::{
+    for_signal_handler, forget_after_fork, give_up, if_started, is_stopped, recording, starting, stop, wait_for_start,
+};
 pub use blocks::CudaRequest;
 pub use budget::Budget;
 

@@ -68,7 +68,8 @@ fn words_of(
 ) -> Option<Vec<Word>> {
     let (start, words, saved_bp) = (registers.sp, RefCell::new(Vec::new()), Cell::new(None));
     let position = |address: usize| address.wrapping_sub(start) / 8;
-    while registers.pc != 0 && words.borrow().len() < 2 * super::MAX_FRAMES {
+    let mut recorded = super::NativeStack::EMPTY;
+    while registers.pc != 0 && recorded.push(registers.pc) {
         let rule = rule_at(registers.pc);
         // Most code uses rbp for anything, so its saved value counts only if a rule turns out to need it.
         let bp_read = match rule {
@@ -90,8 +91,7 @@ fn words_of(
             Some(value)
         })?;
     }
-    // A longer walk was cut short, perhaps before the frames that are recorded.
-    Some(words.into_inner()).filter(|words| words.len() < 2 * super::MAX_FRAMES)
+    Some(words.into_inner())
 }
 
 impl KnownStacks {
@@ -100,13 +100,14 @@ impl KnownStacks {
     pub fn recognise(&self, start: impl Hash, word_at: impl Fn(usize) -> Option<usize>) -> Result<u64, Vacancy> {
         let (mut key, mut agreed) = (FixedState::default().hash_one(start), 0);
         loop {
-            let known = self.candidates.get(key).and_then(|number| self.stacks.get(number as usize - 1)?.get());
-            let known = known.ok_or(Vacancy(key))?;
+            let number = self.candidates.get(key).ok_or(Vacancy(key))?;
+            let known = self.stacks.get(number as usize - 1).and_then(OnceBox::get).ok_or(Vacancy(key))?;
             let rest = known.words.get(agreed..).ok_or(Vacancy(key))?;
             let Some(index) = rest.iter().position(|word| word_at(word.position()) != Some(word.value())) else {
                 return Ok(known.hash);
             };
-            key = FixedState::default().hash_one((key, index, word_at(rest[index].position())));
+            // By number: a candidate that the cache forgets is replaced by one with other words, and other successors.
+            key = FixedState::default().hash_one((number, index, word_at(rest[index].position())));
             agreed += index + 1;
         }
     }

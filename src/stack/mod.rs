@@ -1,14 +1,17 @@
 //! Native stacks. Python's are in [`crate::python`].
 
 mod known;
+mod probe;
 pub mod rule;
 pub mod unwind;
 
 use crate::loader::modules;
+use crate::process::fork;
 use crate::thread;
 use foldhash::fast::FixedState;
 use gpuleak_ledger::Memo;
 use known::KnownStacks;
+use probe::Probe;
 use rule::Rule;
 use std::hash::BuildHasher;
 use unwind::{Outcome, Registers};
@@ -77,11 +80,8 @@ impl Unwinder {
         if !(lowest..highest).contains(&registers.sp) {
             return self.hash_by_unwinding();
         }
-        let read = |address: usize| {
-            // SAFETY: from the stack pointer to the top, the thread's own stack is mapped.
-            ((registers.sp..highest).contains(&address) && address.is_multiple_of(8))
-                .then(|| unsafe { *(address as *const usize) })
-        };
+        // SAFETY: from the stack pointer to the top, the thread's own stack is mapped.
+        let read = |address| unsafe { unwind::read_within(registers.sp..highest, address) };
         let start = (registers.sp, highest, unloads);
         self.known.recognise(start, |position| read(registers.sp + position * 8)).unwrap_or_else(|vacancy| {
             let hash = self.hash_by_unwinding();
@@ -103,17 +103,20 @@ impl Unwinder {
         let (registers, unloads) = (Registers::here(), modules::unloads());
         stack.length = 0;
         let rule_at = |address| self.rule_at(address, unloads);
+        let (own, elsewhere) =
+            (if (lowest..highest).contains(&registers.sp) { registers.sp..highest } else { 0..0 }, Probe::default());
         // SAFETY: from the stack pointer to the top, the thread's own stack is mapped.
-        let walk = || unsafe { unwind::walk(registers, registers.sp..highest, rule_at, |address| stack.push(address)) };
-        if (lowest..highest).contains(&registers.sp).then(walk) != Some(Outcome::Complete) {
+        let read = |address| unsafe { unwind::read_within(own.clone(), address) }.or_else(|| elsewhere.read(address));
+        if unwind::walk(registers, read, rule_at, |address| stack.push(address)) == Outcome::TooComplex {
             capture_slowly(stack);
         }
     }
 }
 
-/// For coroutines, signal stacks and rules that need a DWARF interpreter.
+/// For rules that need a DWARF interpreter. It trusts every word it reads, so it is the last resort.
 #[cold]
 fn capture_slowly(stack: &mut NativeStack) {
+    let _no_fork = fork::HeldOff::new();
     stack.length = 0;
     // SAFETY: on Linux this calls libgcc's unwinder, which is thread-safe.
     unsafe { backtrace::trace_unsynchronized(|frame| !frame.ip().is_null() && stack.push(frame.ip() as usize - 1)) };

@@ -15,8 +15,10 @@ pub struct Registers {
 #[derive(PartialEq)]
 pub enum Outcome {
     Complete,
-    /// A rule was too complex, or led off the stack.
-    Stuck,
+    /// A rule needs a DWARF interpreter.
+    TooComplex,
+    /// A rule led off the stack.
+    Unreadable,
 }
 
 impl Registers {
@@ -55,27 +57,31 @@ impl Registers {
     }
 }
 
-/// Visits each frame's address until `visit` returns false.
+/// The word at `address`, if that is in `readable`.
 ///
 /// # Safety
 /// All of `readable` must be, or a fault must be harmless.
 #[inline]
-pub unsafe fn walk(
+pub unsafe fn read_within(readable: Range<usize>, address: usize) -> Option<usize> {
+    // SAFETY: the caller vouches for the range.
+    (readable.contains(&address) && address.is_multiple_of(8)).then(|| unsafe { *(address as *const usize) })
+}
+
+/// Visits each frame's address until `visit` returns false.
+#[inline]
+pub fn walk(
     mut registers: Registers,
-    readable: Range<usize>,
+    read: impl Fn(usize) -> Option<usize>,
     mut rule_at: impl FnMut(usize) -> Rule,
     mut visit: impl FnMut(usize) -> bool,
 ) -> Outcome {
-    let read = |address: usize| {
-        // SAFETY: the caller vouches for the range.
-        (readable.contains(&address) && address.is_multiple_of(8)).then(|| unsafe { *(address as *const usize) })
-    };
     while registers.pc != 0 && visit(registers.pc) {
         let rule = rule_at(registers.pc);
-        match registers.caller(rule, read) {
+        match registers.caller(rule, &read) {
             Some(caller) => registers = caller,
             None if rule == Rule::End => break,
-            None => return Outcome::Stuck,
+            None if rule == Rule::Complex => return Outcome::TooComplex,
+            None => return Outcome::Unreadable,
         }
     }
     Outcome::Complete

@@ -168,6 +168,8 @@ pub enum End {
     Exit(u8),
     /// This signal ended it.
     Signal(u8),
+    /// It called `exec`, which had not failed.
+    Exec,
 }
 
 impl End {
@@ -175,6 +177,7 @@ impl End {
         match self {
             Self::Exit(code) => 1 << 8 | u64::from(code),
             Self::Signal(number) => 2 << 8 | u64::from(number),
+            Self::Exec => 3 << 8,
         }
     }
 
@@ -182,6 +185,7 @@ impl End {
         match word >> 8 {
             1 => Some(Self::Exit(word as u8)),
             2 => Some(Self::Signal(word as u8)),
+            3 => Some(Self::Exec),
             _ => None,
         }
     }

@@ -26,6 +26,11 @@ unsafe impl Send for MappedFile {}
 // SAFETY: as above.
 unsafe impl Sync for MappedFile {}
 
+/// The file's name until it is readable, so that a process killed while it starts leaves no broken recording.
+fn draft_of(path: &Path) -> PathBuf {
+    path.with_extension("starting")
+}
+
 fn open_options() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.read(true).write(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
@@ -75,9 +80,9 @@ fn map(file: &File) -> io::Result<NonNull<AtomicU64>> {
 }
 
 impl MappedFile {
-    /// Creates the file, which must not exist. Leaves none behind on failure.
+    /// Creates the file as a draft. Leaves none behind on failure.
     pub fn create(path: &Path) -> io::Result<Self> {
-        let file = open_options().create_new(true).open(path)?;
+        let file = open_options().create_new(true).open(draft_of(path))?;
         let mapped = file.metadata().and_then(|metadata| {
             Ok(Self {
                 base: map(&file)?,
@@ -86,7 +91,15 @@ impl MappedFile {
                 identity: (metadata.dev(), metadata.ino()),
             })
         });
-        mapped.inspect_err(|_| drop(std::fs::remove_file(path)))
+        mapped.inspect_err(|_| drop(std::fs::remove_file(draft_of(path))))
+    }
+
+    /// Gives the draft its name, which must be free. Holding the draft keeps other processes from taking it meanwhile.
+    pub fn take_name(&self) -> io::Result<()> {
+        let (draft, is_taken) = (draft_of(&self.path), self.path.symlink_metadata().is_ok());
+        let named =
+            if is_taken { Err(io::ErrorKind::AlreadyExists.into()) } else { std::fs::rename(&draft, &self.path) };
+        named.inspect_err(|_| drop(std::fs::remove_file(&draft)))
     }
 
     pub fn path(&self) -> &Path {

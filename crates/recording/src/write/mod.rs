@@ -82,6 +82,7 @@ impl Writer {
         writer.note_sign_of_life();
         writer.crash = writer.reserve_crash_record();
         writer.file.words().set(header::MAGIC, layout::MAGIC);
+        writer.file.take_name()?;
         Ok(writer)
     }
 
@@ -122,6 +123,17 @@ impl Writer {
     pub fn set_end(&self, end: End) {
         self.note_sign_of_life();
         self.file.words().set(header::END, end.pack());
+    }
+
+    /// Says that the process ended by `exec`, until that returns. Safe in a signal handler.
+    pub fn during_exec<R>(&self, exec: impl FnOnce() -> R) -> R {
+        let change =
+            |from, to| self.file.words()[header::END].compare_exchange(from, to, Ordering::AcqRel, Ordering::Acquire);
+        self.note_sign_of_life();
+        let _ = change(0, End::Exec.pack());
+        let failure = exec();
+        let _ = change(End::Exec.pack(), 0);
+        failure
     }
 
     /// Notes that something is missing. Safe in a signal handler.

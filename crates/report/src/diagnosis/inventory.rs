@@ -118,7 +118,8 @@ pub fn ending(recording: &Recording, stack: Stack) -> Ending {
     let (how, code, signal) = match recording.end {
         Some(End::Exit(code)) => (How::Exit, Some(code), None),
         Some(End::Signal(signal)) => (How::Signal, None, Some(signal)),
-        None if recording.has_writer => (How::Running, None, None),
+        None | Some(End::Exec) if recording.has_writer => (How::Running, None, None),
+        Some(End::Exec) => (How::Exit, None, None),
         None if ran_here() && !recording.is_copy() => (How::Killed, None, None),
         None => (How::Unknown, None, None),
     };

@@ -7,7 +7,7 @@ use serde::Serialize;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum How {
-    /// With an exit status.
+    /// With an exit status, or without one by `exec`.
     Exit,
     /// By a signal that gpuleak saw.
     Signal,

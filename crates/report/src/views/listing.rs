@@ -18,8 +18,10 @@ struct End {
 
 impl End {
     /// A job has not ended until all its processes have, and has ended well only if all did.
-    fn weight(&self) -> u8 {
+    fn weight(&self) -> i8 {
         match self.how {
+            // After an `exec`, the next program's end counts.
+            How::Exit if self.code.is_none() => -1,
             How::Exit if self.code == Some(0) => 0,
             // A launcher signals the other ranks when one fails.
             How::Signal => 1,
@@ -32,7 +34,7 @@ impl End {
 
     fn label(self) -> String {
         match self.how {
-            How::Exit => format!("exit {}", self.code.unwrap_or(0)),
+            How::Exit => self.code.map_or("exec".into(), |code| format!("exit {code}")),
             How::Signal => format!("signal {}", self.signal.unwrap_or(0)),
             How::Killed => "killed".into(),
             How::Unknown => "unknown".into(),

@@ -74,7 +74,7 @@ fn problem(process: &Process, first: &Finding) -> String {
 pub(super) fn write(page: &mut Page, process: &Process, detail: &Detail) {
     let rank = process.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
     page.line(0, format_args!("gpuleak: {rank}{}", headline(process)));
-    if process.end.how != How::Exit {
+    if process.end.code.is_none() {
         page.line(1, format_args!("Process {} {}.", process.pid, words::ending(&process.end)));
         stack(page, 2, &process.end.stack, detail.frames);
     }

@@ -123,7 +123,9 @@ pub fn ending(end: &Ending) -> String {
     ];
     let signal = usize::from(end.signal.unwrap_or(0));
     match end.how {
-        How::Exit => format!("exited with status {}", end.code.unwrap_or(0)),
+        How::Exit => end
+            .code
+            .map_or("replaced itself with another program by exec".into(), |code| format!("exited with status {code}")),
         How::Signal => SIGNALS
             .get(signal.wrapping_sub(1))
             .map_or(format!("ended by signal {signal}"), |name| format!("ended by SIG{name}")),

@@ -1,0 +1,72 @@
+//! Noting that the program replaces itself, which would otherwise look like `kill -9`.
+//!
+//! No report is made: the call may fail, and a search of `PATH` fails many times. glibc's functions call one another
+//! directly, so each needs a hook. All of this may run in a signal handler or a `vfork` child.
+
+use crate::loader::lookup::Next;
+use crate::recorder;
+use std::ffi::{c_char, c_int};
+
+type Text = *const c_char;
+type List = *const Text;
+
+fn noted(exec: impl FnOnce() -> c_int) -> c_int {
+    let Some(recorder) = recorder::for_signal_handler() else { return exec() };
+    recorder.writer.during_exec(exec)
+}
+
+macro_rules! exec_hooks {
+    ($($name:ident $real:ident $symbol:literal ($($argument:ident: $type:ty),*);)*) => {
+        pub fn look_up_real_functions() {
+            // SAFETY: the addresses are not used.
+            $(unsafe { $real.get::<usize>() };)*
+        }
+        $(
+            static $real: Next = Next::new($symbol);
+
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name($($argument: $type),*) -> c_int {
+                // SAFETY: that is its signature, and these are its arguments.
+                unsafe {
+                    $real.get::<unsafe extern "C" fn($($type),*) -> c_int>().map_or(-1, |real| noted(|| real($($argument),*)))
+                }
+            }
+        )*
+    };
+}
+
+exec_hooks! {
+    execv EXECV c"execv" (path: Text, arguments: List);
+    execvp EXECVP c"execvp" (name: Text, arguments: List);
+    execve EXECVE c"execve" (path: Text, arguments: List, environment: List);
+    execvpe EXECVPE c"execvpe" (name: Text, arguments: List, environment: List);
+    fexecve FEXECVE c"fexecve" (fd: c_int, arguments: List, environment: List);
+}
+
+/// Exports a variadic function. Its five arguments in registers are pushed next to those on the stack, making a list.
+macro_rules! with_list {
+    ($name:ident => $target:ident) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() {
+            std::arch::naked_asm!(
+                "pop rax", "push r9", "push r8", "push rcx", "push rdx", "push rsi", "mov rsi, rsp", "push rax",
+                "call {}",
+                "pop rcx", "add rsp, 40", "push rcx", "ret",
+                sym $target,
+            )
+        }
+    };
+}
+
+with_list!(execl => execv);
+with_list!(execlp => execvp);
+with_list!(execle => with_environment_last);
+
+unsafe extern "C" fn with_environment_last(path: Text, arguments: List) -> c_int {
+    // SAFETY: `execle`'s arguments end in null, and the environment follows.
+    unsafe {
+        let count = (0..).take_while(|&index| !(*arguments.add(index)).is_null()).count();
+        execve(path, arguments, (*arguments.add(count + 1)).cast())
+    }
+}

@@ -1,0 +1,10 @@
+"""Each hazard, twice. The tier `stress` repeats them."""
+
+import unittest
+
+import hazard_checks
+
+
+class Hazards(hazard_checks.HazardChecks, unittest.TestCase):
+    rounds = 2
+    kills = 20

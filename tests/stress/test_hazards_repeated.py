@@ -1,0 +1,10 @@
+"""Each hazard, often enough for rare races to show."""
+
+import unittest
+
+import hazard_checks
+
+
+class Hazards(hazard_checks.HazardChecks, unittest.TestCase):
+    rounds = 50
+    kills = 1000
