@@ -1,4 +1,5 @@
-/* Forks while another thread is in the middle of a dlopen, which waits for a pipe. The child keeps 1 MiB. */
+/* Forks while another thread is in the middle of a dlopen, which waits for a pipe. The child makes a context,
+   for which gpuleak would load NVML, and keeps 1 MiB. */
 #include "hazard.h"
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -14,7 +15,7 @@ int main(int count, char **arguments) {
     pthread_t thread = spawn(load, (size_t)arguments[1]);
     int pipe = open("pipe.so", O_WRONLY);
     pid_t child = fork();
-    if (!child) alarm(20), KEEP(MIB), _exit(0);
+    if (!child) alarm(20), CHECK(cuCtxCreate_v2(&(Handle){0}, 0, 0)), KEEP(MIB), _exit(0);
+    CHECK(write(pipe, (char[1024]){0}, 1024) < 0 || pthread_join(thread, NULL));
     expect_success_of(child);
-    CHECK(close(pipe) || pthread_join(thread, NULL));
 }
