@@ -1,6 +1,6 @@
 //! The end of the process. Everything here may run in a signal handler: no allocation, no lock.
 
-use super::{SavedErrno, SignalsBlocked, crash, pause_briefly, signals};
+use super::{SavedErrno, SignalsBlocked, crash, pause_briefly, signals, truncation};
 use crate::loader::lookup::Next;
 use crate::recorder::{self, Recorder};
 use gpuleak_recording::End;
@@ -64,7 +64,7 @@ fn by_exit(status: c_int) {
     let Some(recorder) = recorder::for_signal_handler() else { return };
     let (_errno, _blocked) = (SavedErrno::new(), SignalsBlocked::new());
     let Some(before) = take_turn() else { return };
-    if before == RUNNING {
+    if before == RUNNING && !truncation::has_lost(recorder) {
         recorder::stop();
         recorder.writer.set_end(End::Exit(status as u8));
         report(recorder, Occasion::End);
@@ -76,6 +76,8 @@ fn by_exit(status: c_int) {
 pub fn by_signal(recorder: &Recorder, signal: c_int, context: usize) {
     let Some(before) = take_turn() else { return };
     recorder::stop();
+    // SIGBUS is blocked here, so a file that was cut short must be let go of before it is touched.
+    truncation::has_lost(recorder);
     recorder.writer.set_end(End::Signal(signal as u8));
     if signals::CRASHES.contains(&signal) {
         crash::record_stack(&recorder.writer, context);

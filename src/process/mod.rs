@@ -19,6 +19,7 @@ mod signals;
 pub mod stacks;
 pub mod start;
 mod stderr;
+mod truncation;
 mod warnings;
 pub mod watcher;
 

@@ -5,6 +5,8 @@
 use super::descriptors::{Kept, identity_by};
 use super::{helper, stderr};
 use crate::loader::{lookup, modules};
+use crate::recorder;
+use gpuleak_recording::write::Writer;
 use gpuleak_report::{Delivery, Occasion};
 use std::ffi::{CStr, CString, OsStr, c_char, c_int};
 use std::fs::File;
@@ -32,6 +34,7 @@ pub struct Reporter {
     program: Program,
     recording: CString,
     delivery: CString,
+    delivery_if_deleted: CString,
     /// Whether the recording is a local file, of which copies go to a shared folder.
     pub publishes: bool,
     environment: Vec<CString>,
@@ -76,6 +79,16 @@ impl Program {
     }
 }
 
+/// A deleted recording is still mapped. Puts a copy on the helper's stdin, which the reporter inherits.
+fn send_deleted_recording(writer: &Writer) -> Option<()> {
+    // SAFETY: the name is a C string, and the helper has its own table of descriptors.
+    unsafe {
+        let copy = writer.is_deleted().then(|| libc::syscall(libc::SYS_memfd_create, c"gpuleak".as_ptr(), 0))? as c_int;
+        writer.write_snapshot(copy).ok()?;
+        (libc::lseek(copy, 0, libc::SEEK_SET) == 0 && libc::dup2(copy, libc::STDIN_FILENO) >= 0).then_some(())
+    }
+}
+
 impl Reporter {
     pub fn new(program: Program, recording: &Path, delivery: &Delivery) -> Option<Self> {
         let kept = |name: &str| CString::new([name.as_bytes(), b"=", std::env::var_os(name)?.as_bytes()].concat()).ok();
@@ -84,6 +97,7 @@ impl Reporter {
             program,
             recording: CString::new(recording.as_os_str().as_bytes()).ok()?,
             delivery: CString::new(delivery.encode()).ok()?,
+            delivery_if_deleted: CString::new(delivery.for_deleted_recording().encode()).ok()?,
             publishes: delivery.published_in.is_some(),
             environment,
         })
@@ -92,27 +106,32 @@ impl Reporter {
     /// Runs the reporter, waits for it for a bounded time, and says whether it found what the occasion is about. Safe
     /// in a signal handler.
     pub fn run(&self, occasion: Occasion) -> bool {
+        let Some(recorder) = recorder::for_signal_handler().filter(|it| !super::truncation::has_lost(it)) else {
+            return false;
+        };
         let found = AtomicBool::new(false);
         // `exec` gives a process the usual exit signal back, so the reporter is the helper's child and not ours.
         helper::run(WAIT_MS, || {
             // The program may ignore SIGCHLD, which would discard the status.
             super::signals::set_handler(libc::SIGCHLD, libc::SIG_DFL);
-            let status = helper::clone_with(libc::CLONE_VFORK | libc::SIGCHLD, &mut || self.exec(occasion), |child| {
-                helper::reap(child, 0)
-            });
+            let status = helper::clone_with(
+                libc::CLONE_VFORK | libc::SIGCHLD,
+                &mut || self.exec(&recorder.writer, occasion),
+                |child| helper::reap(child, 0),
+            );
             found.store(status.flatten() == Some(FOUND_STATUS), Ordering::Release);
         });
         found.load(Ordering::Acquire)
     }
 
-    fn exec(&self, occasion: Occasion) {
+    fn exec(&self, writer: &Writer, occasion: Occasion) {
         let loader = self.program.loader.as_ptr();
         let arguments = [
             loader,
             self.program.name_for_exec().as_ptr(),
             self.recording.as_ptr(),
             occasion.name().as_ptr(),
-            self.delivery.as_ptr(),
+            if send_deleted_recording(writer).is_some() { &self.delivery_if_deleted } else { &self.delivery }.as_ptr(),
             null(),
         ];
         let environment: [*const c_char; KEPT_VARIABLES.len() + 1] =

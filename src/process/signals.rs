@@ -3,7 +3,7 @@
 //! the default and raising again (Python's Ctrl-C, `faulthandler`) still gets its report.
 //!
 //! Two kinds of handler get the default action back unseen, and so are entered through [`before_handler`]: a one-shot
-//! handler, and one for `SIGABRT`.
+//! handler, and one for `SIGABRT`. So is one for `SIGBUS`, which must not get the faults of a recording that was cut short.
 
 use super::{SavedErrno, SignalsBlocked, abort, end, watcher};
 use crate::loader::jump::jump_by;
@@ -35,6 +35,8 @@ type Handler = unsafe extern "C-unwind" fn(c_int, *mut libc::siginfo_t, *mut c_v
 struct Replaced {
     /// Behind [`before_handler`], which has the program's own flags and mask.
     handler: AtomicUsize,
+    /// Those that it has besides.
+    added_flags: AtomicI32,
     default_flags: AtomicI32,
     default_mask: AtomicU64,
     default_restorer: AtomicUsize,
@@ -44,6 +46,7 @@ impl Replaced {
     const fn new() -> Self {
         Self {
             handler: AtomicUsize::new(0),
+            added_flags: AtomicI32::new(0),
             default_flags: AtomicI32::new(0),
             default_mask: AtomicU64::new(0),
             default_restorer: AtomicUsize::new(0),
@@ -137,9 +140,12 @@ pub fn step_in(signal: c_int) {
             our_action()
         }
         handler if [libc::SIG_IGN, libc::SIG_ERR, our_handler(), our_entry()].contains(&handler) => return,
-        handler if theirs.sa_flags & libc::SA_RESETHAND != 0 || signal == libc::SIGABRT => {
+        handler if theirs.sa_flags & libc::SA_RESETHAND != 0 || matches!(signal, libc::SIGABRT | libc::SIGBUS) => {
+            // Only its address tells a fault in the recording from one of the program's.
+            let added_flags = if signal == libc::SIGBUS { libc::SA_SIGINFO & !theirs.sa_flags } else { 0 };
             Replaced::of(signal).handler.store(handler, Relaxed);
-            libc::sigaction { sa_sigaction: our_entry(), ..theirs }
+            Replaced::of(signal).added_flags.store(added_flags, Relaxed);
+            libc::sigaction { sa_sigaction: our_entry(), sa_flags: theirs.sa_flags | added_flags, ..theirs }
         }
         _ => return,
     };
@@ -156,6 +162,7 @@ pub fn disguise(signal: c_int, action: &mut libc::sigaction) {
         *action = Replaced::of(signal).default_action();
     } else if action.sa_sigaction == our_entry() {
         action.sa_sigaction = Replaced::of(signal).handler.load(Relaxed);
+        action.sa_flags &= !Replaced::of(signal).added_flags.load(Relaxed);
     }
 }
 
@@ -164,10 +171,15 @@ unsafe extern "C" fn before_handler() {
     jump_by!(route_to_handler)
 }
 
-extern "C" fn route_to_handler(signal: c_int) -> usize {
+extern "C" fn route_to_handler(signal: c_int, info: *mut libc::siginfo_t) -> usize {
+    extern "C" fn do_nothing() {}
     let handler = Replaced::of(signal).handler.load(Relaxed);
     // If it is a one-shot handler, the kernel has just restored the default.
     step_in(signal);
+    // SAFETY: for SIGBUS, it is the kernel's `info`.
+    if unsafe { super::truncation::absorb(signal, info) } {
+        return do_nothing as *const () as usize;
+    }
     if signal == libc::SIGABRT { around_abort_handler as *const () as usize } else { handler }
 }
 
@@ -199,6 +211,10 @@ unsafe fn let_only_through(signal: c_int, context: *mut c_void) {
 }
 
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: it is the kernel's `info`.
+    if unsafe { super::truncation::absorb(signal, info) } {
+        return;
+    }
     let _errno = SavedErrno::new();
     // A handler that learned of ours behind the hooks passes signals on to it, as it would not to the default action.
     let is_passed_on = ![our_handler(), SIG_DFL].contains(&swap_action(signal, None).sa_sigaction);

@@ -52,8 +52,12 @@ pub fn create(program: Option<reporter::Program>) -> Option<(Recorder, Settings)
     let (start, started_unix_ms) = origin();
     let process = identity::describe(&settings, start, *started_unix_ms);
     let (writer, published_in) = folder::create_recording(&settings, start, &process)?;
-    let delivery =
-        Delivery { published_in, is_quiet: settings.is_quiet, keeps_only_problems: settings.keeps_only_problems };
+    let delivery = Delivery {
+        published_in,
+        is_quiet: settings.is_quiet,
+        keeps_only_problems: settings.keeps_only_problems,
+        is_deleted: false,
+    };
     let reporter = program.and_then(|program| Reporter::new(program, writer.path(), &delivery));
     if reporter.is_none() {
         say(format_args!(

@@ -17,21 +17,25 @@ pub fn is_original() -> bool {
     ORIGINAL.get().is_none_or(|&original| original.is_some() && original == identity_of(libc::STDERR_FILENO))
 }
 
-/// Prints one line. A closed pipe must not raise SIGPIPE in the program.
+/// Prints one line.
 pub fn say(message: impl Display) {
-    let line = format!("gpuleak: {}\n", gpuleak_report::printable(&message.to_string()));
+    write_line(format!("gpuleak: {}\n", gpuleak_report::printable(&message.to_string())).as_bytes());
+}
+
+/// Neither a closed pipe nor a log at its size limit may raise a signal in the program. Safe in a signal handler.
+pub fn write_line(line: &[u8]) {
     let _blocked = SignalsBlocked::new();
-    // SAFETY: the buffer, the set and the timeout are valid.
+    // SAFETY: the buffer, the set and the timeout are valid. Raw calls, as glibc's are cancellation points.
     unsafe {
-        if is_original()
-            && libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) < 0
-            && *libc::__errno_location() == libc::EPIPE
-        {
-            libc::sigtimedwait(
-                &signal_set(&[libc::SIGPIPE]),
-                std::ptr::null_mut(),
-                &libc::timespec { tv_sec: 0, tv_nsec: 0 },
-            );
+        if !is_original() || libc::syscall(libc::SYS_write, libc::STDERR_FILENO, line.as_ptr(), line.len()) >= 0 {
+            return;
         }
+        let raised = match *libc::__errno_location() {
+            libc::EPIPE => libc::SIGPIPE,
+            libc::EFBIG => libc::SIGXFSZ,
+            _ => return,
+        };
+        let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        libc::syscall(libc::SYS_rt_sigtimedwait, &signal_set(&[raised]), 0usize, &at_once, size_of::<u64>());
     }
 }

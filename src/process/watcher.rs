@@ -90,6 +90,9 @@ fn watch(
     loop {
         wait(status_line.as_ref().map_or(sample.due, |line| line.due.min(sample.due)));
         let requests = REQUESTS.swap(0, Ordering::AcqRel);
+        let _faults = super::truncation::FaultsCaught::new();
+        // A thread that blocks SIGBUS would die of the loss, unless it is noticed here first.
+        super::truncation::has_lost(recorder);
         if requests & LAST_SAMPLE != 0 {
             recorder::if_started(Recorder::sample_cards);
             recorder.close_cards();

@@ -127,13 +127,18 @@ impl History<'_> {
 
     /// The range in each bucket of `grid`. The history must have been extended to the grid's end.
     pub fn read(&self, grid: &Grid) -> Vec<Range> {
-        let (_, level) = self.cursor();
+        let (end_tick, level) = self.cursor();
         // A running process may have widened this history after the reader took the clock.
         let widened_by = level.saturating_sub(coarse_level(grid.clock));
         let range_in = |slot| PackedRange(self.0.at(slot)).unpack();
         let mut ranges = Vec::with_capacity(WORDS);
         ranges.extend((0..grid.coarse_buckets).map(|bucket| range_in(coarse_slot(bucket >> widened_by, level))));
-        ranges.extend(grid.ticks.clone().map(|tick| range_in(recent_slot(tick))));
+        // It may also have gone on so far that later ticks have taken the slots of the grid's.
+        let slot_of = |tick| match tick + RECENT_TICKS < end_tick {
+            true => coarse_slot(tick_start(tick) >> level, level),
+            false => recent_slot(tick),
+        };
+        ranges.extend(grid.ticks.clone().map(|tick| range_in(slot_of(tick))));
         ranges
     }
 }

@@ -1,6 +1,7 @@
 //! Facts about the machine that both the writer and the reader need.
 
-use std::fs;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
 
 fn first_line(path: &str) -> Option<String> {
     Some(fs::read_to_string(path).ok()?.lines().next()?.to_owned())
@@ -19,4 +20,16 @@ pub fn boot_id() -> Option<String> {
 /// The time of day. Safe in a signal handler.
 pub fn now_unix_ms() -> u64 {
     std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
+
+/// The user whose rights this process has.
+pub fn user_id() -> u32 {
+    // SAFETY: takes nothing and cannot fail.
+    unsafe { libc::geteuid() }
+}
+
+/// What a file keeps when it is renamed, and its copies do not. Not every file system knows the time of birth.
+pub(crate) fn birthmark(file: &Metadata) -> [u64; 2] {
+    let born = file.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+    [file.ino(), born.map_or(0, |born| born.as_nanos() as u64)]
 }

@@ -49,6 +49,8 @@ pub mod header {
     pub const LAST_SEEN_UNIX_MS: usize = 5;
     /// Not 0 in a copy that was published to a shared folder.
     pub const IS_COPY: usize = 6;
+    /// The inode number and birth time of the file that this was written to. Whoever sends a file cannot know them.
+    pub const BIRTHMARK: [usize; 2] = [7, 10];
     pub const CLOCK: usize = 8;
     /// Roughly how many kernels and graphs were launched.
     pub const LAUNCHES: usize = 9;
@@ -200,6 +202,10 @@ pub enum Gap {
     OutOfRoom = 2,
     /// There were so many sites that later ones with few blocks got no history.
     FewHistories = 4,
+    /// Another program cut the file short or wrote over it, which ended the recording.
+    FileLost = 8,
+    /// There was no room to store an out-of-memory error.
+    ErrorLost = 16,
 }
 
 /// Plain loads and stores, for words that one thread writes at a time.

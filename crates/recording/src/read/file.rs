@@ -12,7 +12,9 @@ pub fn open_regular(path: &Path) -> Result<File, Error> {
     if !path.metadata()?.is_file() {
         return Err(Error::NotAFile);
     }
-    Ok(OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?)
+    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    // The name may have been given to something else in between.
+    if file.metadata()?.is_file() { Ok(file) } else { Err(Error::NotAFile) }
 }
 
 /// Whether a process on this machine still has the file mapped for writing.
@@ -40,10 +42,11 @@ fn append_words(words: &mut Vec<u64>, source: &mut impl Read, up_to_words: usize
 pub(super) fn read_words(mut source: impl Read, max_words: usize) -> Result<Vec<u64>, Error> {
     let mut words = Vec::new();
     append_words(&mut words, &mut source, header::WORDS)?;
-    if words.first().is_some_and(|&magic| magic != layout::MAGIC) {
+    // A new recording gets its magic last.
+    if words.first().is_some_and(|&magic| magic != layout::MAGIC && magic != 0) {
         return Err(Error::NotARecording);
     }
-    if words.len() < header::WORDS {
+    if words.len() < header::WORDS || words[header::MAGIC] == 0 {
         return Err(Error::CutShort);
     }
     if words[header::VERSION] > layout::VERSION {
@@ -52,4 +55,9 @@ pub(super) fn read_words(mut source: impl Read, max_words: usize) -> Result<Vec<
     let committed = (words[header::COMMITTED] as usize).min(MAX_FILE_BYTES / WORD_BYTES);
     append_words(&mut words, &mut source, committed.min(max_words))?;
     Ok(words)
+}
+
+/// The same for a file. One that claims to be empty is not read: those in `/proc` do, and reading some has effects.
+pub(super) fn read_file(file: &File, max_words: usize) -> Result<Vec<u64>, Error> {
+    read_words(file.take(file.metadata()?.len()), max_words)
 }

@@ -2,7 +2,10 @@
 
 mod error;
 mod file;
+mod limits;
 mod notes;
+mod parse;
+mod settle;
 mod site;
 
 pub use error::Error;
@@ -13,13 +16,15 @@ pub use site::{Account, Site};
 use crate::clock::{Grid, MAX_CLOCK, tick_of};
 use crate::history::{self, History, PackedRange, Range};
 use crate::host;
-use crate::layout::{End, Gap, RecordId, WORD_BYTES, Words, account, header, kind, note, python_frame, series, text};
-use crate::notes::{CrashFrame, Module, Note, Process};
+use crate::layout::{End, Gap, RecordId, WORD_BYTES, Words, header, kind, python_frame, series, text};
+use crate::notes::{CrashFrame, Module, Process};
 use crate::write::NativeFrame;
 use site::Series;
 use std::collections::HashMap;
-use std::io::{self, Read, Write};
-use std::path::Path;
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 
 /// Enough for the header and the process note.
@@ -34,6 +39,8 @@ pub struct Recording {
     pub end: Option<End>,
     /// Whether its process is still running on this machine.
     pub has_writer: bool,
+    /// The user whose process wrote this very file. None for one that was copied or sent, which anyone could have made.
+    pub maker: Option<u32>,
     /// The buckets of every history.
     pub grid: Grid,
     /// Every site, in the order of first use.
@@ -64,17 +71,13 @@ pub struct PythonFrame {
 
 fn bytes_of(words: &[u64], length_bytes: u64) -> Option<Vec<u8>> {
     let words = words.get(..(length_bytes as usize).div_ceil(WORD_BYTES))?;
-    Some(words.iter().flat_map(|word| word.to_le_bytes()).take(length_bytes as usize).collect())
+    let mut bytes = words.iter().map(|word| word.to_le_bytes()).collect::<Vec<_>>().into_flattened();
+    bytes.truncate(length_bytes as usize);
+    Some(bytes)
 }
 
-fn text_of(record: &[u64]) -> Option<Vec<u8>> {
-    bytes_of(record.get(text::DATA..)?, record[text::LENGTH_BYTES])
-}
-
-/// `None` for a note that is outdated, was being rewritten, or comes from a later release.
-fn note_of(record: &[u64]) -> Option<Note> {
-    let json = bytes_of(record.get(note::DATA..)?, record[note::LENGTH_BYTES])?;
-    (note::checksum(&json) == record[note::CHECKSUM]).then(|| serde_json::from_slice(&json).ok())?
+fn text_of(record: &[u64], max_bytes: u64) -> Option<Vec<u8>> {
+    bytes_of(record.get(text::DATA..)?, record[text::LENGTH_BYTES].min(max_bytes))
 }
 
 /// The kind and words of the record at `offset`.
@@ -82,6 +85,12 @@ fn record_at(words: &[u64], offset: usize) -> Option<(u32, &[u64])> {
     let head = *words.get(offset).filter(|_| offset >= header::WORDS)?;
     let record = words[offset..].get(..(head >> 32) as usize)?;
     (!record.is_empty()).then_some((head as u32, record))
+}
+
+/// The offset, kind and words of each record, as far as they can be told apart.
+fn records(words: &[u64]) -> impl Iterator<Item = (usize, u32, &[u64])> {
+    let at = |offset| record_at(words, offset).map(|(kind, record)| (offset, kind, record));
+    std::iter::successors(at(header::WORDS), move |&(offset, _, record)| at(offset + record.len()))
 }
 
 /// Who a recording is of.
@@ -95,7 +104,7 @@ pub struct Head {
 
 /// Reads only the head of a recording, which is quick whatever its size.
 pub fn head_of(path: &Path) -> Result<Head, Error> {
-    let recording = Recording::parse(file::read_words(open_regular(path)?, HEAD_WORDS)?);
+    let recording = parse::parse(file::read_file(&open_regular(path)?, HEAD_WORDS)?);
     Ok(Head { last_seen_unix_ms: recording.last_seen_unix_ms(), process: recording.process })
 }
 
@@ -108,22 +117,37 @@ impl Recording {
     /// Reads the file at `path`. For a published copy whose original is on this machine, it reads that.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let found = Self::open_exactly(path)?;
+        let (original, id) = (PathBuf::from(&found.process.original), found.process.id);
         let is_near = found.is_copy() && found.process.boot_id == host::boot_id();
-        let original = is_near.then(|| Self::open_exactly(found.process.original.as_ref()).ok()).flatten();
-        Ok(original.filter(|original| original.process.id == found.process.id).unwrap_or(found))
+        if !(is_near && process_of(&original).is_ok_and(|process| process.id == id)) {
+            return Ok(found);
+        }
+        // Both together could take twice the memory.
+        drop(found);
+        Self::open_exactly(&original).or_else(|_| Self::open_exactly(path))
     }
 
     fn open_exactly(path: &Path) -> Result<Self, Error> {
         let file = open_regular(path)?;
         // Asked first: a process that ends during the read is then not taken for one that was killed.
         let has_writer = file::has_writer(&file);
-        Ok(Self { has_writer, ..Self::read(file)? })
+        let (mut words, metadata) = (file::read_file(&file, usize::MAX)?, file.metadata()?);
+        if has_writer {
+            settle::settle(&file, &mut words);
+        }
+        let is_in_place = header::BIRTHMARK.map(|index| words[index]) == host::birthmark(&metadata);
+        Ok(Self { has_writer, maker: is_in_place.then_some(metadata.uid()), ..parse::parse(words) })
     }
 
-    /// Writes the recording as it was read, marked as a copy.
-    pub fn write_copy(&self, mut out: impl Write) -> io::Result<()> {
-        let marked = |(index, &word): (usize, &u64)| if index == header::IS_COPY { 1 } else { word };
-        self.words.iter().enumerate().map(marked).try_for_each(|word| out.write_all(&word.to_le_bytes()))
+    /// Writes the recording as it was read, marked as a copy. If this user made it, the copy says so too.
+    pub fn write_copy(&self, out: &mut BufWriter<File>) -> io::Result<()> {
+        let (mut head, records) = (self.words[..header::WORDS].to_vec(), &self.words[header::WORDS..]);
+        head[header::IS_COPY] = 1;
+        if self.maker == Some(host::user_id()) {
+            let birthmark = host::birthmark(&out.get_ref().metadata()?);
+            header::BIRTHMARK.into_iter().zip(birthmark).for_each(|(index, word)| head[index] = word);
+        }
+        head.iter().chain(records).try_for_each(|word| out.write_all(&word.to_le_bytes()))
     }
 
     /// Whether this is a published copy, which its process may have outlived.
@@ -138,70 +162,7 @@ impl Recording {
 
     /// Reads a recording that has no writer.
     pub fn read(source: impl Read) -> Result<Self, Error> {
-        Ok(Self::parse(file::read_words(source, usize::MAX)?))
-    }
-
-    fn parse(words: Vec<u64>) -> Self {
-        let mut recording = Self {
-            process: Process::default(),
-            end: End::unpack(words[header::END]),
-            has_writer: false,
-            grid: Grid::new(words[header::CLOCK]),
-            sites: Vec::new(),
-            accounts: Vec::new(),
-            modules: HashMap::new(),
-            notes: Notes::default(),
-            crash: Vec::new(),
-            damage: None,
-            words: Vec::new(),
-        };
-        let mut offset = header::WORDS;
-        let mut bad_records = 0;
-        while let Some((kind, record)) = record_at(&words, offset) {
-            bad_records += usize::from(recording.add(&words, RecordId(offset as u32), kind, record).is_none());
-            offset += record.len();
-        }
-        let committed = words[header::COMMITTED];
-        if offset as u64 != committed {
-            let (read, all) = (offset * WORD_BYTES, committed.saturating_mul(WORD_BYTES as u64));
-            recording.damage = Some(format!("only the first {read} of its {all} bytes could be read"));
-        } else if bad_records > 0 {
-            recording.damage = Some(format!("{bad_records} of its records could not be read"));
-        } else if recording.process.pid == 0 {
-            recording.damage = Some("it does not say which process it is of".into());
-        }
-        site::count_final_teardowns(&mut recording.sites);
-        Self { words, ..recording }
-    }
-
-    /// Takes in one record. `None` if it is damaged.
-    fn add(&mut self, words: &[u64], id: RecordId, kind: u32, record: &[u64]) -> Option<()> {
-        let peak_of = |account_id: RecordId| {
-            let (kind, account) = record_at(words, account_id.0 as usize)?;
-            account.get(account::IN_USE + account::PEAK).copied().filter(|_| kind == kind::ACCOUNT)
-        };
-        match kind {
-            kind::ACCOUNT => self.accounts.push(Account::parse(record)?),
-            kind::SITE => self.sites.push(Site::parse(id, record, peak_of)?),
-            kind::SHARE => {
-                let share = Site::parse(id, record, peak_of)?;
-                let (_, owner) = RecordId::unpack(record[crate::layout::site::ACCOUNT]);
-                let position = self.sites.binary_search_by_key(&owner, |site| site.id).ok()?;
-                self.sites[position].absorb(share);
-            }
-            kind::NOTE => match note_of(record) {
-                Some(Note::Process(process)) => self.process = process,
-                Some(Note::Module(module)) => drop(self.modules.insert(id, module)),
-                Some(other) => self.notes.add(other),
-                None => {}
-            },
-            kind::CRASH => {
-                let json = text_of(record)?;
-                self.crash = serde_json::Deserializer::from_slice(&json).into_iter().map_while(Result::ok).collect();
-            }
-            _ => {}
-        }
-        Some(())
+        Ok(parse::parse(file::read_words(source, usize::MAX)?))
     }
 
     fn record(&self, id: RecordId, wanted_kind: u32) -> Option<&[u64]> {
@@ -215,7 +176,8 @@ impl Recording {
 
     /// Whether a part of the run is missing. The verdict does not tell, since a finding outranks `unknown`.
     pub fn is_incomplete(&self) -> bool {
-        self.damage.is_some() || self.has_gap(Gap::StoppedEarly)
+        self.damage.is_some()
+            || [Gap::StoppedEarly, Gap::FileLost, Gap::ErrorLost].into_iter().any(|gap| self.has_gap(gap))
     }
 
     /// Roughly how many kernels and graphs were launched.
@@ -225,13 +187,17 @@ impl Recording {
 
     /// A stored string.
     pub fn text(&self, id: RecordId) -> Option<String> {
-        Some(String::from_utf8_lossy(&text_of(self.record(id, kind::TEXT)?)?).into_owned())
+        Some(String::from_utf8_lossy(&text_of(self.record(id, kind::TEXT)?, limits::TEXT_BYTES)?).into_owned())
     }
 
     /// The frames of a Python stack, innermost first.
     pub fn python_stack(&self, id: RecordId) -> impl DoubleEndedIterator<Item = RecordId> {
         let pairs = self.record(id, kind::PYTHON_STACK).map_or(&[][..], |record| &record[1..]);
-        pairs.iter().flat_map(|&pair| <[RecordId; 2]>::from(RecordId::unpack(pair))).filter(|id| id.is_some())
+        pairs
+            .iter()
+            .take(limits::STACK_FRAMES / 2)
+            .flat_map(|&pair| <[RecordId; 2]>::from(RecordId::unpack(pair)))
+            .filter(|id| id.is_some())
     }
 
     /// One frame of a Python stack.
@@ -248,7 +214,7 @@ impl Recording {
     /// The frames of a native stack, innermost first.
     pub fn native_stack(&self, id: RecordId) -> impl Iterator<Item = NativeFrame> {
         let frames = self.record(id, kind::NATIVE_STACK).map_or(&[][..], |record| &record[1..]);
-        frames.iter().map(|&word| NativeFrame::unpack(word))
+        frames.iter().take(limits::STACK_FRAMES).map(|&word| NativeFrame::unpack(word))
     }
 
     /// A site's live bytes in each bucket of the grid.
@@ -275,8 +241,8 @@ impl Recording {
         let history = History(&copy);
         let open_tick = series.words[series::OPEN_TICK].min(tick_of(MAX_CLOCK));
         match stored {
-            // What is not known must not look like growth.
-            None if series.words[series::HISTORY] == series::SKIPPED => {
+            // It was skipped, cut off, or added after the header was read. What is not known must not look like growth.
+            None if series.words[series::HISTORY] != 0 => {
                 history.extend(self.grid.ticks.end, PackedRange::flat(series.last_value));
             }
             None => history.begin(open_tick),

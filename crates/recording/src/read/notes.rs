@@ -1,5 +1,6 @@
 //! A recording's notes, sorted by kind.
 
+use super::limits::{self, NOTES_OF_A_KIND, SNAPSHOTS, push};
 use crate::notes::{Backlog, Card, Cell, Device, FailedFree, Holders, HostMemory, Mark, Note, OutOfMemory};
 use std::collections::{HashMap, HashSet};
 
@@ -30,21 +31,34 @@ pub struct Notes {
     pub cells: HashMap<String, Cell>,
 }
 
+/// A report repeats these paths for many sites.
+fn bounded(mut walk: Holders) -> Holders {
+    walk.sites.iter_mut().for_each(|site| site.holders.truncate(limits::HOLDERS_OF_A_SITE));
+    let holders = walk.sites.iter_mut().flat_map(|site| &mut site.holders).map(|holder| &mut holder.path);
+    for path in holders.chain(walk.graphs.iter_mut().map(|(path, _)| path)) {
+        path.truncate((0..=limits::HOLDER_PATH_BYTES).rfind(|&end| path.is_char_boundary(end)).unwrap_or(0));
+    }
+    walk
+}
+
 impl Notes {
-    pub(super) fn add(&mut self, note: Note) {
+    /// `None` if there are more of its kind than a writer makes.
+    pub(super) fn add(&mut self, note: Note) -> Option<()> {
         match note {
-            Note::Device(device) => self.devices.push(device),
-            Note::BlindSpot(text) => self.blind_spots.push(text),
-            Note::FailedFree(free) => self.failed_frees.push(free),
-            Note::OutOfMemory(event) => self.out_of_memory.push(event),
+            Note::Device(device) => push(&mut self.devices, device, NOTES_OF_A_KIND)?,
+            Note::BlindSpot(text) => push(&mut self.blind_spots, text, NOTES_OF_A_KIND)?,
+            // A program can make more, but they would add nothing.
+            Note::FailedFree(free) => _ = push(&mut self.failed_frees, free, NOTES_OF_A_KIND),
+            Note::OutOfMemory(event) => push(&mut self.out_of_memory, event, SNAPSHOTS)?,
             Note::Retried(number) => _ = self.retried.insert(number),
-            Note::Backlog(backlog) => self.backlogs.push(backlog),
-            Note::Card(card) => self.cards.push(card),
-            Note::Holders(walk) => self.holders.push(walk),
-            Note::HostMemory(sample) => self.host_memory.push(sample),
-            Note::Mark(mark) => self.marks.push(mark),
+            Note::Backlog(backlog) => push(&mut self.backlogs, backlog, SNAPSHOTS)?,
+            Note::Card(card) => push(&mut self.cards, card, NOTES_OF_A_KIND)?,
+            Note::Holders(walk) => push(&mut self.holders, bounded(walk), SNAPSHOTS)?,
+            Note::HostMemory(sample) => push(&mut self.host_memory, sample, SNAPSHOTS)?,
+            Note::Mark(mark) => push(&mut self.marks, mark, SNAPSHOTS)?,
             Note::Cell(cell) => _ = self.cells.insert(cell.file.clone(), cell),
             Note::Process(_) | Note::Module(_) => {}
         }
+        Some(())
     }
 }

@@ -1,5 +1,6 @@
 //! Sites and accounts, as read.
 
+use super::limits;
 use crate::layout::{RecordId, account, series, site};
 use crate::{Amount, Memory, SiteKind, SiteOrigin};
 
@@ -127,7 +128,7 @@ impl Site {
         self.last_allocation_clock = self.last_allocation_clock.max(share.last_allocation_clock);
         self.last_allocation_launches = self.last_allocation_launches.max(share.last_allocation_launches);
         self.most_blocks_clock = self.most_blocks_clock.max(share.most_blocks_clock);
-        self.shares_series.push(share.series);
+        limits::push(&mut self.shares_series, share.series, limits::SHARES_OF_A_SITE);
         self.teardowns.extend(share.teardowns);
     }
 }

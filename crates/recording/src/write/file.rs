@@ -1,9 +1,12 @@
-//! The mapped file. All the unsafe code of this crate is here.
+//! The mapped file, which other programs may delete, replace or cut short at any time.
 
-use crate::layout::{MAX_FILE_BYTES, WORD_BYTES};
+use crate::host;
+use crate::layout::{MAX_FILE_BYTES, WORD_BYTES, Words, header};
+use std::ffi::CString;
 use std::fs::{File, OpenOptions};
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
@@ -15,9 +18,12 @@ const FS_NOCOW_FL: libc::c_long = 0x0080_0000;
 /// A file that is mapped once at its largest size, so that it grows without moving.
 pub struct MappedFile {
     base: NonNull<AtomicU64>,
-    /// How much of the mapping has disk blocks behind it. Touching more would raise SIGBUS.
+    /// How much of the mapping has disk blocks or memory behind it. Touching more would raise SIGBUS.
     reserved_words: AtomicUsize,
+    /// Less than that only if the file was deleted, and the recording has grown in memory since.
+    on_disk_words: AtomicUsize,
     path: PathBuf,
+    c_path: CString,
     identity: (u64, u64),
 }
 
@@ -84,12 +90,18 @@ impl MappedFile {
     pub fn create(path: &Path) -> io::Result<Self> {
         let file = open_options().create_new(true).open(draft_of(path))?;
         let mapped = file.metadata().and_then(|metadata| {
-            Ok(Self {
+            let mapped = Self {
+                c_path: CString::new(path.as_os_str().as_bytes())?,
+                on_disk_words: AtomicUsize::new(CHUNK_BYTES / WORD_BYTES),
                 base: map(&file)?,
                 reserved_words: AtomicUsize::new(CHUNK_BYTES / WORD_BYTES),
                 path: path.to_owned(),
                 identity: (metadata.dev(), metadata.ino()),
-            })
+            };
+            for (index, word) in header::BIRTHMARK.into_iter().zip(host::birthmark(&metadata)) {
+                mapped.words().set(index, word);
+            }
+            Ok(mapped)
         });
         mapped.inspect_err(|_| drop(std::fs::remove_file(draft_of(path))))
     }
@@ -122,16 +134,79 @@ impl MappedFile {
         if to_bytes > MAX_FILE_BYTES {
             return Err(io::Error::from_raw_os_error(libc::EFBIG));
         }
-        // No descriptor is kept: the program may close it and reuse the number for a file of its own.
-        let file = open_options().open(&self.path)?;
-        let metadata = file.metadata()?;
-        if (metadata.dev(), metadata.ino()) != self.identity {
-            return Err(io::Error::other("the recording was replaced"));
+        if self.is_deleted() {
+            self.use_memory_from(from_bytes)?;
+        } else {
+            // No descriptor is kept: the program may close it and reuse the number for a file of its own.
+            let file = open_options().open(&self.path)?;
+            let metadata = file.metadata()?;
+            if (metadata.dev(), metadata.ino()) != self.identity || metadata.len() < from_bytes as u64 {
+                return Err(io::Error::other("the recording was replaced or cut short"));
+            }
+            reserve(&file, from_bytes, to_bytes)?;
+            self.on_disk_words.store(to_bytes / WORD_BYTES, Ordering::Release);
         }
-        reserve(&file, from_bytes, to_bytes)?;
         self.reserved_words.store(to_bytes / WORD_BYTES, Ordering::Release);
         Ok(())
     }
+
+    /// Whether the path no longer leads to the whole recording. Safe in a signal handler.
+    pub fn is_deleted(&self) -> bool {
+        // SAFETY: all zeros is a valid `stat`, and the path is a C string.
+        let (result, status) = unsafe {
+            let mut status = std::mem::zeroed();
+            (libc::lstat(self.c_path.as_ptr(), &mut status), status)
+        };
+        match result {
+            _ if self.words().len() > self.on_disk_words.load(Ordering::Acquire) => true,
+            0 => (status.st_dev, status.st_ino) != self.identity,
+            _ => matches!(io::Error::last_os_error().raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR)),
+        }
+    }
+
+    /// Whether touching a word would raise SIGBUS. Safe in a signal handler.
+    pub fn would_fault_at(&self, index: usize) -> bool {
+        let (word, at_once) = (self.base.as_ptr().wrapping_add(index), libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // SAFETY: the kernel only reads the word, and answers with an error where this thread would get the signal.
+        let result = unsafe {
+            libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, u32::MAX, &at_once)
+        };
+        result < 0 && io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)
+    }
+
+    /// Whether the file is shorter than it was made. Safe in a signal handler.
+    pub fn is_cut_short(&self) -> bool {
+        self.would_fault_at(self.on_disk_words.load(Ordering::Acquire) - 1)
+    }
+
+    pub fn contains(&self, address: usize) -> bool {
+        address.wrapping_sub(self.base.as_ptr() as usize) < MAX_FILE_BYTES
+    }
+
+    /// Puts zeroed memory in place of the file, from there to the mapping's end. Safe in a signal handler.
+    pub fn use_memory_from(&self, from_bytes: usize) -> io::Result<()> {
+        let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: the range lies in our own mapping, whose words may change at any time anyway.
+        let pages = unsafe {
+            let start = self.base.as_ptr().byte_add(from_bytes).cast();
+            libc::mmap(start, MAX_FILE_BYTES - from_bytes, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
+        };
+        if pages == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(()) }
+    }
+}
+
+/// Writes all of `words` to a descriptor, with raw calls: `write` is a cancellation point.
+pub fn write_words(fd: RawFd, words: &[AtomicU64]) -> io::Result<()> {
+    let (mut next, mut left_bytes) = (words.as_ptr().cast::<u8>(), size_of_val(words));
+    while left_bytes > 0 {
+        // SAFETY: the range is the rest of `words`.
+        let written = unsafe { libc::syscall(libc::SYS_write, fd, next, left_bytes) };
+        if written <= 0 {
+            return Err(io::Error::last_os_error());
+        }
+        (next, left_bytes) = (next.wrapping_add(written as usize), left_bytes - written as usize);
+    }
+    Ok(())
 }
 
 impl Drop for MappedFile {

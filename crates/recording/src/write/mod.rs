@@ -5,6 +5,7 @@ mod crash;
 mod crowd;
 mod file;
 mod gauges;
+mod mishaps;
 mod notes;
 mod series;
 mod sites;
@@ -32,6 +33,8 @@ pub struct Writer {
     file: MappedFile,
     began: Instant,
     appending: Mutex<()>,
+    /// The words in use. The header says so too, but others can write there.
+    committed: AtomicUsize,
     timeline: Mutex<()>,
     calling_in: Mutex<()>,
     crowd: crowd::Crowd,
@@ -70,6 +73,7 @@ impl Writer {
             file,
             began: Instant::now(),
             appending: Mutex::default(),
+            committed: AtomicUsize::new(header::WORDS),
             timeline: Mutex::default(),
             calling_in: Mutex::default(),
             crowd: crowd::Crowd::default(),
@@ -151,7 +155,11 @@ impl Writer {
     /// Appends a record, which readers see only once `fill` has returned. Gives no record if there is no room.
     fn append(&self, kind: u32, length_words: usize, need: Need, fill: impl FnOnce(&[AtomicU64])) -> RecordId {
         let _appending = lock(&self.appending);
-        let committed = self.file.words().at(header::COMMITTED) as usize;
+        let committed = self.committed.load(Ordering::Relaxed);
+        // Appending to a file that was written over would hide that from `is_spoilt`.
+        if self.file.words().at(header::COMMITTED) != committed as u64 {
+            return RecordId::NONE;
+        }
         // Counters that different threads update must not share a cache line.
         let is_hot = matches!(kind, kind::SITE | kind::SHARE | kind::ACCOUNT);
         let start = if is_hot { committed.next_multiple_of(CACHE_LINE_WORDS) } else { committed };
@@ -167,6 +175,7 @@ impl Writer {
         words.set(start, head(kind, length_words));
         fill(&words[start..end]);
         words.set(header::COMMITTED, end as u64);
+        self.committed.store(end, Ordering::Release);
         RecordId(start as u32)
     }
 

@@ -1,7 +1,7 @@
 //! Writing notes, and reusing the room of those that are outdated.
 
 use super::{Need, Writer, store_bytes};
-use crate::layout::{RecordId, WORD_BYTES, Words, kind, note};
+use crate::layout::{Gap, RecordId, WORD_BYTES, Words, kind, note};
 use crate::notes::Note;
 use std::sync::atomic::AtomicU64;
 
@@ -30,10 +30,19 @@ fn words_for(json: &[u8]) -> usize {
 }
 
 impl Writer {
+    fn append_note(&self, note: &Note, json: &[u8], length_words: usize) -> RecordId {
+        let id = self.append(kind::NOTE, length_words, Need::Ordinary, |words| store(words, json));
+        // Without its error, a run that died of one would pass for healthy.
+        if !id.is_some() && matches!(note, Note::OutOfMemory(_)) {
+            self.set_gap(Gap::ErrorLost);
+        }
+        id
+    }
+
     /// Adds a note for good.
     pub fn add_note(&self, note: &Note) -> RecordId {
         let json = serde_json::to_vec(note).unwrap_or_default();
-        self.append(kind::NOTE, words_for(&json), Need::Ordinary, |words| store(words, &json))
+        self.append_note(note, &json, words_for(&json))
     }
 
     /// Adds a note in place of the ring's oldest.
@@ -44,7 +53,7 @@ impl Writer {
             store(self.record(id, length_words), &json);
         } else {
             let roomy_words = words_for(&json).next_power_of_two();
-            let larger = self.append(kind::NOTE, roomy_words, Need::Ordinary, |words| store(words, &json));
+            let larger = self.append_note(note, &json, roomy_words);
             if !larger.is_some() {
                 return;
             }

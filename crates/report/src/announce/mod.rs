@@ -9,7 +9,8 @@ use crate::diagnosis::diagnose;
 use crate::model::{Confidence, How, Process, Report, Verdict};
 use crate::symbols::Symbolizer;
 use crate::views::{colour, one_line, summary, words::printable};
-use gpuleak_recording::read::Recording;
+use gpuleak_recording::host;
+use gpuleak_recording::read::{Error, Recording};
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -57,20 +58,28 @@ fn report_in_full(
         Occasion::End if !(is_uneventful_end && delivery.is_quiet) => for_its_rank(process, full_report),
         _ => String::new(),
     };
+    // A deleted recording's name may be another's by now.
+    let own_original = Some(original).filter(|_| !delivery.is_deleted);
     if is_uneventful_end && delivery.keeps_only_problems {
         let copy = shared.and_then(|folder| files::copy_in(folder, original, recording));
-        copy.as_deref().into_iter().chain([original]).for_each(files::remove_all);
+        copy.as_deref().into_iter().chain(own_original).for_each(files::remove_all);
         return say(&process, None);
     }
     let copy = shared.and_then(|folder| {
         let complain = |error: &io::Error| {
             let (folder, original) = (folder.display(), original.display());
-            text = line(format!("cannot write to {folder}: {error}; the recording stays at {original}. Set GPULEAK_DIR to a writable folder."));
+            let fate = if delivery.is_deleted { "is lost".into() } else { format!("stays at {original}") };
+            text = line(format!(
+                "cannot write to {folder}: {error}; the recording {fate}. Set GPULEAK_DIR to a writable folder."
+            ));
         };
         files::publish_copy(folder, original, recording).inspect_err(complain).ok()
     });
-    if copy.is_some() && occasion == Occasion::End {
-        files::remove_all(original);
+    if let Some(copy) = &copy {
+        own_original.filter(|_| occasion == Occasion::End).into_iter().for_each(files::remove_all);
+        if delivery.is_deleted && occasion != Occasion::FilesOnly {
+            text = line(format!("the recording was deleted during the run, and is restored as {}.", copy.display()));
+        }
     }
     let path = copy.as_deref().unwrap_or(original);
     process.recording = path.to_string_lossy().into_owned();
@@ -107,12 +116,22 @@ fn respond(path: &Path, recording: &Recording, occasion: Occasion, delivery: &De
     }
 }
 
+/// What the watched process sends in place of a deleted file.
+fn from_stdin() -> Result<Recording, Error> {
+    let mut recording = Recording::read(io::stdin().lock())?;
+    (recording.has_writer, recording.maker) = (true, Some(host::user_id()));
+    Ok(recording)
+}
+
 /// Reports on the recording at `path`, and says whether it shows the problem that a check or warning is about. Failures
 /// are printed, since nobody is there to be told of them.
 pub fn announce(path: &Path, occasion: Occasion, delivery: &Delivery) -> bool {
     let _turn = delivery.published_in.as_ref().and_then(|_| files::take_turn(path));
-    let (text, is_found) = match (Recording::open(path), occasion) {
-        (Ok(recording), _) => respond(path, &recording, occasion, delivery),
+    let published_in =
+        delivery.published_in.clone().or(path.parent().filter(|_| delivery.is_deleted).map(Path::to_owned));
+    let opened = if delivery.is_deleted { from_stdin() } else { Recording::open(path) };
+    let (text, is_found) = match (opened, occasion) {
+        (Ok(recording), _) => respond(path, &recording, occasion, &Delivery { published_in, ..*delivery }),
         (Err(error), Occasion::End | Occasion::Request) => {
             (line(format!("cannot read {}: {error}.", path.display())), false)
         }

@@ -66,22 +66,30 @@ pub struct Delivery {
     pub is_quiet: bool,
     /// Keep no files of a healthy run.
     pub keeps_only_problems: bool,
+    /// The file was deleted, so the recording comes on stdin.
+    pub is_deleted: bool,
 }
 
 impl Delivery {
+    /// The same settings, for when the file is gone.
+    pub fn for_deleted_recording(&self) -> Self {
+        Self { published_in: self.published_in.clone(), is_deleted: true, ..*self }
+    }
+
     /// The reporter's argument: a digit for each switch, and then the folder.
     pub fn encode(&self) -> Vec<u8> {
-        let switches = [self.is_quiet, self.keeps_only_problems].map(|is_on| b'0' + u8::from(is_on));
+        let switches = [self.is_quiet, self.keeps_only_problems, self.is_deleted].map(|is_on| b'0' + u8::from(is_on));
         [&switches[..], self.published_in.as_ref().map_or(&[][..], |folder| folder.as_os_str().as_bytes())].concat()
     }
 
     /// The reverse of [`Self::encode`].
     pub fn decode(argument: &[u8]) -> Self {
-        let [quiet, keep, folder @ ..] = argument else { return Self::default() };
+        let [quiet, keep, deleted, folder @ ..] = argument else { return Self::default() };
         Self {
             published_in: (!folder.is_empty()).then(|| OsStr::from_bytes(folder).into()),
             is_quiet: *quiet == b'1',
             keeps_only_problems: *keep == b'1',
+            is_deleted: *deleted == b'1',
         }
     }
 }

@@ -70,7 +70,8 @@ fn own_rows(case: &Case, sample: &notes::Card) -> Vec<CardRow> {
     let headed = parts.iter().filter_map(|&(suspect, bytes)| Some((heading(case, &suspect)?, suspect, bytes)));
     let describe = |parts: Vec<((&'static str, String), Suspect, i64)>| {
         let ((kind, name), first, _) = parts[0].clone();
-        let bytes = parts.iter().map(|part| part.2).fold(0, i64::saturating_add) - in_pool(first.site.kind.pool);
+        let bytes =
+            parts.iter().map(|part| part.2).fold(0, i64::saturating_add).saturating_sub(in_pool(first.site.kind.pool));
         let mut lines = sum_by_line(case, parts.iter().map(|&(_, suspect, bytes)| (suspect, bytes.max(0) as u64)));
         lines.truncate(LINES_PER_ROW);
         CardRow { kind, name, bytes, lines }

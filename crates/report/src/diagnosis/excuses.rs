@@ -5,8 +5,10 @@ use super::leaks::Moment;
 use super::loops::Loops;
 use super::other_pools::frees_in_waiting;
 use super::{Case, Suspect};
-use crate::model::Purpose;
-use gpuleak_recording::{Layer, Range};
+use crate::model::{Place, Purpose};
+use foldhash::{HashMap, HashSet};
+use gpuleak_recording::{Layer, Range, RecordId};
+use std::cell::RefCell;
 
 /// Growth spread over many stacks of one line needs more rises, or a helper that is called a few times would be a leak.
 const MIN_SPREAD_RISES: usize = 16;
@@ -21,6 +23,10 @@ pub struct Excuses<'a> {
     case: &'a Case<'a>,
     loops: Loops<'a>,
     weight_blocks: u64,
+    /// The lines at which some stack took a library's workspace just once.
+    one_off_workspaces: HashSet<&'a Place>,
+    /// Those of the busiest sites, which are compared with every growth.
+    histories: RefCell<HashMap<RecordId, Vec<Range>>>,
 }
 
 /// One growth under judgement.
@@ -65,7 +71,9 @@ impl<'a> Excuses<'a> {
             case.suspects().filter(|suspect| suspect.purpose == Purpose::Weights && suspect.site.kind.is_in_use());
         let weight_blocks =
             weights.fold(0u64, |sum, suspect| sum.saturating_add(suspect.site.after_last_allocation.blocks));
-        Self { case, loops: Loops::of(case), weight_blocks }
+        let is_one_off = |it: &Suspect| it.purpose == Purpose::Workspace && it.site.allocated.blocks == 1;
+        let one_off_workspaces = case.suspects().filter(is_one_off).map(|it| &*it.located.place).collect();
+        Self { case, loops: Loops::of(case), weight_blocks, one_off_workspaces, histories: RefCell::default() }
     }
 
     pub fn cover(&self, growing: &Growing) -> bool {
@@ -117,15 +125,10 @@ impl<'a> Excuses<'a> {
 
     /// One call that loops inside, as NCCL does over its channels. A call that is repeated repeats all its stacks.
     fn is_a_library_starting(&self, growing: &Growing) -> bool {
-        let is_one_off = |other: Suspect| {
-            other.purpose == Purpose::Workspace
-                && other.site.allocated.blocks == 1
-                && growing.sites.first().is_some_and(|first| first.located.place == other.located.place)
-        };
         growing.is_for(&[Purpose::Workspace])
             && growing.sites.iter().all(has_no_kernels_between)
             && self.loops.around(&growing.growth).is_empty()
-            && self.case.suspects().any(is_one_off)
+            && growing.sites.first().is_some_and(|first| self.one_off_workspaces.contains(&*first.located.place))
     }
 
     /// Such as collecting predictions after training. A late leak grows while the main loop goes on.
@@ -161,7 +164,8 @@ impl<'a> Excuses<'a> {
     }
 
     fn has_growing_temporaries(&self, suspect: &Suspect, growth: &Growth) -> bool {
-        let history = self.case.recording.history(suspect.site);
+        let mut histories = self.histories.borrow_mut();
+        let history = &*histories.entry(suspect.site.id).or_insert_with(|| self.case.recording.history(suspect.site));
         let range_in = |from_eighth: u64, to_eighth: u64| {
             let [from, to] = [from_eighth, to_eighth].map(|eighth| growth.since + growth.length() / 8 * eighth);
             let inside = self
@@ -169,7 +173,7 @@ impl<'a> Excuses<'a> {
                 .recording
                 .grid
                 .buckets()
-                .zip(&history)
+                .zip(history)
                 .filter(|(bucket, _)| (from..to).contains(&bucket.start));
             inside
                 .map(|(_, &range)| range)

@@ -111,7 +111,7 @@ pub(super) fn of(case: &Case, sites: &[Suspect]) -> Holding {
 pub(super) fn of_pile(case: &Case, sites: &[Suspect]) -> Holding {
     let mut holding = of(case, sites);
     let is_unreached = |suspect: &Suspect| {
-        let reached_blocks: u64 = case.holders.main_holders(suspect.site.id).map(|holder| holder.amount.blocks).sum();
+        let reached_blocks = case.holders.main_holders(suspect.site.id).map(|it| it.amount).sum::<Amount>().blocks;
         let unreached_blocks = case.holders.at(suspect.site.id).map_or(u64::MAX, |answer| answer.unreached_blocks);
         suspect.site.kind.layer == Layer::PyTorch && unreached_blocks >= reached_blocks
     };

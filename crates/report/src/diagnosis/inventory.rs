@@ -4,7 +4,7 @@ use super::{Case, Suspect, card, holders, holdings_by_line};
 use crate::model::{Device, Ending, FailedFree, HostMemory, How, Mark, Site, Stack};
 use gpuleak_recording::notes;
 use gpuleak_recording::read::Recording;
-use gpuleak_recording::{Amount, End, Memory, Role, SiteKind, host};
+use gpuleak_recording::{Amount, End, Gap, Memory, Role, SiteKind, host};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -17,10 +17,8 @@ pub fn devices(case: &Case) -> Vec<Device> {
 }
 
 fn device(case: &Case, index: u8) -> Device {
-    let sites = |memory| {
-        case.suspects()
-            .filter(move |suspect| (suspect.site.kind.device, suspect.site.kind.memory) == (Some(index), memory))
-    };
+    let here: Vec<_> = case.suspects().filter(|suspect| suspect.site.kind.device == Some(index)).collect();
+    let sites = |memory| here.iter().copied().filter(move |suspect| suspect.site.kind.memory == memory);
     let live_bytes = |memory, counts: fn(SiteKind) -> bool| {
         sites(memory).filter(|suspect| counts(suspect.site.kind)).map(|suspect| suspect.site.live).sum::<Amount>().bytes
     };
@@ -120,7 +118,7 @@ pub fn ending(recording: &Recording, stack: Stack) -> Ending {
         Some(End::Signal(signal)) => (How::Signal, None, Some(signal)),
         None | Some(End::Exec) if recording.has_writer => (How::Running, None, None),
         Some(End::Exec) => (How::Exit, None, None),
-        None if ran_here() && !recording.is_copy() => (How::Killed, None, None),
+        None if ran_here() && !recording.is_copy() && !recording.has_gap(Gap::FileLost) => (How::Killed, None, None),
         None => (How::Unknown, None, None),
     };
     let host_memory =

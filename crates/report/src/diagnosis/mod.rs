@@ -126,8 +126,10 @@ fn blind_spots(recording: &Recording) -> impl Iterator<Item = String> {
         (Gap::StoppedEarly, "A fault in gpuleak stopped the recording early; nothing after that was seen."),
         (
             Gap::OutOfRoom,
-            "The recording could not grow (a full disk or a size limit). Totals are exact, but later stacks are counted together in a row with no line.",
+            "The recording could not grow (a full disk or a size limit). Totals are exact, but later stacks are counted together in a row with no line, and later marks may be missing.",
         ),
+        (Gap::ErrorLost, "A request for memory failed, and the recording had no room to store it."),
+        (Gap::FileLost, "Another program cut the recording short or wrote over it; nothing after that was seen."),
         (
             Gap::FewHistories,
             "Past 20,000 busy stacks, growth is followed only at those that hold 16 blocks or more. Totals are exact.",

@@ -6,7 +6,8 @@ use super::{Case, Suspect, by_line, grouped};
 use crate::model::Observation;
 use crate::views::words::{count, size};
 use gpuleak_recording::notes::Backlog;
-use gpuleak_recording::{Amount, Layer};
+use gpuleak_recording::{Amount, Layer, RecordId};
+use std::collections::{HashMap, HashSet};
 
 /// Fewer blocks cannot show growth. They are what the last step leaves behind.
 const LEFTOVER_BLOCKS: u64 = 5;
@@ -22,10 +23,13 @@ pub fn observe(case: &Case, leaks: &mut Vec<Leak>) -> Vec<Observation> {
     let arrays = || case.suspects().filter(|suspect| suspect.site.kind.layer == Layer::MxNet);
     let mut observations = Vec::new();
     if let Some(backlog) = longest_backlog(case) {
-        for line in by_line(arrays()).iter().filter(|line| is_held_by(backlog, case, line)) {
-            leaks.retain(|leak| !leak.sites.iter().any(|leaking| has_site(line, leaking.site.id)));
+        let left_after = backlog.holdings_after.as_ref().map(|holdings| holdings.iter().copied().collect());
+        let mut queued = HashSet::new();
+        for line in by_line(arrays()).iter().filter(|line| is_held_by(backlog, left_after.as_ref(), case, line)) {
+            queued.extend(line.iter().map(|suspect| suspect.site.id));
             observations.push(describe_backlog(backlog, line));
         }
+        leaks.retain(|leak| !leak.sites.iter().any(|leaking| queued.contains(&leaking.site.id)));
     }
     let segments = case.suspects().filter(|suspect| suspect.site.kind.pool == Some(Layer::MxNet));
     for pool in grouped(segments, |suspect| suspect.site.kind.device) {
@@ -34,10 +38,6 @@ pub fn observe(case: &Case, leaks: &mut Vec<Leak>) -> Vec<Observation> {
     }
     observations.sort_by_key(|observation| std::cmp::Reverse(observation.bytes));
     observations
-}
-
-fn has_site(sites: &[Suspect], id: gpuleak_recording::RecordId) -> bool {
-    sites.iter().any(|suspect| suspect.site.id == id)
 }
 
 fn kept_by(sites: &[Suspect]) -> Amount {
@@ -56,13 +56,18 @@ fn longest_backlog<'a>(case: &Case<'a>) -> Option<&'a Backlog> {
 }
 
 /// Whether a line grew while the queue was never empty, and gave that back if the queue then emptied.
-fn is_held_by(backlog: &Backlog, case: &Case, line: &[Suspect]) -> bool {
+fn is_held_by(
+    backlog: &Backlog,
+    left_after: Option<&HashMap<RecordId, Amount>>,
+    case: &Case,
+    line: &[Suspect],
+) -> bool {
     let Some(growth) = growth_of(case, line) else { return false };
     let amount = kept_by(line);
     let is_during = backlog.since <= growth.since.midpoint(growth.last_rise);
     let is_deep_enough = backlog.most_operators.saturating_mul(ARRAYS_PER_OPERATOR) >= amount.blocks;
-    let went_with_the_queue = backlog.holdings_after.as_ref().is_none_or(|holdings| {
-        let left: Amount = holdings.iter().filter(|&&(id, _)| has_site(line, id)).map(|&(_, left)| left).sum();
+    let went_with_the_queue = left_after.is_none_or(|holdings| {
+        let left: Amount = line.iter().filter_map(|suspect| holdings.get(&suspect.site.id).copied()).sum();
         backlog.clock >= growth.last_rise
             && (left.blocks < LEFTOVER_BLOCKS || left.bytes <= amount.bytes.saturating_sub(growth.gained_bytes))
     });

@@ -121,7 +121,7 @@ impl Snapshot {
             blind_spots: process.blind_spots.iter().cloned().chain(holdings.caveat.map(String::from)).collect(),
         };
         let mut snapshot = Self { side, rows: HashMap::new() };
-        let mut sources = Sources::of(recording);
+        let mut sources = Sources::of(recording, &[]);
         for site in process.sites.iter().filter(|site| !site.imported) {
             let kind = Kind { segment: site.segment, memory: site.memory, layer: site.layer };
             let shape = hash_of((kind, site.stack.iter().map(outline).collect::<Vec<_>>()));

@@ -120,10 +120,12 @@ fn started_package(files: &[String]) -> Option<&str> {
 impl Authors {
     pub fn new(recording: &Recording, own: &[String]) -> Self {
         const LAUNCHER_FRAMES: usize = 5;
+        const BEGINNINGS: usize = 20_000;
         let process = &recording.process;
         let outer_frames = |id| recording.python_stack(id).rev().take(LAUNCHER_FRAMES).collect::<Vec<_>>();
-        let beginnings: BTreeSet<_> = recording.sites.iter().map(|site| outer_frames(site.origin.python)).collect();
-        let from_stacks = beginnings.into_iter().filter_map(|frames| {
+        let stacks: BTreeSet<_> = recording.sites.iter().map(|site| site.origin.python).collect();
+        let beginnings: BTreeSet<_> = stacks.into_iter().map(outer_frames).collect();
+        let from_stacks = beginnings.into_iter().take(BEGINNINGS).filter_map(|frames| {
             let files: Vec<_> = frames.into_iter().filter_map(|id| Some(recording.python_frame(id)?.file)).collect();
             started_package(&files).map(String::from)
         });

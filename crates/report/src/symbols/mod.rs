@@ -1,7 +1,9 @@
 //! From recorded stacks to named frames, and from those to the line that is to blame.
 
+mod allowance;
 mod authors;
 mod blame;
+mod debug_files;
 mod native;
 mod signs;
 mod source;
@@ -9,6 +11,7 @@ mod source;
 pub use blame::{blamed, is_users_cuda_call};
 
 use crate::model::{Author, Frame, Place, Signs, Stack};
+use allowance::{Allowance, LEAST_FRAME_BYTES, written_bytes};
 use authors::Authors;
 use foldhash::{HashMap, HashMapExt};
 use gpuleak_recording::RecordId;
@@ -39,9 +42,11 @@ pub struct Namer<'a> {
     symbolizer: &'a mut Symbolizer,
     authors: Authors,
     sources: source::Sources,
-    python_frames: HashMap<RecordId, Option<Arc<Frame>>>,
-    /// With whether the address is the interpreter's.
-    native_frames: HashMap<NativeFrame, (Stack, bool)>,
+    allowance: Allowance,
+    /// With its [`written_bytes`].
+    python_frames: HashMap<RecordId, (Option<Arc<Frame>>, usize)>,
+    /// With the same, and whether the address is the interpreter's.
+    native_frames: HashMap<NativeFrame, (Stack, usize, bool)>,
     /// By the frame's address in memory; the frame is kept so that the address stays its own.
     places: HashMap<usize, (Arc<Frame>, Arc<Place>)>,
     unnamed_modules: BTreeSet<String>,
@@ -65,7 +70,8 @@ impl<'a> Namer<'a> {
             recording,
             symbolizer,
             authors: Authors::new(recording, own),
-            sources: source::Sources::of(recording),
+            sources: source::Sources::of(recording, own),
+            allowance: Allowance::default(),
             python_frames: HashMap::new(),
             native_frames: HashMap::new(),
             places: HashMap::new(),
@@ -101,14 +107,21 @@ impl<'a> Namer<'a> {
 
     fn python_stack(&mut self, id: RecordId, stack: &mut Stack) {
         for id in self.recording.python_stack(id) {
-            if let Some(known) = self.python_frames.get(&id) {
-                stack.extend(known.clone());
-                continue;
+            let (frame, bytes) = match self.python_frames.get(&id) {
+                Some(known) => known,
+                None if !self.allowance.admits_new_frame() => break,
+                None => {
+                    let stored = self.recording.python_frame(id);
+                    let frame = stored.map(|frame| self.python_frame(&frame.file, &frame.function, frame.line));
+                    let bytes = frame.as_deref().map_or(LEAST_FRAME_BYTES, written_bytes);
+                    self.allowance.count_new_frame(bytes);
+                    self.python_frames.entry(id).or_insert((frame, bytes))
+                }
+            };
+            if !self.allowance.take(*bytes) {
+                break;
             }
-            let stored = self.recording.python_frame(id);
-            let frame = stored.map(|frame| self.python_frame(&frame.file, &frame.function, frame.line));
-            self.python_frames.insert(id, frame.clone());
-            stack.extend(frame);
+            stack.extend(frame.clone());
         }
     }
 
@@ -148,20 +161,25 @@ impl<'a> Namer<'a> {
     fn native_stack(&mut self, id: RecordId, has_python: bool, stack: &mut Stack) {
         let recording = self.recording;
         for frame in recording.native_stack(id) {
-            let (frames, is_interpreter) = match self.native_frames.get(&frame) {
+            let (frames, bytes, is_interpreter) = match self.native_frames.get(&frame) {
                 Some(known) => known,
+                None if !self.allowance.admits_new_frame() => break,
                 None => {
-                    let Some(module) = recording.modules.get(&frame.module) else { continue };
+                    let Some(module) = recording.modules.get(&frame.module) else {
+                        if self.allowance.take(LEAST_FRAME_BYTES) { continue } else { break }
+                    };
                     // Checked before naming, since the interpreter's debug information is slow to read.
                     if has_python && authors::is_interpreter(&module.path) {
                         break;
                     }
                     let frames = self.native_frames(module, frame.offset);
                     let is_interpreter = frames.iter().any(|frame| frame.author == Author::Interpreter);
-                    self.native_frames.entry(frame).or_insert((frames, is_interpreter))
+                    let bytes = frames.iter().map(|frame| written_bytes(frame)).sum();
+                    self.allowance.count_new_frame(bytes);
+                    self.native_frames.entry(frame).or_insert((frames, bytes, is_interpreter))
                 }
             };
-            if has_python && *is_interpreter {
+            if has_python && *is_interpreter || !self.allowance.take(*bytes) {
                 break;
             }
             stack.extend_from_slice(frames);
@@ -171,6 +189,7 @@ impl<'a> Namer<'a> {
     /// A site's stack and blamed line.
     pub fn locate(&mut self, site: &Site) -> Located {
         let (origin, mut stack) = (site.origin, Stack::with_capacity(32));
+        self.allowance.begin_stack();
         // An array's site is its Python stack; the native one is only that of the first array.
         if !(site.kind.is_array() && origin.python.is_some()) {
             self.native_stack(origin.native, origin.python.is_some(), &mut stack);
@@ -213,10 +232,20 @@ impl<'a> Namer<'a> {
 
     /// What could not be named or quoted, in words.
     pub fn blind_spots(&self) -> impl Iterator<Item = String> {
+        const LISTED: usize = 100;
         let list = |what: &str, names: &BTreeSet<String>| {
-            (!names.is_empty()).then(|| format!("{what}: {}.", names.iter().cloned().collect::<Vec<_>>().join(", ")))
+            let listed: Vec<_> = names.iter().take(LISTED).cloned().collect();
+            let rest = if names.len() > LISTED { format!(" and {} more", names.len() - LISTED) } else { String::new() };
+            (!names.is_empty()).then(|| format!("{what}: {}{rest}.", listed.join(", ")))
         };
-        let edited = list("Source that was edited after the run began is not quoted", &self.sources.edited);
-        list("Frames in these files have no names", &self.unnamed_modules).into_iter().chain(edited)
+        let withheld = "This recording was copied, so private source is quoted only from folders named by --own";
+        let cut = "The stacks are too many or too long to name them all; some lack frames. Totals are exact.";
+        let spots = [
+            list("Frames in these files have no names", &self.unnamed_modules),
+            list("Source that was edited after the run began is not quoted", &self.sources.edited),
+            list(withheld, &self.sources.withheld),
+            self.allowance.has_cut.then(|| cut.into()),
+        ];
+        spots.into_iter().flatten()
     }
 }

@@ -1,5 +1,6 @@
 //! Names for native addresses, from the files on disk. Never from a file that has been rebuilt since.
 
+use super::debug_files;
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Symbolized};
 use gpuleak_recording::notes::Module;
@@ -21,6 +22,7 @@ pub struct Name {
 struct OnDisk {
     build_id: Vec<u8>,
     size_and_time: (u64, i64),
+    source: Source<'static>,
 }
 
 /// Keeps the symbol tables it has read, so one serves all the recordings of a job.
@@ -64,7 +66,11 @@ fn inspect(path: &Path) -> Option<OnDisk> {
     // blazesym's own reader misses the build id of a library that has other notes before it, as PyTorch's do.
     let cache = object::ReadCache::new(opened);
     let build_id = object::File::parse(&cache).ok()?.build_id().ok()?.unwrap_or_default().to_vec();
-    Some(OnDisk { build_id, size_and_time: (file.len(), file.mtime() * 1_000_000_000 + file.mtime_nsec()) })
+    let modified_ns = file.mtime().wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec());
+    // By its real name, so that a file is read once however many names a recording has for it.
+    let mut elf = Elf::new(path.canonicalize().ok()?);
+    elf.debug_syms = debug_files::are_safe(&elf.path);
+    Some(OnDisk { build_id, size_and_time: (file.len(), modified_ns), source: Source::Elf(elf) })
 }
 
 impl Symbolizer {
@@ -78,7 +84,7 @@ impl Symbolizer {
             _ if file.build_id != *module.build_id => return Err("rebuilt since"),
             _ => {}
         }
-        let symbolized = self.inner.symbolize_single(&Source::Elf(Elf::new(path)), Input::VirtOffset(offset));
+        let symbolized = self.inner.symbolize_single(&file.source, Input::VirtOffset(offset));
         let Symbolized::Sym(symbol) = symbolized.map_err(|_| "its symbols are unreadable")? else {
             return Ok(Vec::new());
         };

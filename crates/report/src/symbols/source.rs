@@ -1,44 +1,98 @@
-//! Quoting source lines.
+//! Quoting source lines. A recording can name any file, so one from someone else gets only what is no secret.
 
+use gpuleak_recording::host;
 use gpuleak_recording::read::{Recording, open_regular};
 use std::collections::{BTreeSet, HashMap};
+use std::fs::Metadata;
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_LINE_CHARS: usize = 200;
+/// For all the source of one recording, with what it takes to keep each line and to look for each file.
+const MAX_BYTES: usize = 64 << 20;
+const LINE_COST_BYTES: usize = 48;
+const FILE_COST_BYTES: usize = 4096;
 
 pub struct Sources {
     started: SystemTime,
+    maker: Option<u32>,
+    allowed_folders: Vec<PathBuf>,
+    bytes_left: usize,
     files: HashMap<PathBuf, Vec<String>>,
     /// Files that are not quoted, because their lines may have moved.
     pub edited: BTreeSet<String>,
+    /// Files that are not quoted, because they are private and the recording could be anyone's.
+    pub withheld: BTreeSet<String>,
 }
 
-fn lines_of(text: &str) -> Vec<String> {
-    text.trim_start_matches('\u{feff}').lines().map(|line| line.trim().chars().take(MAX_LINE_CHARS).collect()).collect()
+/// Whether every user of the machine can read the file, whose path has no links.
+fn is_public(path: &Path, file: &Metadata) -> bool {
+    let is_open = |folder: &Path| folder.metadata().is_ok_and(|folder| folder.mode() & 0o001 != 0);
+    file.mode() & 0o004 != 0 && path.ancestors().skip(1).all(is_open)
 }
 
 impl Sources {
-    pub fn of(recording: &Recording) -> Self {
+    /// Private files may be quoted if they are in the folders among `own`, which the reader named.
+    pub fn of(recording: &Recording, own: &[String]) -> Self {
         // The start was rounded down to a millisecond.
         let started =
             SystemTime::UNIX_EPOCH + Duration::from_millis(recording.process.started_unix_ms.saturating_add(1));
-        let cells = recording.notes.cells.values().map(|cell| (PathBuf::from(&cell.file), lines_of(&cell.text)));
-        Self { started, files: cells.collect(), edited: BTreeSet::new() }
+        let folders = own.iter().filter(|name| name.contains('/'));
+        let mut sources = Self {
+            started,
+            maker: recording.maker,
+            allowed_folders: folders.filter_map(|folder| Path::new(folder).canonicalize().ok()).collect(),
+            bytes_left: MAX_BYTES,
+            files: HashMap::new(),
+            edited: BTreeSet::new(),
+            withheld: BTreeSet::new(),
+        };
+        for cell in recording.notes.cells.values() {
+            let lines = sources.lines_of(&cell.text);
+            sources.files.insert(PathBuf::from(&cell.file), lines);
+        }
+        sources
+    }
+
+    fn spend(&mut self, bytes: usize) -> bool {
+        self.bytes_left = self.bytes_left.saturating_sub(bytes);
+        self.bytes_left > 0
+    }
+
+    fn lines_of(&mut self, text: &str) -> Vec<String> {
+        let lines = text.trim_start_matches('\u{feff}').lines();
+        let affordable = lines.take_while(|line| self.spend(line.len() + LINE_COST_BYTES));
+        affordable.map(|line| line.trim().chars().take(MAX_LINE_CHARS).collect()).collect()
+    }
+
+    fn may_quote(&self, path: &Path, file: &Metadata) -> bool {
+        if self.maker.is_some_and(|maker| maker == host::user_id() || maker == file.uid()) {
+            return true;
+        }
+        path.canonicalize().is_ok_and(|real| {
+            // A link may have been turned since the file was opened.
+            let is_same = real.symlink_metadata().is_ok_and(|it| (it.dev(), it.ino()) == (file.dev(), file.ino()));
+            is_same && (is_public(&real, file) || self.allowed_folders.iter().any(|folder| real.starts_with(folder)))
+        })
     }
 
     fn read(&mut self, path: &Path) -> Option<Vec<String>> {
-        let file = open_regular(path).ok()?;
+        let file = self.spend(FILE_COST_BYTES).then(|| open_regular(path).ok())??;
         let metadata = file.metadata().ok()?;
+        if !self.may_quote(path, &metadata) {
+            self.withheld.insert(path.display().to_string());
+            return None;
+        }
         if metadata.modified().ok()? > self.started {
             self.edited.insert(path.display().to_string());
             return None;
         }
         let mut bytes = Vec::new();
         file.take(metadata.len().min(MAX_FILE_BYTES)).read_to_end(&mut bytes).ok()?;
-        Some(lines_of(&String::from_utf8_lossy(&bytes)))
+        Some(self.lines_of(&String::from_utf8_lossy(&bytes)))
     }
 
     pub fn quote(&mut self, path: &Path, line: u32) -> Option<String> {

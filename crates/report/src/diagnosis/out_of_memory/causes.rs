@@ -7,6 +7,7 @@ use crate::model::{self, Finding, Verdict};
 use crate::views::words::{count, size};
 use gpuleak_recording::notes::OutOfMemory;
 use gpuleak_recording::{Amount, Layer, Memory, Role, SiteKind};
+use std::collections::HashMap;
 
 /// A tenth of a pool is normally in holes. A share above one in this many is large, of a pool or of a card.
 const LARGE_SHARE: u64 = 5;
@@ -118,12 +119,9 @@ impl Failure<'_> {
         {
             return None;
         }
+        let dead_of: HashMap<_, _> = dead.iter().map(|&(suspect, amount)| (suspect.site.id, amount)).collect();
         let finding = |line: Vec<Suspect>| {
-            let amount: Amount = dead
-                .iter()
-                .filter(|(suspect, _)| line.iter().any(|other| other.site.id == suspect.site.id))
-                .map(|part| part.1)
-                .sum();
+            let amount: Amount = line.iter().map(|suspect| dead_of[&suspect.site.id]).sum();
             let holding = holders::of(self.case, &line);
             let advice = holding.keeper.advice().or(holders::Keeper::OldTraceback.advice()).unwrap_or_default();
             let evidence = format!("{}, {}, no longer in use", count(amount.blocks, "block"), size(amount.bytes));

@@ -1,0 +1,37 @@
+//! How much of a recording is taken in, so that no file costs more than a gigabyte and a few seconds. Only a file that
+//! is damaged, or made to harm its reader, reaches the limits on single things.
+
+/// Longer texts are cut. The writer's have no more.
+pub const TEXT_BYTES: u64 = 1024;
+/// For a CUDA call's name, which is copied for each site.
+pub const CALL_NAME_BYTES: u64 = 128;
+/// For one stack, twice what the writer takes of Python's.
+pub const STACK_FRAMES: usize = 1024;
+pub const CRASH_BYTES: u64 = 64 << 10;
+/// Later sites are added up in rows without a stack.
+pub const SITES: usize = 200_000;
+/// There is one such row for each kind of site, and one account for each kind of memory on each device.
+pub const KINDS: usize = 1024;
+pub const SHARES_OF_A_SITE: usize = 2 * crate::layout::LANES;
+pub const MODULES: usize = 10_000;
+/// Of all notes, by [`note_cost_bytes`].
+pub const NOTES_BYTES: usize = 192 << 20;
+/// For a note that has no list of sites and no source.
+pub const SMALL_NOTE_BYTES: usize = 128 << 10;
+/// For the notes of which the writer keeps the first and last few.
+pub const SNAPSHOTS: usize = 40;
+/// For other kinds of note.
+pub const NOTES_OF_A_KIND: usize = 1000;
+pub const OWN_NAMES: usize = 100;
+pub const HOLDERS_OF_A_SITE: usize = 32;
+pub const HOLDER_PATH_BYTES: usize = 512;
+
+/// About the most memory that parsing this JSON can take. `{},` becomes a structure, whatever it leaves out.
+pub fn note_cost_bytes(json: &[u8]) -> usize {
+    json.iter().map(|&byte| 1 + 16 * usize::from(byte == b',') + 64 * usize::from(byte == b'{')).sum()
+}
+
+/// Adds to a list. `None` if it is full.
+pub fn push<T>(list: &mut Vec<T>, item: T, limit: usize) -> Option<()> {
+    (list.len() < limit).then(|| list.push(item))
+}

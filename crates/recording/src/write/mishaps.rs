@@ -1,0 +1,44 @@
+//! What is left to do when another program deletes the file or cuts it short. All of it is safe in a signal handler.
+
+use super::{Writer, file};
+use crate::layout::{self, Gap, Words, header};
+use std::io;
+use std::os::fd::RawFd;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+impl Writer {
+    /// Whether the whole recording is now only in this process's memory.
+    pub fn is_deleted(&self) -> bool {
+        self.file.is_deleted()
+    }
+
+    /// Writes out the recording as it is now.
+    pub fn write_snapshot(&self, fd: RawFd) -> io::Result<()> {
+        let words = self.file.words();
+        let head: [_; header::WORDS] = std::array::from_fn(|index| AtomicU64::new(words.at(index)));
+        file::write_words(fd, &head)?;
+        let records = self.file.words().get(header::WORDS..head.at(header::COMMITTED) as usize);
+        file::write_words(fd, records.unwrap_or_default())
+    }
+
+    /// Whether a fault at `address` is one in the recording.
+    pub fn contains(&self, address: usize) -> bool {
+        self.file.contains(address)
+    }
+
+    /// Whether the file was cut short or written over. Finding out raises no signal.
+    pub fn is_spoilt(&self) -> bool {
+        // Read first, as the header's count is raised first.
+        let committed = self.committed.load(Ordering::Acquire) as u64;
+        let words = self.file.words();
+        self.file.is_cut_short() || words.at(header::MAGIC) != layout::MAGIC || words.at(header::COMMITTED) < committed
+    }
+
+    /// Lets go of a spoilt file. Calls in flight finish in zeroed memory; no others may follow.
+    pub fn abandon_file(&self) -> io::Result<()> {
+        if !self.file.would_fault_at(header::MAGIC) && self.file.words().at(header::MAGIC) == layout::MAGIC {
+            self.set_gap(Gap::FileLost);
+        }
+        self.file.use_memory_from(0)
+    }
+}
