@@ -55,3 +55,67 @@ pub(super) fn lane() -> usize {
         number
     })
 }
+
+/// One thread plays every lane, since real ones collide only on an idle machine with several cores.
+#[cfg(test)]
+#[allow(clippy::unwrap_used)]
+mod tests {
+    use super::{LANE, Relaxed};
+    use crate::notes::Process;
+    use crate::read::Recording;
+    use crate::write::{Release, Writer};
+    use crate::{Layer, Memory, SiteKind, SiteOrigin};
+    use proptest::collection::vec;
+    use proptest::prelude::{ProptestConfig, any};
+    use proptest::{prop_assert, prop_assert_eq, proptest};
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(16))]
+
+        #[test]
+        fn lanes_keep_peaks_histories_and_teardowns_right(
+            calls in vec((0..8usize, 0..2usize, 1..1000u64, proptest::option::weighted(0.5, any::<usize>())), 1..8000),
+            allocates_after_teardown: bool,
+        ) {
+            let folder = tempfile::tempdir().unwrap();
+            let writer = Writer::create(&folder.path().join("a.gpuleak"), Process { pid: 7, ..Process::default() }).unwrap();
+            let origin = SiteOrigin { call: writer.add_text(b"call"), ..SiteOrigin::default() };
+            let sites = [(); 2].map(|()| writer.add_site(SiteKind::new(Layer::Cuda, Memory::Device, Some(0)), origin));
+            writer.crowd.has_formed.store(true, Relaxed);
+            writer.split(sites[0]);
+
+            let (mut blocks, mut live, mut at_peak) = (Vec::new(), [0; 2], [0; 2]);
+            for (lane, site, bytes, freed) in calls {
+                LANE.with(|it| it.number.set(Some(lane)));
+                if let Some(index) = freed.and_then(|index| index.checked_rem(blocks.len())) {
+                    let (site, counter, bytes): (usize, _, _) = blocks.swap_remove(index);
+                    writer.released(counter, bytes, Release::Freed);
+                    live[site] -= bytes;
+                } else {
+                    blocks.push((site, writer.allocated(sites[site], bytes).counter, bytes));
+                    live[site] += bytes;
+                }
+                if live[0] + live[1] > at_peak[0] + at_peak[1] {
+                    at_peak = live;
+                }
+                prop_assert_eq!(writer.cuda_bytes(0), live[0] + live[1]);
+            }
+            let recording = Recording::open(writer.path()).unwrap();
+            let last = *recording.history(&recording.sites[0]).last().unwrap();
+            prop_assert!((last.least..=last.greatest).contains(&live[0]));
+
+            for (_, counter, bytes) in blocks {
+                writer.released(counter, bytes, Release::Teardown);
+            }
+            if allocates_after_teardown {
+                writer.released(writer.allocated(sites[0], 1).counter, 1, Release::Freed);
+            }
+            let recording = Recording::open(writer.path()).unwrap();
+            prop_assert_eq!(recording.accounts[0].peak_bytes, at_peak[0] + at_peak[1]);
+            for (index, site) in recording.sites.iter().enumerate() {
+                prop_assert_eq!((site.torn_down.bytes, site.bytes_at_peak), (live[index], at_peak[index]));
+                prop_assert_eq!(site.live.bytes, if allocates_after_teardown { 0 } else { live[index] });
+            }
+        }
+    }
+}
