@@ -15,6 +15,8 @@ MODES = ["without", "idle", "recording"]
 TIMEOUT_S = 1500
 # Some of the tests depend on timing. A difference counts if it is still there when the test runs alone this often.
 RETRIES = 3
+# Sleeps for five minutes whenever it loses a race, with or without gpuleak.
+SLEEPER = "*.WithThreadsTestPool.test_terminate"
 
 # The tests that differ while recording, and why they must. docs/limits.md lists them too.
 INHERENT = {
@@ -63,7 +65,7 @@ class CPython(unittest.TestCase):
         env = {"LD_PRELOAD": None if mode == "without" else cls.library, "USE_CUDA": None if mode == "idle" else "1"}
         env |= {"GPULEAK_QUIET": "1", "GPULEAK_DIR": folder / "recordings"}
         command = [cls.home / "bin" / "python", "-m", "test", "-v", "--junit-xml", folder / "results.xml"]
-        command += ["--testdir", cls.home] if suite in START_METHODS else []
+        command += ["--testdir", cls.home, "--ignore", SLEEPER] if suite in START_METHODS else []
         result = run([*command, *options, suite], env=env, folder=folder, timeout=TIMEOUT_S)
         cases = ElementTree.parse(folder / "results.xml").iter("testcase")
         return {case.get("name"): outcome(case) for case in cases}, result
