@@ -22,7 +22,7 @@ SLEEPER = "*.WithThreadsTestPool.test_terminate"
 INHERENT = {
     "test_enable_fd": "expects nothing on stderr after a crash, where the report goes",
     "test_enable_file": "expects nothing on stderr after a crash, where the report goes",
-    "test_pass_fds_redirected": "lists every descriptor, and gpuleak keeps its own library open",
+    "test_pass_fds_redirected": "lists every descriptor, and gpuleak keeps a few open",
 }
 
 # In a virtual environment, so that it also reaches the children that the tests start with -I or -E.
