@@ -12,6 +12,8 @@ type List = *const Text;
 
 fn noted(exec: impl FnOnce() -> c_int) -> c_int {
     let Some(recorder) = recorder::for_signal_handler() else { return exec() };
+    // Programs often block every signal here, so a file that was cut short must be let go of first.
+    super::truncation::has_lost(recorder);
     recorder.writer.during_exec(exec)
 }
 

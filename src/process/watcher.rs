@@ -134,7 +134,7 @@ fn watch(
 pub fn spawn(recorder: &'static Recorder, interval: Option<Duration>) {
     // Opened on the program's own thread, which is not closing descriptors just now.
     let (host_memory, status) = (host_memory::Sampler::new(), Polled::open("/proc/self/status"));
-    // The thread inherits the mask, so none of the program's signals is ever delivered to it.
+    // The thread inherits the mask, so it takes none of the program's signals.
     let _blocked = SignalsBlocked::new();
     if std::thread::Builder::new()
         .name("gpuleak".into())
