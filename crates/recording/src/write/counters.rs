@@ -2,7 +2,7 @@
 
 use super::{Writer, gauges};
 use crate::Amount;
-use crate::layout::{RecordId, Words, account, kind, series, site};
+use crate::layout::{CACHE_LINE_WORDS, RecordId, Words, account, kind, series, site};
 use std::sync::atomic::{
     AtomicU64,
     Ordering::{Acquire, Relaxed},
@@ -68,6 +68,8 @@ impl Writer {
     #[inline]
     fn locked(&self, id: RecordId) -> Locked<'_> {
         let words = self.record(id, site::WORDS);
+        // Loads miss the cache side by side; behind the locked instruction they would wait for it.
+        std::hint::black_box(words.iter().step_by(CACHE_LINE_WORDS).fold(0, |all, word| all ^ word.load(Relaxed)));
         if words[site::LOCK].fetch_or(1, Acquire) & 1 != 0 {
             self.wait_for_lock(id, words);
         }
