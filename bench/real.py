@@ -13,7 +13,7 @@ from pathlib import Path
 from harness import GPULEAK, MIB
 from rounds import PROGRAMS, Arm, added, alternate, environment, ratios, spread
 
-WORK = [sys.executable, PROGRAMS / "work.py"]
+WORK = [sys.executable, str(PROGRAMS / "work.py")]
 # Its exit status is a verdict on the program, which is of no interest here.
 SANITIZER = ["sh", "-c", 'compute-sanitizer --leak-check full --log-file /dev/stderr "$@" || true', "sh"]
 # Processes differ from one another by about as much as gpuleak costs, so each arm of a whole step has several.

@@ -53,7 +53,7 @@ def threads(folder: Path, _core: int) -> Iterator[str]:
     # Each count has processes of its own, since gpuleak changes its ways once threads have collided.
     one, many = (alternate(arms, [f"threads {number}"], 21, None)[0] for number in (1, count))
     for index, who in enumerate(["without", "with"]):
-        yield f"allocations a second, {count} threads against 1, {who} gpuleak: {spread(ratios(one[index], many[index]))}"
+        yield f"throughput, {count} threads against 1, {who} gpuleak: {spread(ratios(one[index], many[index]))}"
 
 
 def old_frameworks(folder: Path, core: int) -> Iterator[str]:
@@ -62,7 +62,9 @@ def old_frameworks(folder: Path, core: int) -> Iterator[str]:
         case = getattr(importlib.import_module(f"test_{work}"), name)
         case.setUpClass()
         command = [case.environment.python, "-s", PROGRAMS / "work.py", work]
-        arms = [Arm(command, environment(watched, folder, case.stub_folder / "libcuda.so.1")) for watched in (False, True)]
+        arms = [
+            Arm(command, environment(watched, folder, case.stub_folder / "libcuda.so.1")) for watched in (False, True)
+        ]
         ((plain, watched),) = alternate(arms, [work], 21, core)
         yield f"{work} array: {spread(plain, ' ns', 5)}; gpuleak adds {spread(added(watched, plain), ' ns', 4)}"
 
@@ -92,15 +94,16 @@ def at_the_end(folder: Path, watched: bool, *arguments: int) -> dict[str, float]
 
 
 def long_run(folder: Path, _core: int) -> Iterator[str]:
+    """From 1,000 sites."""
     for allocations in (10**7, 10**8):
         figures = at_the_end(folder, True, 1000, allocations, 1000)
-        yield f"{allocations:,} allocations, 1,000 sites: memory {figures['VmHWM']:.2f} MiB, file {figures['file']:.2f} MiB"
+        yield f"{allocations:,} allocations: memory {figures['VmHWM']:.2f} MiB, file {figures['file']:.2f} MiB"
 
 
 def large_run(folder: Path, _core: int) -> Iterator[str]:
     plain, watched = (at_the_end(folder, watched, 100_000, 10**6, 10**6) for watched in (False, True))
     resident, private = (watched[name] - plain[name] for name in ("VmHWM", "RssAnon"))
-    yield f"1,000,000 blocks, 100,000 sites: {resident:.0f} MiB added at most, {private:.0f} MiB besides the mapped file"
+    yield f"1,000,000 blocks, 100,000 sites: {resident:.0f} MiB added at most, {private:.0f} MiB besides the file"
     yield f"  file {watched['file']:.0f} MiB; report at exit {watched['ending'] - plain['ending']:.2f} s"
     for options in ([], ["--json"]):
         seconds, peak = measured([GPULEAK, "report", *options, folder])

@@ -1,4 +1,4 @@
-"""Sets up the works named in the arguments. For each line on stdin, runs a round of that work and prints its ns a call."""
+"""Sets up the works named in the arguments. For each line on stdin, times a round of that work, in ns a call."""
 
 import os
 import sys

@@ -176,7 +176,9 @@ impl Recording {
 
     /// Whether a part of the run is missing. The verdict does not tell, since a finding outranks `unknown`.
     pub fn is_incomplete(&self) -> bool {
+        let saw_nothing = self.grid.clock() == 0 && !self.notes.blind_spots.is_empty();
         self.damage.is_some()
+            || saw_nothing
             || [Gap::StoppedEarly, Gap::FileLost, Gap::ErrorLost].into_iter().any(|gap| self.has_gap(gap))
     }
 

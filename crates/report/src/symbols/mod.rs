@@ -238,7 +238,8 @@ impl<'a> Namer<'a> {
             let rest = if names.len() > LISTED { format!(" and {} more", names.len() - LISTED) } else { String::new() };
             (!names.is_empty()).then(|| format!("{what}: {}{rest}.", listed.join(", ")))
         };
-        let withheld = "This recording is a copy or another user's, so private source is quoted only from folders named by --own";
+        let withheld =
+            "This recording is a copy or another user's, so private source is quoted only from folders named by --own";
         let cut = "The stacks are too many or too long to name them all; some lack frames. Totals are exact.";
         let spots = [
             list("Frames in these files have no names", &self.unnamed_modules),
