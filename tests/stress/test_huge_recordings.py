@@ -33,7 +33,8 @@ class Huge(BoundedCase):
     def test_ever_new_native_frames(self):
         module = self.forgery.note("module", {"path": "/" + "x" * 4000}) << 38
         for first in range(0, 1_000_000, 100):
-            self.forgery.site(native=self.forgery.add(NATIVE_STACK, words(*range(module + first, module + first + 100))))
+            frames = words(*range(module + first, module + first + 100))
+            self.forgery.site(native=self.forgery.add(NATIVE_STACK, frames))
         self.fill_with_sites()
 
     def test_a_line_for_each_site_on_every_device(self):
