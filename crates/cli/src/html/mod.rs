@@ -26,15 +26,17 @@ const DETAIL_BYTES: usize = 4_000_000;
 /// The most sites listed for one process. Its other lists are cut in proportion.
 const MOST_SITES: usize = 2000;
 
-/// One process in full, with its lists halved until it fits in `room_bytes`.
+/// One process in full, with its lists shortened until it fits in `room_bytes`.
 fn detail(recording: &Recording, process: &Process, room_bytes: usize) -> Value {
     let mut limit = MOST_SITES.min(room_bytes / 250);
     loop {
         let detail = process::describe(recording, process, limit);
-        if limit <= 1 || document::embedded(detail.clone()).len() <= room_bytes {
+        let bytes = document::embedded(detail.clone()).len();
+        if limit <= 1 || bytes <= room_bytes {
             return detail;
         }
-        limit /= 2;
+        // Each try reads every site, so one that is far too large is followed by a much shorter one.
+        limit = (limit / (bytes / room_bytes).max(2)).max(1);
     }
 }
 
