@@ -99,7 +99,9 @@ class HazardChecks:
 
     @repeated
     def test_generated_code(self, _):
-        self.assertEqual(live_bytes_at(self.exact("generated_code.c").process, "generated_code.c", "CALLED BACK"), 20 * MIB)
+        self.assertEqual(
+            live_bytes_at(self.exact("generated_code.c").process, "generated_code.c", "CALLED BACK"), 20 * MIB
+        )
 
     @repeated
     def test_native_recursion(self, _):
@@ -174,7 +176,9 @@ class HazardChecks:
             self.assertEqual(running.finish().status, -SIGKILL)
         allocating, allocated, freeing, freed = struct.unpack("4Q", (folder / "account").read_bytes())
         processes = self.recorded_in(folder)
-        self.assertIn([process["end"]["how"] for process in processes], [["killed"]] if allocating else [[], ["killed"]])
+        self.assertIn(
+            [process["end"]["how"] for process in processes], [["killed"]] if allocating else [[], ["killed"]]
+        )
         self.assertIn(sum(map(cuda_bytes, processes)), range(allocated - freeing, allocating - freed + 1))
 
     def test_kill_at_any_moment(self):

@@ -33,9 +33,10 @@ fn stack_bounds() -> Option<(usize, usize)> {
 
 /// A guard page, and `bytes` above it.
 fn map_stack(bytes: usize) -> Option<*mut u8> {
+    let pages = map_anonymous(GUARD_BYTES + bytes)?;
     // SAFETY: the pages are fresh.
-    map_anonymous(GUARD_BYTES + bytes)
-        .inspect(|pages| _ = unsafe { libc::mprotect(pages.cast(), GUARD_BYTES, libc::PROT_NONE) })
+    unsafe { libc::mprotect(pages.cast(), GUARD_BYTES, libc::PROT_NONE) };
+    Some(pages)
 }
 
 /// Runs `work` on this thread but on a large stack, since a thread or coroutine may have only a few KiB left.
