@@ -13,6 +13,8 @@ use std::cmp::Reverse;
 const ITEMS: usize = 20;
 const DEEPEST_STACK: usize = 200;
 const LINES_PER_ROW: usize = 3;
+/// Every kind of memory on 16 GPUs.
+const MOST_SPACES: usize = 48;
 
 fn finding<'a>(finding: &'a Finding, names: &mut Names<'a>) -> Value {
     json!({
@@ -92,7 +94,8 @@ pub fn describe(recording: &Recording, process: &Process, limit: usize) -> Value
     findings
         .extend(observations.map(|it| json!({"kind": it.kind, "line": names.line(&it.place), "evidence": it.text})));
     let all_findings = process.findings.len() + process.failed_frees.len() + process.observations.len();
-    let spaces = spaces(process);
+    let mut spaces = spaces(process);
+    let omitted_spaces = spaces.split_off(spaces.len().min(limit).min(MOST_SPACES)).len();
     let limit_each = limit.div_ceil(spaces.len().max(1));
     let mark = |it: &Mark| json!({"name": it.name, "clock": it.allocations, "seconds": it.seconds});
     let mut described = json!({
@@ -109,8 +112,8 @@ pub fn describe(recording: &Recording, process: &Process, limit: usize) -> Value
         "marks": process.marks.iter().map(mark).collect::<Value>(),
         "markCount": process.marks.last().map_or(0, |last| last.number),
         "axis": timeline::axis(recording, process),
-        "spaces": spaces.iter().take(limit).map(|it| space(recording, process, it, limit_each, names)).collect::<Value>(),
-        "omittedSpaces": spaces.len().saturating_sub(limit),
+        "spaces": spaces.iter().map(|it| space(recording, process, it, limit_each, names)).collect::<Value>(),
+        "omittedSpaces": omitted_spaces,
         "cards": process.devices.iter().take(limit).map(|device| card(device, names)).collect::<Value>(),
         "errors": errors::describe(recording, process, limit, names),
         "errorCount": process.out_of_memory_count,
