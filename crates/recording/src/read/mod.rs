@@ -6,6 +6,7 @@ mod limits;
 mod notes;
 mod parse;
 mod settle;
+mod shares;
 mod site;
 
 pub use error::Error;
@@ -222,7 +223,7 @@ impl Recording {
     /// A site's live bytes in each bucket of the grid.
     pub fn history(&self, site: &Site) -> Vec<Range> {
         let mut history = self.replay(site.series);
-        site.shares_series.iter().for_each(|&series| Range::add_all(&mut history, &self.replay(series)));
+        site.shares.iter().skip(1).for_each(|share| Range::add_all(&mut history, &self.replay(share.series)));
         history
     }
 

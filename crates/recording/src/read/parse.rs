@@ -51,7 +51,9 @@ pub(super) fn parse(words: Vec<u64>) -> Recording {
         None
     };
     site::count_final_teardowns(&mut recording.sites);
-    Recording { words, ..recording }
+    recording.words = words;
+    recording.align_last_allocations();
+    recording
 }
 
 impl Parser<'_> {

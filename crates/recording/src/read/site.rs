@@ -1,6 +1,7 @@
 //! Sites and accounts, as read.
 
 use super::limits;
+use super::shares::Share;
 use crate::layout::{RecordId, account, series, site};
 use crate::{Amount, Memory, SiteKind, SiteOrigin};
 
@@ -41,7 +42,8 @@ pub struct Site {
     /// How many of its calls failed.
     pub failures: u64,
     pub(super) series: Series,
-    pub(super) shares_series: Vec<Series>,
+    /// Empty unless it was split. Then its own counter comes first.
+    pub(super) shares: Vec<Share>,
     /// The last of each counter that had one, with its time.
     teardowns: Vec<(u64, Amount)>,
 }
@@ -112,13 +114,17 @@ impl Site {
             most_blocks_clock: words[site::MOST_BLOCKS_CLOCK],
             failures: words[site::FAILURES],
             series: Series { words: words[site::SERIES..][..series::WORDS].try_into().ok()?, last_value: live.bytes },
-            shares_series: Vec::new(),
+            shares: Vec::new(),
             teardowns: last_teardown.into_iter().collect(),
         })
     }
 
     /// Adds one lane's share. The site itself had allocated before it was split, so its first allocation stands.
     pub(super) fn absorb(&mut self, share: Self) {
+        if self.shares.is_empty() {
+            self.shares.push(Share::of(self));
+        }
+        limits::push(&mut self.shares, Share::of(&share), limits::SHARES_OF_A_SITE);
         self.live = self.live + share.live;
         self.never_freed = self.never_freed + share.never_freed;
         self.torn_down = self.torn_down + share.torn_down;
@@ -128,7 +134,6 @@ impl Site {
         self.last_allocation_clock = self.last_allocation_clock.max(share.last_allocation_clock);
         self.last_allocation_launches = self.last_allocation_launches.max(share.last_allocation_launches);
         self.most_blocks_clock = self.most_blocks_clock.max(share.most_blocks_clock);
-        limits::push(&mut self.shares_series, share.series, limits::SHARES_OF_A_SITE);
         self.teardowns.extend(share.teardowns);
     }
 }

@@ -2,7 +2,8 @@
 //! they collide each gets a lane: it advances the clock in batches, keeps slack in the gauges, and has its own share of
 //! a busy site. Until then none of this costs anything, and the clock is exact.
 
-use crate::layout::LANES;
+use super::Writer;
+use crate::layout::{LANES, RecordId};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
@@ -56,11 +57,20 @@ pub(super) fn lane() -> usize {
     })
 }
 
-/// One thread plays every lane, since real ones collide only on an idle machine with several cores.
+impl Writer {
+    /// For tests: goes on as the thread in `lane` of a crowd that has collided at `site`. Real threads collide only on
+    /// an idle machine with several cores, and never twice in the same way.
+    #[doc(hidden)]
+    pub fn play_lane(&self, lane: usize, site: RecordId) {
+        self.crowd.has_formed.store(true, Relaxed);
+        self.split(site);
+        LANE.with(|it| it.number.set(Some(lane % LANES)));
+    }
+}
+
 #[cfg(test)]
 #[allow(clippy::unwrap_used)]
 mod tests {
-    use super::{LANE, Relaxed};
     use crate::notes::Process;
     use crate::read::Recording;
     use crate::write::{Release, Writer};
@@ -81,12 +91,10 @@ mod tests {
             let writer = Writer::create(&folder.path().join("a.gpuleak"), Process { pid: 7, ..Process::default() }).unwrap();
             let origin = SiteOrigin { call: writer.add_text(b"call"), ..SiteOrigin::default() };
             let sites = [(); 2].map(|()| writer.add_site(SiteKind::new(Layer::Cuda, Memory::Device, Some(0)), origin));
-            writer.crowd.has_formed.store(true, Relaxed);
-            writer.split(sites[0]);
 
             let (mut blocks, mut live, mut at_peak) = (Vec::new(), [0; 2], [0; 2]);
             for (lane, site, bytes, freed) in calls {
-                LANE.with(|it| it.number.set(Some(lane)));
+                writer.play_lane(lane, sites[0]);
                 if let Some(index) = freed.and_then(|index| index.checked_rem(blocks.len())) {
                     let (site, counter, bytes): (usize, _, _) = blocks.swap_remove(index);
                     writer.released(counter, bytes, Release::Freed);

@@ -1,7 +1,7 @@
 //! Growth that is no leak, judged by what the blocks are for and by what the rest of the program was doing.
 
 use super::growth::Growth;
-use super::leaks::Moment;
+use super::leaks::{Moment, summed_history};
 use super::loops::Loops;
 use super::other_pools::frees_in_waiting;
 use super::{Case, Suspect};
@@ -35,6 +35,8 @@ pub struct Growing<'a, 'b> {
     pub growth: Growth,
     /// The last allocation of these sites.
     pub until: u64,
+    /// What they held then.
+    pub final_bytes: u64,
     pub moment: &'b Moment,
 }
 
@@ -80,6 +82,7 @@ impl<'a> Excuses<'a> {
         let excuses = [
             Self::has_levelled_off,
             Self::is_thin,
+            Self::changes_hands,
             Self::is_set_up,
             Self::is_a_library_starting,
             Self::is_closing_phase,
@@ -103,6 +106,27 @@ impl<'a> Excuses<'a> {
         growing.is_regrown() && growing.growth.rises < MIN_REGROWN_RISES
             || growing.sites.len() > 1
                 && (growing.growth.rises < MIN_SPREAD_RISES || self.loops.around(&growing.growth).is_empty())
+    }
+
+    /// Blocks that pass between threads blur a history, and its floor seems to rise as the buckets get finer.
+    fn changes_hands(&self, growing: &Growing) -> bool {
+        let recording = self.case.recording;
+        let doubts = growing.sites.iter().map(|suspect| recording.floor_doubt_bytes(suspect.site));
+        let doubts: Vec<_> = doubts.filter(|doubts| !doubts.is_empty()).collect();
+        if doubts.is_empty() {
+            return false;
+        }
+        let middle = growing.growth.since + growing.growth.length() / 2;
+        let (mut seeming_gain, mut certain_gain) = (0, 0);
+        let history = recording.grid.buckets().zip(summed_history(self.case, growing.sites)).enumerate();
+        for (index, (_, range)) in history.filter(|(_, (bucket, _))| bucket.end > middle && bucket.end <= growing.until)
+        {
+            let gain = growing.final_bytes.saturating_sub(range.least);
+            seeming_gain = gain.max(seeming_gain);
+            certain_gain =
+                doubts.iter().fold(gain, |gain, doubts| gain.saturating_sub(doubts[index])).max(certain_gain);
+        }
+        certain_gain < seeming_gain / 2
     }
 
     /// Buffers allocated before the kernels that use them, or in one go and then freed one by one.

@@ -96,7 +96,7 @@ fn growth_in(case: &Case, excuses: &Excuses, moment: &Moment, sites: &[Suspect])
     }
     let final_bytes = if moment.is_error() { amount.bytes } else { before_clean_up.bytes };
     let growth = growth::find(&case.recording.grid, &summed_history(case, sites), until, final_bytes)?;
-    Some((growth, !excuses.cover(&Growing { sites, growth, until, moment })))
+    Some((growth, !excuses.cover(&Growing { sites, growth, until, final_bytes, moment })))
 }
 
 /// Every line that was leaking at `moment`, the largest first.
