@@ -58,6 +58,7 @@ class Promtool(unittest.TestCase):
         self.assert_accepted(run([build_with_runtime("out_of_memory.c"), 3]).folder / "gpuleak-out")
 
     def test_a_running_leak(self):
-        with start([build_with_runtime("marks.c"), *["step"] * 300, "wait"]) as running:
+        # A leak that is over within a millisecond has no rate.
+        with start([build_with_runtime("marks.c"), *["nap"] * 300, "wait"]) as running:
             running.wait_until_ready()
             self.assert_accepted(running.child.pid, "line_leak_bytes_per_second", "device_until_full_seconds")
