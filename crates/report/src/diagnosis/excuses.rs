@@ -1,7 +1,7 @@
 //! Growth that is no leak, judged by what the blocks are for and by what the rest of the program was doing.
 
 use super::growth::Growth;
-use super::leaks::{Moment, summed_history};
+use super::leaks::Moment;
 use super::loops::Loops;
 use super::other_pools::frees_in_waiting;
 use super::{Case, Suspect};
@@ -32,6 +32,8 @@ pub struct Excuses<'a> {
 /// One growth under judgement.
 pub struct Growing<'a, 'b> {
     pub sites: &'b [Suspect<'a>],
+    /// The sum of their histories.
+    pub history: &'b [Range],
     pub growth: Growth,
     /// The last allocation of these sites.
     pub until: u64,
@@ -118,7 +120,7 @@ impl<'a> Excuses<'a> {
         }
         let middle = growing.growth.since + growing.growth.length() / 2;
         let (mut seeming_gain, mut certain_gain) = (0, 0);
-        let history = recording.grid.buckets().zip(summed_history(self.case, growing.sites)).enumerate();
+        let history = recording.grid.buckets().zip(growing.history).enumerate();
         for (index, (_, range)) in history.filter(|(_, (bucket, _))| bucket.end > middle && bucket.end <= growing.until)
         {
             let gain = growing.final_bytes.saturating_sub(range.least);

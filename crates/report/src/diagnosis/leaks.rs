@@ -95,8 +95,9 @@ fn growth_in(case: &Case, excuses: &Excuses, moment: &Moment, sites: &[Suspect])
         return None;
     }
     let final_bytes = if moment.is_error() { amount.bytes } else { before_clean_up.bytes };
-    let growth = growth::find(&case.recording.grid, &summed_history(case, sites), until, final_bytes)?;
-    Some((growth, !excuses.cover(&Growing { sites, growth, until, final_bytes, moment })))
+    let history = &summed_history(case, sites);
+    let growth = growth::find(&case.recording.grid, history, until, final_bytes)?;
+    Some((growth, !excuses.cover(&Growing { sites, history, growth, until, final_bytes, moment })))
 }
 
 /// Every line that was leaking at `moment`, the largest first.
