@@ -33,11 +33,9 @@ pub fn watch_for_exit() {
     extern "C" fn exiting(status: c_int, _: *mut c_void) {
         by_exit(status);
     }
-    // SAFETY: that is `_exit`'s signature, and the library is never unloaded.
-    unsafe {
-        EXIT.get::<Exit>();
-        on_exit(exiting, std::ptr::null_mut());
-    }
+    EXIT.address();
+    // SAFETY: the library is never unloaded.
+    unsafe { on_exit(exiting, std::ptr::null_mut()) };
 }
 
 pub fn reset_after_fork() {

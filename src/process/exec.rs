@@ -20,8 +20,7 @@ fn noted(exec: impl FnOnce() -> c_int) -> c_int {
 macro_rules! exec_hooks {
     ($($name:ident $real:ident $symbol:literal ($($argument:ident: $type:ty),*);)*) => {
         pub fn look_up_real_functions() {
-            // SAFETY: the addresses are not used.
-            $(unsafe { $real.get::<usize>() };)*
+            $($real.address();)*
         }
         $(
             static $real: Next = Next::new($symbol);

@@ -3,6 +3,7 @@
 use super::identity;
 use super::settings::Settings;
 use super::stderr::say;
+use gpuleak_recording::host;
 use gpuleak_recording::mounts::Mounts;
 use gpuleak_recording::notes::Process;
 use gpuleak_recording::write::Writer;
@@ -21,8 +22,7 @@ fn create_in(folder: &Path, process: &Process) -> io::Result<Writer> {
 
 /// This user's own folder under `parent`, where anyone could have planted a link.
 fn private_folder_in(parent: &Path) -> io::Result<PathBuf> {
-    // SAFETY: takes nothing and cannot fail.
-    let user = unsafe { libc::geteuid() };
+    let user = host::user_id();
     let folder = parent.join(format!("gpuleak-{user}"));
     let _ = std::fs::DirBuilder::new().mode(0o700).create(&folder);
     let metadata = folder.symlink_metadata()?;

@@ -3,7 +3,7 @@
 //! glibc does not reset the lock of `dl_iterate_phdr` in a child, so its next `dlopen` would hang. Both sides wait for
 //! a bounded time, since either may hold a lock of the program's that the other needs.
 
-use super::pause_briefly;
+use super::{pause_briefly, wait_while};
 use crate::{recorder, thread};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
@@ -62,7 +62,7 @@ pub(super) fn watch() {
         let _errno = super::SavedErrno::new();
         thread::current().is_forking.set(true);
         FORKING.fetch_add(1, SeqCst);
-        (0..WAIT_MS).take_while(|_| HOLDING_OFF.load(SeqCst) > 0).for_each(|_| pause_briefly());
+        wait_while(WAIT_MS, || HOLDING_OFF.load(SeqCst) > 0);
     }
     extern "C" fn in_parent() {
         thread::current().is_forking.set(false);

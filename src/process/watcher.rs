@@ -35,7 +35,7 @@ pub fn sample_last_at_exit() {
         let _errno = super::SavedErrno::new();
         if let Some(recorder) = recorder::for_signal_handler() {
             request(LAST_SAMPLE);
-            (0..LAST_SAMPLE_WAIT_MS).take_while(|_| !recorder.are_cards_closed()).for_each(|_| super::pause_briefly());
+            super::wait_while(LAST_SAMPLE_WAIT_MS, || !recorder.are_cards_closed());
             recorder.close_cards();
         }
     }

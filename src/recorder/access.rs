@@ -56,7 +56,7 @@ pub fn for_signal_handler() -> Option<&'static Recorder> {
 /// Waits while a thread is creating the recording. Safe in a signal handler.
 pub fn wait_for_start(timeout_ms: u32) {
     let is_starting = || SLOT.get().is_some_and(|slot| slot.phase.load(Ordering::Acquire) == STARTING);
-    (0..timeout_ms).take_while(|_| is_starting()).for_each(|_| process::pause_briefly());
+    process::wait_while(timeout_ms, is_starting);
 }
 
 /// Ends the recording; hooks only forward from now on. Safe in a signal handler.

@@ -1,5 +1,6 @@
 //! What `/proc` shows of each process.
 
+use gpuleak_recording::host;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CStr;
 use std::fs;
@@ -157,8 +158,7 @@ impl Process {
     }
 
     pub fn needs_root_to_kill(&self) -> bool {
-        // SAFETY: takes nothing and cannot fail.
-        let us = unsafe { libc::geteuid() };
+        let us = host::user_id();
         us != 0 && self.uid != Some(us)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{NAME, fits_in_preload};
 use anyhow::{Result, bail, ensure};
+use gpuleak_recording::host;
 use std::ffi::CString;
 use std::fs::{self, DirBuilder};
 use std::hash::{DefaultHasher, Hasher};
@@ -38,8 +39,7 @@ fn store_in(place: &Path, library: &[u8]) -> Result<PathBuf> {
     ensure!(fits_in_preload(place), "LD_PRELOAD cannot hold a space or a colon");
     make_folder(place)?;
     ensure!(!is_mounted_noexec(place)?, "it is mounted noexec");
-    // SAFETY: the call has no preconditions.
-    let user = unsafe { libc::geteuid() };
+    let user = host::user_id();
     let private = place.join(format!("gpuleak-{user}"));
     make_folder(&private)?;
     // Whoever can write here can run code in the user's programs.

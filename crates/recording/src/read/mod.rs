@@ -88,6 +88,10 @@ fn record_at(words: &[u64], offset: usize) -> Option<(u32, &[u64])> {
     (!record.is_empty()).then_some((head as u32, record))
 }
 
+fn record_of_kind(words: &[u64], id: RecordId, wanted_kind: u32) -> Option<&[u64]> {
+    record_at(words, id.0 as usize).filter(|&(kind, _)| kind == wanted_kind).map(|(_, record)| record)
+}
+
 /// The offset, kind and words of each record, as far as they can be told apart.
 fn records(words: &[u64]) -> impl Iterator<Item = (usize, u32, &[u64])> {
     let at = |offset| record_at(words, offset).map(|(kind, record)| (offset, kind, record));
@@ -167,7 +171,7 @@ impl Recording {
     }
 
     fn record(&self, id: RecordId, wanted_kind: u32) -> Option<&[u64]> {
-        record_at(&self.words, id.0 as usize).filter(|&(kind, _)| kind == wanted_kind).map(|(_, record)| record)
+        record_of_kind(&self.words, id, wanted_kind)
     }
 
     /// Whether the recording lacks what `gap` says.

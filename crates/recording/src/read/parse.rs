@@ -1,6 +1,6 @@
 //! From words to a [`Recording`], in one pass.
 
-use super::{Account, Notes, Recording, Site, bytes_of, limits, record_at, records, site, text_of};
+use super::{Account, Notes, Recording, Site, bytes_of, limits, record_of_kind, records, site, text_of};
 use crate::clock::Grid;
 use crate::layout::{self, End, RecordId, WORD_BYTES, account, header, kind, note, text};
 use crate::notes::{Note, Process};
@@ -87,10 +87,7 @@ impl Parser<'_> {
     }
 
     fn site(&self, id: RecordId, record: &[u64]) -> Option<Site> {
-        let word_of = |id: RecordId, wanted_kind, index: usize| {
-            let (kind, record) = record_at(self.words, id.0 as usize)?;
-            record.get(index).copied().filter(|_| kind == wanted_kind)
-        };
+        let word_of = |id, kind, index: usize| record_of_kind(self.words, id, kind)?.get(index).copied();
         let site = Site::parse(id, record, |it| word_of(it, kind::ACCOUNT, account::IN_USE + account::PEAK))?;
         let name_bytes = word_of(site.origin.call, kind::TEXT, text::LENGTH_BYTES).unwrap_or(0);
         (name_bytes <= limits::CALL_NAME_BYTES).then_some(site)
