@@ -158,6 +158,15 @@ def gpuleak(*arguments: str | int | Path, env: Variables = None, folder: Path | 
     return run([GPULEAK, *arguments], env={"LD_PRELOAD": None, **(env or {})}, folder=folder)
 
 
+def process_in(*arguments: str | int | Path, folder: Path | None = None) -> Json:
+    """The only process that `gpuleak report` finds."""
+    result = gpuleak("report", "--json", *arguments, folder=folder)
+    assert result.status == 0, result.stderr
+    processes: list[Json] = json.loads(result.stdout)["processes"]
+    (process,) = processes
+    return process
+
+
 def sites_at(process: Json, source: str | Path, marker: str) -> list[Json]:
     """The sites whose stack passes through a marked line."""
     return [site for site in process["sites"] if passes_through(site["stack"], source, marker)]

@@ -1,13 +1,12 @@
 """Other tools that get between a program and its libraries, and loads that get around gpuleak."""
 
-import json
 import os
 import subprocess
 import unittest
 
 import simulator
 from coexistence import Coexistence, both_orders
-from harness import LIBRARY, MIB, build, build_with_runtime, gpuleak, run, start, wait_for
+from harness import LIBRARY, MIB, build, build_with_runtime, process_in, run, start, wait_for
 
 
 class Sanitizers(unittest.TestCase):
@@ -24,7 +23,7 @@ class Sanitizers(unittest.TestCase):
             with self.subTest(how):
                 result = run([program, how])
                 self.assertEqual(result.status, status, result.stderr)
-                self.assertEqual(recorded(result.folder)["devices"][0]["cuda_bytes"], 3 * MIB)
+                self.assertEqual(process_in(folder=result.folder)["devices"][0]["cuda_bytes"], 3 * MIB)
 
     def test_address_sanitizer_finds_the_programs_mistakes_and_no_others(self):
         sanitizer, program = self.find("libasan.so"), build_with_runtime("sanitized.c", "-fsanitize=address")
@@ -37,12 +36,7 @@ class Sanitizers(unittest.TestCase):
                     self.assertEqual(result.stdout, plain.stdout)
                     self.assertEqual(f"AddressSanitizer: {error}" in result.stderr, bool(error), result.stderr)
                     # The sanitizer ends a program by a bare system call, which leaves only the recording.
-                    self.assertEqual(recorded(result.folder)["devices"][0]["cuda_bytes"], 3 * MIB)
-
-
-def recorded(folder):
-    (process,) = json.loads(gpuleak("report", "--json", folder=folder).stdout)["processes"]
-    return process
+                    self.assertEqual(process_in(folder=result.folder)["devices"][0]["cuda_bytes"], 3 * MIB)
 
 
 class OtherDlsym(Coexistence):
@@ -93,7 +87,7 @@ class Isolation(unittest.TestCase):
     def test_a_running_process_names_it(self):
         with start([self.host, "namespace", self.static, 1, "wait"]) as running:
             running.wait_until_ready()
-            wait_for(lambda: "dlmopen" in " ".join(recorded(running.folder)["blind_spots"]))
+            wait_for(lambda: "dlmopen" in " ".join(process_in(folder=running.folder)["blind_spots"]))
 
     def test_a_library_that_cannot_call_cuda_is_not_named(self):
         for way in ["deep", "namespace"]:

@@ -3,7 +3,7 @@
 import json
 import unittest
 
-from harness import LIBRARY, build_with_runtime, gpuleak, start, temporary_folder
+from harness import LIBRARY, build_with_runtime, gpuleak, process_in, start, temporary_folder
 
 
 class Commands(unittest.TestCase):
@@ -34,7 +34,7 @@ class Commands(unittest.TestCase):
     def test_report_on_a_running_process(self):
         with start([build_with_runtime("endings.c"), "wait"]) as running:
             running.wait_until_ready()
-            (process,) = json.loads(gpuleak("report", "--json", running.child.pid).stdout)["processes"]
+            process = process_in(running.child.pid)
             self.assertEqual((process["pid"], process["end"]["how"]), (running.child.pid, "running"))
 
     def test_report_on_an_empty_folder(self):

@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 from signal import SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGKILL, SIGSEGV, SIGTERM, SIGURG, SIGUSR2
 
-from harness import MIB, PROGRAMS, TIMEOUT_S, build_with_runtime, gpuleak, passes_through, sites_at, start
+from harness import MIB, PROGRAMS, TIMEOUT_S, build_with_runtime, passes_through, process_in, sites_at, start
 
 
 def native(how):
@@ -101,7 +101,7 @@ class Endings(unittest.TestCase):
     def test_kill_leaves_exact_figures(self):
         result = run_to_end(native("wait"), SIGKILL)
         self.assertEqual((result.status, result.reports), (-SIGKILL, []))
-        (process,) = json.loads(gpuleak("report", "--json", folder=result.folder).stdout)["processes"]
+        process = process_in(folder=result.folder)
         self.assertEqual(process["end"]["how"], "killed")
         for marker, live, at_peak in [("FIRST", 2, 2), ("SECOND", 1, 1), ("FREED", 0, 5)]:
             (site,) = sites_at(process, "endings.c", marker)

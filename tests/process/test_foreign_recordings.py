@@ -8,13 +8,7 @@ import unittest
 from pathlib import Path
 
 from forgery import COMMITTED, IS_COPY, NATIVE_STACK, BoundedCase, Forgery, words
-from harness import build_with_runtime, gpuleak, run, temporary_folder
-
-
-def process_in(path, *options):
-    result = gpuleak("report", "--json", path, *options)
-    assert result.status == 0, result.stderr
-    return json.loads(result.stdout)["processes"][0]
+from harness import build_with_runtime, gpuleak, process_in, run, temporary_folder
 
 
 def pipe():

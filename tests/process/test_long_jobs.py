@@ -1,13 +1,12 @@
 """What is said while a job runs, and of its pace."""
 
 import contextlib
-import json
 import os
 import select
 import time
 import unittest
 
-from harness import MIB, TIMEOUT_S, build_with_driver, gpuleak, line_of, run, start
+from harness import MIB, TIMEOUT_S, build_with_driver, line_of, process_in, run, start
 
 SOURCE = "long_job.c"
 # Long enough for one more check after the warning, and for the two that a second warning would need.
@@ -57,7 +56,7 @@ class WhileRunning(unittest.TestCase):
         self.assertAlmostEqual(finding["seconds_until_full"] * finding["bytes_per_second"] / room, 1, delta=0.05)
 
     def test_a_killed_process_has_the_hosts_memory(self):
-        (process,) = json.loads(gpuleak("report", "--json", folder=self.results["failing"].folder).stdout)["processes"]
+        process = process_in(folder=self.results["failing"].folder)
         host = process["end"]["host_memory"]
         self.assertEqual(process["end"]["how"], "killed")
         self.assertTrue(0 < host["used_bytes"] <= host["limit_bytes"], host)

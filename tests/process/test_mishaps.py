@@ -1,6 +1,5 @@
 """Whatever happens to the recording's file, the program goes on and its user is told what was lost."""
 
-import json
 import os
 import select
 import shutil
@@ -14,7 +13,7 @@ from harness import (
     TIMEOUT_S,
     build,
     build_with_driver,
-    gpuleak,
+    process_in,
     run,
     sites_at,
     start,
@@ -77,7 +76,7 @@ class CutShort(unittest.TestCase):
     def test_what_is_left_is_not_taken_for_a_kill(self):
         result = run_with(lambda path, _: os.truncate(path, 128 << 10), program("healthy"))
         self.check(result)
-        (process,) = json.loads(gpuleak("report", "--json", folder=result.folder).stdout)["processes"]
+        process = process_in(folder=result.folder)
         self.assertEqual((process["verdict"], process["end"]["how"]), ("unknown", "unknown"))
 
 
@@ -86,7 +85,7 @@ class Deleted(unittest.TestCase):
         result = run_with(mishap, program())
         self.assertEqual((result.status, result.stdout), (0, "done\n"))
         self.assertIn("was deleted during the run", result.stderr)
-        (again,) = json.loads(gpuleak("report", "--json", result.process["recording"]).stdout)["processes"]
+        again = process_in(result.process["recording"])
         for process in [result.process, again]:
             self.assertEqual((process["allocations"], process["end"]["how"]), (3210, "exit"))
             self.assertGreater(len(process["sites"]), 3000)

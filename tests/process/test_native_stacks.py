@@ -1,11 +1,10 @@
 """Native stacks are complete and rightly named. Every program is built without frame pointers."""
 
-import json
 import shutil
 import unittest
 
 import simulator
-from harness import MIB, build, build_with_runtime, gpuleak, line_of, passes_through, run, temporary_folder
+from harness import MIB, build, build_with_runtime, line_of, passes_through, process_in, run, temporary_folder
 
 
 def plugin(padding):
@@ -57,7 +56,7 @@ class NativeStacks(unittest.TestCase):
         result = run([plugin_host(), library])
         self.assertEqual(frames_in(library, result.process["sites"][0])[0]["function"], "plugin_allocate")
         shutil.copy(plugin(400), library)
-        (process,) = json.loads(gpuleak("report", "--json", folder=result.folder).stdout)["processes"]
+        process = process_in(folder=result.folder)
         (frame,) = frames_in(library, process["sites"][0])
         self.assertEqual((frame["function"], frame["file"], frame["line"]), (None, None, None))
 
