@@ -9,15 +9,14 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import mean, median, stdev
 
 from harness import GPULEAK, MIB
-from rounds import PROGRAMS, Arm, added, alternate, environment, ratios, spread
+from rounds import PROGRAMS, Arm, added, alternate, environment, in_groups, ratios, spread
 
 WORK = [sys.executable, str(PROGRAMS / "work.py")]
 # Its exit status is a verdict on the program, which is of no interest here.
 SANITIZER = ["sh", "-c", 'compute-sanitizer --leak-check full --log-file /dev/stderr "$@" || true', "sh"]
-# Processes differ from one another by about as much as gpuleak costs, so each arm of a whole step has several.
-PROCESSES_PER_ARM = 3
 
 
 def both_arms(folder: Path, *works: str) -> list[Arm]:
@@ -26,18 +25,24 @@ def both_arms(folder: Path, *works: str) -> list[Arm]:
 
 def tensor(folder: Path, core: int) -> Iterator[str]:
     history = Arm([*WORK, "torch", "history"], environment(False, folder))
-    ((plain, watched, recorded),) = alternate([*both_arms(folder, "torch"), history], ["torch"], 61, core)
-    ours, theirs = added(watched, plain), added(recorded, plain)
+    unwatched, watched = both_arms(folder, "torch")
+    (groups,) = in_groups([watched, unwatched, history], ["torch 30"], 15, core)
+    plain = [median(group[1]) for group in groups]
+    ours, theirs = ([median(added(group[arm], group[1])) for group in groups] for arm in (0, 2))
     yield f"torch.empty and its free, 30 frames: {spread(plain, ' ns', 4)}; gpuleak adds {spread(ours, ' ns')}"
     yield f"  _record_memory_history adds {spread(theirs, ' ns', 4)}; ratio {spread(ratios(ours, theirs))}"
 
 
 def steps(folder: Path, core: int) -> Iterator[str]:
-    works = ["resnet", "gpt2"]
-    for work, times in zip(works, alternate(both_arms(folder, *works) * PROCESSES_PER_ARM, works, 21, core)):
-        plain, watched = ([sum(same) / PROCESSES_PER_ARM for same in zip(*times[arm::2])] for arm in (0, 1))
-        percent = [100 * (ratio - 1) for ratio in ratios(watched, plain)]
-        yield f"{work}: {spread([ns / 1e6 for ns in plain], ' ms')}; gpuleak adds {spread(percent, '%', 2)}"
+    requests = {"resnet": "resnet", "gpt2": "gpt2", "gpt2 30": "gpt2, called 30 frames deep"}
+    by_request = in_groups(both_arms(folder, "resnet", "gpt2"), [*requests], 24, core)
+    for title, pairs in zip(requests.values(), by_request):
+        plain_ms = [median(plain) / 1e6 for plain, _ in pairs]
+        percent = [100 * (median(ratios(watched, plain)) - 1) for plain, watched in pairs]
+        # Medians would hide rare pauses.
+        in_all = [100 * (sum(watched) / sum(plain) - 1) for plain, watched in pairs]
+        yield f"{title}: {spread(plain_ms, ' ms')}; gpuleak adds {spread(percent, '%', 2)}"
+        yield f"  all rounds summed: {mean(in_all):.1f}%, standard error {stdev(in_all) / len(in_all) ** 0.5:.1f}"
     recording = next(folder.glob("*.gpuleak"))
     began = time.monotonic()
     report = subprocess.run([GPULEAK, "report", "--json", recording], capture_output=True, check=True).stdout
@@ -47,8 +52,9 @@ def steps(folder: Path, core: int) -> Iterator[str]:
 
 def frameworks(folder: Path, core: int) -> Iterator[str]:
     for work in ("cupy", "jax", "numba"):
-        ((plain, watched),) = alternate(both_arms(folder, work), [work], 21, core)
-        yield f"{work} array: {spread(plain, ' ns', 4)}; gpuleak adds {spread(added(watched, plain), ' ns', 4)}"
+        (pairs,) = in_groups(both_arms(folder, work), [f"{work} 30"], 8, core)
+        plain, cost = zip(*((median(plain), median(added(watched, plain))) for plain, watched in pairs))
+        yield f"{work} array: {spread(plain, ' ns', 4)}; gpuleak adds {spread(cost, ' ns', 4)}"
 
 
 def sanitizer(folder: Path, core: int) -> Iterator[str]:

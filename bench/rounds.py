@@ -8,12 +8,16 @@ import statistics
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import harness
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
+# Each takes up to 2 GiB of the host and of the card.
+PROCESSES_AT_ONCE = 16
+ROUNDS_OF_A_GROUP = 20
 
 
 @dataclass
@@ -69,19 +73,32 @@ def alternate(arms: Sequence[Arm], requests: Sequence[str], rounds: int, core: i
     times: list[list[list[float]]] = [[[] for _ in arms] for _ in requests]
     with contextlib.ExitStack() as stack:
         children = [stack.enter_context(started(arm)) for arm in arms]
-        for request in requests:
-            for child in children:
-                one_round(child, request)
+        with ThreadPoolExecutor(len(children)) as pool:
+            list(pool.map(lambda child: [one_round(child, request) for request in requests], children))
         for child in children if core is not None else []:
             for thread in os.listdir(f"/proc/{child.pid}/task"):
                 with contextlib.suppress(ProcessLookupError):
                     os.sched_setaffinity(int(thread), {core or 0})
         for number in range(rounds):
             for request, by_arm in zip(requests, times):
-                # The order turns, so that no arm always follows the same other.
-                for index in ((number + offset) % len(arms) for offset in range(len(arms))):
+                # There and back, so that neighbours run close in time and neither is always first.
+                for index in range(len(arms))[:: -1 if number % 2 else 1]:
                     by_arm[index].append(one_round(children[index], request))
     return times
+
+
+def in_groups(arms: Sequence[Arm], requests: Sequence[str], groups: int, core: int) -> list[list[list[list[float]]]]:
+    """As `alternate`, by request, then group, then arm. Each group is a new process for every arm.
+
+    Processes of a framework differ from one another by about as much as gpuleak costs, however many rounds they run.
+    """
+    at_once = PROCESSES_AT_ONCE // len(arms)
+    by_request: list[list[list[list[float]]]] = [[] for _ in requests]
+    for done in range(0, groups, at_once):
+        wave = alternate([*arms] * min(at_once, groups - done), requests, ROUNDS_OF_A_GROUP, core)
+        for by_group, times in zip(by_request, wave):
+            by_group += [times[first : first + len(arms)] for first in range(0, len(times), len(arms))]
+    return by_request
 
 
 def added(times: Sequence[float], baseline: Sequence[float]) -> list[float]:

@@ -65,7 +65,7 @@ def old_frameworks(folder: Path, core: int) -> Iterator[str]:
         arms = [
             Arm(command, environment(watched, folder, case.stub_folder / "libcuda.so.1")) for watched in (False, True)
         ]
-        ((plain, watched),) = alternate(arms, [work], 21, core)
+        ((plain, watched),) = alternate(arms, [f"{work} 30"], 21, core)
         yield f"{work} array: {spread(plain, ' ns', 5)}; gpuleak adds {spread(added(watched, plain), ' ns', 4)}"
 
 

@@ -1,10 +1,8 @@
-"""Sets up the works named in the arguments. For each line on stdin, times a round of that work, in ns a call."""
+"""Sets up the works named in the arguments. For each line `WORK [FRAMES]` on stdin, times a round, in ns a call."""
 
 import os
 import sys
 import time
-
-DEPTH = 30
 
 
 def torch_work():
@@ -29,7 +27,7 @@ def resnet_work():
         torch.nn.functional.cross_entropy(model(images), labels).backward()
         optimizer.step()
 
-    return 10, step, torch.cuda.synchronize
+    return 4, step, torch.cuda.synchronize
 
 
 def gpt2_work():
@@ -38,7 +36,7 @@ def gpt2_work():
 
     with torch.device("cuda"):
         model, tokens = transformers.GPT2LMHeadModel(transformers.GPT2Config()).eval(), torch.arange(8)[None]
-    return 10, torch.no_grad()(lambda: model(tokens)), torch.cuda.synchronize
+    return 4, torch.no_grad()(lambda: model(tokens)), torch.cuda.synchronize
 
 
 def cupy_work():
@@ -82,9 +80,12 @@ def theano_work():
     return 5000, lambda: pygpu.empty(256, context=context), lambda: None
 
 
-def timed(depth, calls, call, finish):
-    if depth:
-        return timed(depth - 1, calls, call, finish)
+def timed(more_frames, calls, call, finish):
+    if more_frames > 0:
+        return timed(more_frames - 1, calls, call, finish)
+    # Another process has had the core and the card since the last round.
+    call()
+    finish()
     began = time.perf_counter()
     for _ in range(calls):
         call()
@@ -94,5 +95,6 @@ def timed(depth, calls, call, finish):
 
 works = {name: globals()[name + "_work"]() for name in sys.argv[1:] if name != "history"}
 for line in sys.stdin:
+    name, _, frames = line.strip().partition(" ")
     # The module, the innermost `timed` and the call itself are frames too.
-    print(timed(DEPTH - 3, *works[line.strip()]), flush=True)
+    print(timed(int(frames or 0) - 3, *works[name]), flush=True)
