@@ -3,6 +3,8 @@
 use gpuleak_recording::{Layer, RecordId};
 use std::cell::Cell;
 
+/// The order is kept, so that the flags share a cache line.
+#[repr(C)]
 pub struct Thread {
     /// Inside gpuleak's own bookkeeping.
     pub in_recorder: Cell<bool>,
@@ -34,6 +36,8 @@ pub struct Thread {
     pub is_forking: Cell<bool>,
     /// The lowest and highest address of the thread's stack, once it has recorded something.
     pub stack_bounds: Cell<Option<(usize, usize)>>,
+    /// Where its Python frames lay when they were last hashed. Only ever prefetched.
+    pub last_frames: [Cell<usize>; 128],
 }
 
 thread_local! {
@@ -54,6 +58,7 @@ thread_local! {
             is_autograd: Cell::new(false),
             is_forking: Cell::new(false),
             stack_bounds: Cell::new(None),
+            last_frames: [const { Cell::new(0) }; _],
         }
     };
 }

@@ -9,7 +9,18 @@ import time
 from signal import SIGKILL, SIGSEGV, SIGTERM
 
 import simulator
-from harness import MIB, PROGRAMS, build_with_driver, gpuleak, passes_through, run, sites_at, start, temporary_folder
+from harness import (
+    MIB,
+    PROGRAMS,
+    build,
+    build_with_driver,
+    gpuleak,
+    passes_through,
+    run,
+    sites_at,
+    start,
+    temporary_folder,
+)
 
 
 def repeated(test):
@@ -134,6 +145,13 @@ class HazardChecks:
     @repeated
     def test_cancelled_threads(self, _):
         self.assertEqual(live_bytes_at(self.exact("cancelled.c").process, "cancelled.c", "KEPT"), 5 * MIB)
+
+    def test_arrays_with_a_cancellation_pending(self):
+        source = "cancelled_arrays.c"
+        framework = build(source, "-shared", "-DLIBRARY", name="libcancelled_arrays.so")
+        result = run([build(source, framework)])
+        self.assertEqual(result.status, 0, result.stderr)
+        self.assertEqual(live_bytes_at(result.process, source, "KEPT"), 4 * 1024 * 512)
 
     @repeated
     def test_closed_and_reused_descriptors(self, number):

@@ -147,7 +147,7 @@ pub fn check() {
     if FIRST.get().is_none() {
         return;
     }
-    let (_errno, _uncancellable) = (SavedErrno::new(), crate::process::Uncancellable::new());
+    let (_errno, _uncancellable) = (SavedErrno::new(), gpuleak_recording::Uncancellable::new());
     let pid = std::process::id();
     for suspect in suspects().filter(|suspect| suspect.admitted_by.load(Relaxed) != pid && suspect.hides_calls()) {
         // All of its use of CUDA may be hidden, and silence would look like health. A forked child only inherits it.

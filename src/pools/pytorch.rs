@@ -47,10 +47,10 @@ fn tensors_on(device: u16) -> Option<SiteKind> {
 #[inline]
 fn on_usage(call: Call<impl FnOnce() -> usize>, address: u64, bytes: i64, device: u16) -> usize {
     match tensors_on(device) {
-        Some(kind) if bytes > 0 => recorder::starting(|recorder| recorder.array_allocated(kind, address, bytes as u64)),
-        Some(_) if bytes < 0 => recorder::if_started(|recorder| recorder.array_freed(address)),
-        _ => None,
-    };
+        Some(kind) if bytes > 0 => recorder::array_allocated(kind, address, bytes as u64),
+        Some(_) if bytes < 0 => recorder::array_freed(address),
+        _ => {}
+    }
     call.forward()
 }
 

@@ -47,32 +47,6 @@ impl Drop for SavedErrno {
     }
 }
 
-unsafe extern "C" {
-    fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
-}
-
-/// Holds off `pthread_cancel` until dropped. It unwinds from any file operation, and that aborts in `catch_unwind`.
-pub struct Uncancellable(c_int);
-
-impl Uncancellable {
-    #[inline]
-    pub fn new() -> Self {
-        const PTHREAD_CANCEL_DISABLE: c_int = 1;
-        let mut old = 0;
-        // SAFETY: `old` is valid for writes.
-        unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut old) };
-        Self(old)
-    }
-}
-
-impl Drop for Uncancellable {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: restores a state that the same call gave.
-        unsafe { pthread_setcancelstate(self.0, &mut self.0) };
-    }
-}
-
 /// Blocks every signal on this thread until dropped.
 struct SignalsBlocked(libc::sigset_t);
 

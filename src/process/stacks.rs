@@ -2,6 +2,7 @@
 
 use super::map_anonymous;
 use crate::thread::Thread;
+use gpuleak_recording::Uncancellable;
 use once_cell::race::OnceNonZeroUsize;
 use std::ffi::c_void;
 use std::num::NonZeroUsize;
@@ -14,6 +15,7 @@ const GUARD_BYTES: usize = 4096;
 
 #[cold]
 pub fn prepare_thread(thread: &Thread) {
+    let _uncancellable = Uncancellable::new();
     thread.stack_bounds.set(Some(stack_bounds().unwrap_or_default()));
     add_signal_stack();
 }

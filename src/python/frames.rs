@@ -24,7 +24,7 @@ pub struct Frame {
 
 impl Interpreter {
     #[inline]
-    fn own_state(&self) -> usize {
+    pub(super) fn own_state(&self) -> usize {
         // Shutdown frees the state of daemon threads that are still in native code.
         if self.is_running() { (self.this_thread_state)() } else { 0 }
     }
@@ -33,30 +33,6 @@ impl Interpreter {
     pub fn frames(&self) -> impl Iterator<Item = Frame> {
         // SAFETY: this thread is here, and so is not running Python.
         unsafe { self.frames_of(self.own_state()) }
-    }
-
-    /// A hash of all that decides those frames, if there are any, provided that each has had its
-    /// [`Frame::fingerprint`] taken. Every array pays for this loop, so it reads only the frames, and takes them as they are.
-    #[inline]
-    pub fn stack_fingerprint(&self) -> Option<u64> {
-        const SEEDS: [u64; 2] = [0x9e37_79b9_7f4a_7c15, 0xd1b5_4a32_d192_ed03];
-        let &Layout { frame_code, frame_instruction, frame_previous, position, .. } = self.layout;
-        let unused_bits = if matches!(position, Position::Index { .. }) { 32 } else { 0 };
-        // SAFETY: this thread is here, so its frames are live and stand still.
-        unsafe {
-            let mut frame = Some(self.innermost_of(self.own_state())).filter(|&frame| frame != 0)?;
-            let mut hash = (generations::epoch() + 1).wrapping_mul(SEEDS[0]);
-            // Each frame that counts may follow one of the interpreter's own.
-            for _ in 0..2 * MAX_FRAMES + 2 {
-                let instruction = field::<u64>(frame, frame_instruction) << unused_bits;
-                let product = u128::from(hash ^ field::<u64>(frame, frame_code)) * u128::from(instruction ^ SEEDS[1]);
-                (hash, frame) = (product as u64 ^ (product >> 64) as u64, field(frame, frame_previous));
-                if frame == 0 {
-                    break;
-                }
-            }
-            Some(hash)
-        }
     }
 
     /// The frame behind a frame object.
@@ -71,7 +47,7 @@ impl Interpreter {
     /// # Safety
     /// `state` must be 0, or that of a thread which runs no Python while the frame is used.
     #[inline]
-    unsafe fn innermost_of(&self, state: usize) -> usize {
+    pub(super) unsafe fn innermost_of(&self, state: usize) -> usize {
         // SAFETY: each pointer is null or leads to the thread's live state or frames.
         self.layout.to_frame.iter().fold(state, |at, &offset| if at == 0 { 0 } else { unsafe { field(at, offset) } })
     }

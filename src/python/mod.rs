@@ -1,6 +1,7 @@
 //! CPython, read from the inside. gpuleak links to no Python; it finds the one that the process has.
 
 pub mod api;
+mod fingerprint;
 pub mod frames;
 mod generations;
 pub mod holders;

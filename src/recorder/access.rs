@@ -3,7 +3,7 @@
 use super::Recorder;
 use crate::process::{self, SavedErrno, start};
 use crate::thread::{self, Scoped};
-use gpuleak_recording::Gap;
+use gpuleak_recording::{Gap, Uncancellable};
 use once_cell::race::OnceRef;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering};
@@ -87,21 +87,34 @@ pub fn if_started<R>(record: impl FnOnce(&'static Recorder) -> R) -> Option<R> {
 /// The same, but starts the recording if this is the process's first use of CUDA.
 #[inline]
 pub fn starting<R>(record: impl FnOnce(&'static Recorder) -> R) -> Option<R> {
+    let recorder = recording().or_else(start)?;
+    guarded(|| record(recorder))
+}
+
+/// Starts the recording, unless there has been one.
+#[cold]
+pub(super) fn start() -> Option<&'static Recorder> {
     if SLOT.get().is_none_or(|slot| slot.phase.load(Ordering::Acquire) < RECORDING) {
         guarded(start_once);
     }
-    if_started(record)
+    recording()
 }
 
 #[inline]
 fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
+    let _uncancellable = Uncancellable::new();
+    guarded_lightly(work)
+}
+
+/// For what every array pays for. `work` must hold off cancellation itself, on its rare paths.
+#[inline(always)]
+pub(super) fn guarded_lightly<R>(work: impl FnOnce() -> R) -> Option<R> {
     let thread = thread::current();
     if thread.in_recorder.get() {
         return None;
     }
     let _in_recorder = Scoped::set(&thread.in_recorder, true);
     let _errno = SavedErrno::new();
-    let _uncancellable = process::Uncancellable::new();
     let work = AssertUnwindSafe(|| {
         if thread.stack_bounds.get().is_none() {
             process::stacks::prepare_thread(thread);

@@ -1,7 +1,7 @@
-//! Blocks coming and going, in both layers.
+//! CUDA's blocks coming and going, and the counting that they share with arrays.
 
 use super::Recorder;
-use crate::{python, thread};
+use crate::python;
 use gpuleak_ledger::{Block, Charge};
 use gpuleak_recording::write::Release;
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
@@ -16,7 +16,7 @@ pub struct CudaRequest {
 }
 
 impl Recorder {
-    #[inline]
+    #[inline(always)]
     pub fn charge(&self, site: RecordId, bytes: u64) -> Charge {
         if !site.is_some() {
             return Charge::new(0, bytes);
@@ -64,38 +64,16 @@ impl Recorder {
         Some(block)
     }
 
-    /// The kind of an array of `pool` at `address`, if that lies in one of the pool's segments.
-    pub fn kind_in_segment(&self, pool: Layer, address: u64) -> Option<SiteKind> {
-        let segment = self.kind_of(self.segments.around(address)?).filter(|segment| segment.pool == Some(pool))?;
-        Some(SiteKind::new(pool, segment.memory, segment.device))
-    }
-
-    /// Counts a framework's array against the calling stack.
-    #[inline]
-    pub fn array_allocated(&self, kind: SiteKind, address: u64, bytes: u64) {
-        thread::current().segment_refused.set(false);
-        if let Some(stale) = self.arrays.insert(address, self.charge(self.array_site(kind), bytes)) {
-            self.released(stale, Release::Freed);
-        }
-    }
-
-    /// Every live array, by address.
-    pub fn live_arrays(&self) -> Vec<(u64, Charge)> {
-        self.arrays.iter().map(|entry| (*entry.key(), *entry.value())).collect()
-    }
-
-    #[inline]
-    pub fn array_freed(&self, address: u64) {
-        if let Some((_, charge)) = self.arrays.remove(&address) {
-            self.released(charge, Release::Freed);
-        }
-    }
-
-    #[inline]
+    #[inline(never)]
     pub fn released(&self, charge: Charge, why: Release) {
+        self.count_release(charge, why);
+    }
+
+    #[inline(always)]
+    pub(super) fn count_release(&self, charge: Charge, why: Release) {
         let site = RecordId(charge.site);
         if site.is_some() {
-            let is_shutdown = why == Release::Freed && self.is_freed_by_python_shutdown(site);
+            let is_shutdown = why == Release::Freed && self.is_python_shutting_down() && self.belongs_to_python(site);
             self.writer.released(
                 RecordId(charge.counter),
                 charge.bytes,
@@ -112,11 +90,10 @@ impl Recorder {
     }
 
     /// A program that embeds Python may go on after it, so its native blocks are still counted as they go.
-    #[inline]
-    fn is_freed_by_python_shutdown(&self, site: RecordId) -> bool {
+    #[cold]
+    fn belongs_to_python(&self, site: RecordId) -> bool {
         let is_a_frameworks = |kind: SiteKind| kind.layer != Layer::Cuda || kind.pool.is_some();
-        self.is_python_shutting_down()
-            && self.stacks.has_seen_python()
+        self.stacks.has_seen_python()
             && (self.writer.is_python_site(site) || self.writer.site_kind(site).is_some_and(is_a_frameworks))
     }
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod alarms;
+mod arrays;
 mod blocks;
 mod budget;
 mod card;
@@ -14,6 +15,7 @@ mod stacks;
 pub use access::{
     for_signal_handler, forget_after_fork, give_up, if_started, is_stopped, recording, starting, stop, wait_for_start,
 };
+pub use arrays::{array_allocated, array_freed};
 pub use blocks::CudaRequest;
 pub use budget::Budget;
 
@@ -21,7 +23,7 @@ use crate::cuda::allocate::Location;
 use crate::cuda::driver;
 use crate::pools::Adapters;
 use crate::process::reporter::Reporter;
-use gpuleak_ledger::{Blocks, Charge, Contexts, Map, Segments, VirtualMemory};
+use gpuleak_ledger::{Arrays, Blocks, Contexts, Map, Segments, VirtualMemory};
 use gpuleak_recording::notes::Note;
 use gpuleak_recording::write::Writer;
 use std::borrow::Cow;
@@ -46,8 +48,7 @@ pub struct Recorder {
     cards: card::Cards,
     /// Where pools' segments lie.
     pub segments: Segments,
-    /// Frameworks' live arrays, by address.
-    arrays: Map<u64, Charge>,
+    arrays: Arrays,
     sites: sites::Sites,
     stacks: stacks::Stacks,
     modules: modules::Modules,
@@ -76,8 +77,7 @@ impl Recorder {
             holders: crate::python::holders::Holders::new(names_holders),
             cards: card::Cards::default(),
             segments: Segments::default(),
-            // A framework's allocator has a lock of its own, so few threads come at once.
-            arrays: gpuleak_ledger::sharded_map(4),
+            arrays: Arrays::default(),
             sites: sites::Sites::default(),
             stacks: stacks::Stacks::default(),
             modules: modules::Modules::default(),

@@ -6,7 +6,7 @@ use crate::stack::{MAX_FRAMES, NativeStack, Unwinder};
 use crate::{pools, python};
 use foldhash::fast::FixedState;
 use gpuleak_ledger::{Map, Memo};
-use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind, SiteOrigin};
+use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind, SiteOrigin, Uncancellable};
 use std::hash::BuildHasher;
 
 pub struct Sites {
@@ -61,7 +61,7 @@ impl Recorder {
 
     /// The site of a framework's array. Where the thread has Python frames they are the key, since they cost a tenth
     /// of a native stack.
-    #[inline]
+    #[inline(always)]
     pub(super) fn array_site(&self, kind: SiteKind) -> RecordId {
         let caller = self.caller(kind);
         if caller.python.is_none() {
@@ -71,7 +71,7 @@ impl Recorder {
         self.sites.by_hash.get(hash).map_or_else(|| self.new_python_site(hash, caller), RecordId)
     }
 
-    #[inline]
+    #[inline(always)]
     fn caller(&self, kind: SiteKind) -> Caller {
         let errand = pools::errand(self);
         Caller {
@@ -91,6 +91,7 @@ impl Recorder {
 
     #[cold]
     fn new_python_site(&self, hash: u64, caller: Caller) -> RecordId {
+        let _uncancellable = Uncancellable::new();
         let key = self.python_origin(caller);
         let known = self.sites.by_content.get(&(caller.kind, key)).map(|site| *site);
         if let Some(site) = known {
@@ -102,7 +103,7 @@ impl Recorder {
         self.intern_site(hash, caller.kind, key, SiteOrigin { native: self.native_stack(stack.addresses()), ..key })
     }
 
-    #[inline]
+    #[inline(never)]
     fn site_by_native_stack(
         &self,
         caller: Caller,
@@ -123,6 +124,7 @@ impl Recorder {
         call: &'static str,
         classify: impl FnOnce(SiteKind, &[usize]) -> SiteKind,
     ) -> RecordId {
+        let _uncancellable = Uncancellable::new();
         let mut stack = NativeStack::EMPTY;
         self.sites.unwinder.capture(&mut stack);
         if stack.addresses().len() == MAX_FRAMES && caller.python.is_none() {

@@ -3,6 +3,8 @@
 use crate::{Charge, Map, Owner};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
+/// Many, to keep threads apart.
+const SHARDS: usize = 2048;
 const RECENT_FREE_BITS: u32 = 12;
 
 /// Which call frees a block.
@@ -54,7 +56,7 @@ pub struct Blocks {
 impl Default for Blocks {
     fn default() -> Self {
         Self {
-            live: crate::sharded_map(2048),
+            live: Map::with_hasher_and_shard_amount(Default::default(), SHARDS),
             recent_frees: (0..1 << RECENT_FREE_BITS).map(|_| Default::default()).collect(),
         }
     }

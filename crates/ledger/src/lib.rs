@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod arrays;
 mod blocks;
 mod contexts;
 mod memo;
@@ -12,6 +13,7 @@ mod segments;
 pub mod space;
 mod virtual_memory;
 
+pub use arrays::Arrays;
 pub use blocks::{Block, Blocks, Family, Misuse};
 pub use contexts::{Contexts, Owner};
 pub use memo::Memo;
@@ -41,12 +43,8 @@ impl Charge {
     }
 }
 
-/// A map by address. More shards keep threads apart; fewer stay in the processor's caches.
-pub fn sharded_map<V>(shards: usize) -> Map<u64, V> {
-    Map::with_hasher_and_shard_amount(Default::default(), shards)
-}
-
 /// Locks `mutex`. A poisoned one is used as it is: after a panic the recording stops anyway.
+#[inline]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

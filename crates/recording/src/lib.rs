@@ -1,6 +1,7 @@
 //! The `.gpuleak` file: one per process, updated in place through a shared mapping, so that it is exact to the last
 //! finished call however the process ends. `docs/format.md` describes it.
 
+mod cancel;
 pub mod clock;
 mod history;
 pub mod host;
@@ -11,6 +12,7 @@ pub mod read;
 mod site;
 pub mod write;
 
+pub use cancel::Uncancellable;
 pub use history::Range;
 pub use layout::{End, Gap, RecordId};
 pub use site::{Amount, Layer, Memory, Role, SiteKind, SiteOrigin};

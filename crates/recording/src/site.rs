@@ -151,6 +151,13 @@ impl SiteKind {
         u64::from_le_bytes([self.layer as u8, self.memory as u8, self.role as u8, device, pool, flags, 0, 0])
     }
 
+    /// Only the layer and the role, which decide the totals that the blocks count in.
+    #[inline]
+    pub(crate) fn unpack_tier(word: u64) -> Option<Self> {
+        let [layer, _, role, ..] = word.to_le_bytes();
+        Some(Self { role: Role::from_code(role)?, ..Self::new(Layer::from_code(layer)?, Memory::Device, None) })
+    }
+
     #[inline]
     pub(crate) fn unpack(word: u64) -> Option<Self> {
         let [layer, memory, role, device, pool, flags, ..] = word.to_le_bytes();

@@ -16,7 +16,7 @@ mod walk;
 use super::api::{Api, Gil, Method, Raw};
 use super::interpreter;
 use crate::recorder::{self, Budget, Recorder};
-use gpuleak_recording::RecordId;
+use gpuleak_recording::{RecordId, Uncancellable};
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
@@ -91,6 +91,7 @@ impl Holders {
     /// Has the main thread walk when it next runs Python. Not for a signal handler.
     #[cold]
     pub fn ask(&self, reason: Reason) {
+        let _uncancellable = Uncancellable::new();
         match reason {
             Reason::Peak => {}
             Reason::Pile(site) => self.pile.store(site.0, Relaxed),

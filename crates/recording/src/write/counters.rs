@@ -1,17 +1,16 @@
 //! A site's counters: the part of the file that every allocation updates.
 
-use super::{Writer, gauges};
+use super::crowd::Company::{self, Alone, Crowd};
+use super::{Writer, gauges, turn};
 use crate::Amount;
 use crate::layout::{CACHE_LINE_WORDS, RecordId, Words, account, kind, series, site};
 use std::sync::atomic::{
     AtomicU64,
     Ordering::{Acquire, Relaxed},
 };
-use std::time::Duration;
 
 /// A site is split into shares after this many collisions in a crowd.
 const COLLISIONS_TO_SPLIT: u64 = 4;
-const SPINS_BEFORE_SLEEP: u32 = 200;
 
 /// Why a block went away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,14 +34,17 @@ pub struct Counted {
     pub peak_bytes: u64,
 }
 
-/// A counter's words, locked until dropped. The lock lies among them, so that it costs no cache line of its own.
-struct Locked<'a>(&'a [AtomicU64]);
+/// A counter's words, which are this thread's until dropped. In a crowd that takes a lock, which lies among them so
+/// that it costs no cache line of its own.
+struct Locked<'a>(&'a [AtomicU64], Company);
 
 impl Drop for Locked<'_> {
     #[inline]
     fn drop(&mut self) {
         self.0.set(site::CHECKSUM, site::checksum(|index| self.0.at(index)));
-        self.0.set(site::LOCK, self.0.at(site::LOCK) & !1);
+        if self.1 == Crowd {
+            self.0.set(site::LOCK, self.0.at(site::LOCK) & !1);
+        }
     }
 }
 
@@ -65,30 +67,25 @@ fn add_block(words: &[AtomicU64], index: usize, bytes: u64) -> Amount {
 }
 
 impl Writer {
-    #[inline]
-    fn locked(&self, id: RecordId) -> Locked<'_> {
+    #[inline(always)]
+    fn locked(&self, company: Company, id: RecordId) -> Locked<'_> {
         let words = self.record(id, site::WORDS);
-        // Loads miss the cache side by side; behind the locked instruction they would wait for it.
-        std::hint::black_box(words.iter().step_by(CACHE_LINE_WORDS).fold(0, |all, word| all ^ word.load(Relaxed)));
-        if words[site::LOCK].fetch_or(1, Acquire) & 1 != 0 {
+        // Loads miss the cache side by side; behind a branch or a locked instruction they would wait for it.
+        (0..site::WORDS / CACHE_LINE_WORDS).for_each(|line| _ = words.at(line * CACHE_LINE_WORDS));
+        if company == Crowd && words[site::LOCK].fetch_or(1, Acquire) & 1 != 0 {
             self.wait_for_lock(id, words);
         }
-        Locked(words)
+        Locked(words, company)
     }
 
     #[cold]
     fn wait_for_lock(&self, id: RecordId, words: &[AtomicU64]) {
-        let mut spins = 0;
+        let mut tries = 0u32;
         while words.at(site::LOCK) & 1 != 0 || words[site::LOCK].fetch_or(1, Acquire) & 1 != 0 {
-            spins += 1;
-            // The holder may have lost its core, also to this very thread.
-            if spins < SPINS_BEFORE_SLEEP {
-                std::hint::spin_loop()
-            } else {
-                std::thread::sleep(Duration::from_micros(20))
-            }
+            turn::back_off(tries);
+            tries = tries.saturating_add(1);
         }
-        if self.crowd.has_formed() && words.at(0) as u32 == kind::SITE {
+        if words.at(0) as u32 == kind::SITE {
             words.set(site::LOCK, words.at(site::LOCK) + 2);
             if words.at(site::LOCK) / 2 == COLLISIONS_TO_SPLIT {
                 self.split(id);
@@ -110,10 +107,23 @@ impl Writer {
     }
 
     /// Counts a new block.
-    #[inline]
+    #[inline(always)]
     pub fn allocated(&self, id: RecordId, bytes: u64) -> Counted {
-        let (clock, counter) = (self.advance_clock(), self.counter_of(id));
-        let locked = self.locked(counter);
+        match self.turn() {
+            Some(_turn) => self.count_allocation(Alone, id, bytes),
+            None => self.allocated_in_crowd(id, bytes),
+        }
+    }
+
+    #[inline(never)]
+    fn allocated_in_crowd(&self, id: RecordId, bytes: u64) -> Counted {
+        self.count_allocation(Crowd, self.counter_of(id), bytes)
+    }
+
+    #[inline(always)]
+    fn count_allocation(&self, company: Company, counter: RecordId, bytes: u64) -> Counted {
+        let clock = self.advance_clock(company);
+        let locked = self.locked(company, counter);
         let words = locked.0;
         let account = self.before_change(words);
         let live = add_block(words, site::LIVE, bytes);
@@ -130,24 +140,33 @@ impl Writer {
             words.set(site::MOST_BLOCKS, live.blocks);
             words.set(site::MOST_BLOCKS_CLOCK, clock);
         }
-        for gauge in gauges::of_site(words) {
-            if let (Some(peak_bytes), account::IN_USE) = (self.raise(account, gauge, bytes), gauge) {
-                counted.peak_bytes = peak_bytes;
-            }
-        }
+        counted.peak_bytes = self.raise_gauges(company, account, words, bytes).unwrap_or(0);
         self.update_series(&words[site::SERIES..][..series::WORDS], clock, live.bytes - bytes, live);
         counted
     }
 
     /// Counts a block that went away, on the counter that has it.
-    #[inline]
+    #[inline(always)]
     pub fn released(&self, id: RecordId, bytes: u64, why: Release) {
+        match self.turn() {
+            Some(_turn) => self.count_release(Alone, id, bytes, why),
+            None => self.released_in_crowd(id, bytes, why),
+        }
+    }
+
+    #[inline(never)]
+    fn released_in_crowd(&self, id: RecordId, bytes: u64, why: Release) {
+        self.count_release(Crowd, id, bytes, why);
+    }
+
+    #[inline(always)]
+    fn count_release(&self, company: Company, id: RecordId, bytes: u64, why: Release) {
         // A teardown must come after every allocation so far, and in a crowd those may be a step ahead of the clock.
-        let clock = if why == Release::Teardown && self.crowd.has_formed() { self.tell_clock(1) } else { self.clock() };
-        let locked = self.locked(id);
+        let clock = if why == Release::Teardown && company == Crowd { self.tell_clock(Crowd, 1) } else { self.clock() };
+        let locked = self.locked(company, id);
         let words = locked.0;
         let account = self.before_change(words);
-        gauges::of_site(words).for_each(|gauge| self.lower(account, gauge, bytes));
+        gauges::lower(company, account, words, bytes);
         if why == Release::AtShutdown {
             add_block(words, site::FREED_AT_SHUTDOWN, bytes);
             return;

@@ -1,37 +1,46 @@
-//! Threads that allocate at the same time. Shared counters would have them take turns at a few cache lines, so once
+//! Threads that allocate at the same time. Shared counters would have them queue at a few cache lines, so once
 //! they collide each gets a lane: it advances the clock in batches, keeps slack in the gauges, and has its own share of
-//! a busy site. Until then none of this costs anything, and the clock is exact.
+//! a busy site. Until then they take turns, and the clock is exact.
 
 use super::Writer;
+use super::turn::{Turn, Turns};
 use crate::layout::{LANES, RecordId};
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 /// This many collisions within so many allocations make a crowd.
-const COLLISIONS: u64 = 16;
-const WITHIN_ALLOCATIONS: u64 = 1 << 14;
+const COLLISIONS: u64 = 32;
+const WITHIN_ALLOCATIONS: u64 = 1 << 11;
+
+/// How a call counts. It is a constant wherever it is passed, so each way is compiled by itself.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Company {
+    /// The thread has the turn.
+    Alone,
+    Crowd,
+}
 
 #[derive(Default)]
 pub(super) struct Crowd {
     has_formed: AtomicBool,
+    turns: Turns,
     window: AtomicU64,
     collisions: AtomicU64,
 }
 
 impl Crowd {
     #[inline]
-    pub fn has_formed(&self) -> bool {
-        self.has_formed.load(Relaxed)
+    fn has_formed(&self) -> bool {
+        self.has_formed.load(Acquire)
     }
 
-    #[cold]
-    pub fn note_collision(&self, clock: u64) {
+    /// Says whether there have been enough of them.
+    fn count_collision(&self, clock: u64) -> bool {
         if self.window.swap(clock / WITHIN_ALLOCATIONS, Relaxed) != clock / WITHIN_ALLOCATIONS {
             self.collisions.store(0, Relaxed);
         }
-        if self.collisions.fetch_add(1, Relaxed) >= COLLISIONS {
-            self.has_formed.store(true, Relaxed);
-        }
+        self.collisions.fetch_add(1, Relaxed) >= COLLISIONS
     }
 }
 
@@ -58,6 +67,25 @@ pub(super) fn lane() -> usize {
 }
 
 impl Writer {
+    /// The turn to count alone. There is none once a crowd has formed.
+    #[inline]
+    pub(super) fn turn(&self) -> Option<Turn<'_>> {
+        if self.crowd.has_formed() {
+            return None;
+        }
+        self.crowd.turns.try_take().or_else(|| self.turn_after_collision()).filter(|_| !self.crowd.has_formed())
+    }
+
+    /// The crowd is formed during a turn, so that no call is still counting alone, unless that call is stuck.
+    #[cold]
+    fn turn_after_collision(&self) -> Option<Turn<'_>> {
+        let turn = self.crowd.turns.wait(|| !self.crowd.has_formed());
+        if turn.is_none() || self.crowd.count_collision(self.clock()) {
+            self.crowd.has_formed.store(true, Release);
+        }
+        turn
+    }
+
     /// For tests: goes on as the thread in `lane` of a crowd that has collided at `site`. Real threads collide only on
     /// an idle machine with several cores, and never twice in the same way.
     #[doc(hidden)]
@@ -74,10 +102,39 @@ mod tests {
     use crate::notes::Process;
     use crate::read::Recording;
     use crate::write::{Release, Writer};
-    use crate::{Layer, Memory, SiteKind, SiteOrigin};
+    use crate::{Layer, Memory, RecordId, SiteKind, SiteOrigin};
     use proptest::collection::vec;
     use proptest::prelude::{ProptestConfig, any};
     use proptest::{prop_assert, prop_assert_eq, proptest};
+    use tempfile::TempDir;
+
+    fn writer_with_sites() -> (TempDir, Writer, [RecordId; 2]) {
+        let folder = tempfile::tempdir().unwrap();
+        let writer =
+            Writer::create(&folder.path().join("a.gpuleak"), Process { pid: 7, ..Process::default() }).unwrap();
+        let origin = SiteOrigin { call: writer.add_text(b"call"), ..SiteOrigin::default() };
+        let sites = [(); 2].map(|()| writer.add_site(SiteKind::new(Layer::Cuda, Memory::Device, Some(0)), origin));
+        (folder, writer, sites)
+    }
+
+    #[test]
+    fn a_turn_that_never_ends_holds_nobody_up_for_good() {
+        let (_folder, writer, [site, _]) = writer_with_sites();
+        writer.allocated(site, 1);
+        std::mem::forget(writer.turn());
+        writer.allocated(site, 2);
+        assert!(writer.crowd.has_formed());
+        assert_eq!((writer.cuda_bytes(0), writer.clock()), (3, 2));
+    }
+
+    #[test]
+    fn only_frequent_collisions_make_a_crowd() {
+        let forms = |gap: u64| {
+            let crowd = super::Crowd::default();
+            (0..1000).any(|collision| crowd.count_collision(collision * gap))
+        };
+        assert_eq!([forms(10), forms(100)], [true, false]);
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig::with_cases(16))]
@@ -87,10 +144,7 @@ mod tests {
             calls in vec((0..8usize, 0..2usize, 1..1000u64, proptest::option::weighted(0.5, any::<usize>())), 1..8000),
             allocates_after_teardown: bool,
         ) {
-            let folder = tempfile::tempdir().unwrap();
-            let writer = Writer::create(&folder.path().join("a.gpuleak"), Process { pid: 7, ..Process::default() }).unwrap();
-            let origin = SiteOrigin { call: writer.add_text(b"call"), ..SiteOrigin::default() };
-            let sites = [(); 2].map(|()| writer.add_site(SiteKind::new(Layer::Cuda, Memory::Device, Some(0)), origin));
+            let (_folder, writer, sites) = writer_with_sites();
 
             let (mut blocks, mut live, mut at_peak) = (Vec::new(), [0; 2], [0; 2]);
             for (lane, site, bytes, freed) in calls {

@@ -3,20 +3,22 @@
 //! In a crowd, a lane keeps what it frees as slack and allocates from that first. The shared level is then too high by
 //! all the slack, so it is rarely written, and no peak can be missed. Only when it passes the peak is slack called in.
 
+use super::crowd::Company::{self, Alone, Crowd};
 use super::{Writer, crowd, lock};
 use crate::SiteKind;
 use crate::layout::{LANES, Words, account, site};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// The gauges of its account that a site's blocks count in.
-#[inline]
-pub(super) fn of_site(site_words: &[AtomicU64]) -> impl Iterator<Item = usize> {
-    let counts = SiteKind::unpack(site_words.at(site::KIND))
-        .map_or([false; 3], |kind| [kind.is_in_use(), kind.is_array(), kind.is_cuda_block()]);
-    [account::IN_USE, account::POOL, account::CUDA]
-        .into_iter()
-        .zip(counts)
-        .filter_map(|(gauge, on)| on.then_some(gauge))
+/// The gauges of an account, and whether this site's blocks count in each.
+#[inline(always)]
+fn of_site(site_words: &[AtomicU64]) -> [(usize, bool); 3] {
+    let counts =
+        |is_counted: fn(SiteKind) -> bool| SiteKind::unpack_tier(site_words.at(site::KIND)).is_some_and(is_counted);
+    [
+        (account::IN_USE, counts(SiteKind::is_in_use)),
+        (account::POOL, counts(SiteKind::is_array)),
+        (account::CUDA, counts(SiteKind::is_cuda_block)),
+    ]
 }
 
 #[inline]
@@ -29,30 +31,60 @@ pub(super) fn true_level(account: &[AtomicU64], gauge: usize) -> u64 {
     (0..LANES).fold(account.at(gauge), |level, lane| level.saturating_sub(slack(account, gauge, lane).load(Relaxed)))
 }
 
+#[inline(always)]
+pub(super) fn lower(company: Company, account: &[AtomicU64], site_words: &[AtomicU64], bytes: u64) {
+    for (gauge, counts) in of_site(site_words) {
+        match company {
+            _ if !counts => {}
+            Alone => account.set(gauge, account.at(gauge).wrapping_sub(bytes)),
+            Crowd => _ = slack(account, gauge, crowd::lane()).fetch_add(bytes, Relaxed),
+        }
+    }
+}
+
+/// Returns the new peak, if this set one.
+#[inline]
+fn raise_alone(account: &[AtomicU64], gauge: usize, bytes: u64) -> Option<u64> {
+    let level = account.at(gauge).wrapping_add(bytes);
+    account.set(gauge, level);
+    (level > account.at(gauge + account::PEAK)).then_some(level).inspect(|_| account.set(gauge + account::PEAK, level))
+}
+
 impl Writer {
-    /// Returns the new peak, if this set one.
+    /// Returns the new peak of what is in use, if this set one.
+    #[inline(always)]
+    pub(super) fn raise_gauges(
+        &self,
+        company: Company,
+        account: &[AtomicU64],
+        site_words: &[AtomicU64],
+        bytes: u64,
+    ) -> Option<u64> {
+        let mut peak_in_use = None;
+        for (gauge, counts) in of_site(site_words) {
+            let peak = match company {
+                _ if !counts => None,
+                Alone => raise_alone(account, gauge, bytes),
+                Crowd => self.raise_in_crowd(account, gauge, bytes),
+            };
+            if gauge == account::IN_USE {
+                peak_in_use = peak;
+            }
+        }
+        peak_in_use
+    }
+
     #[inline]
-    pub(super) fn raise(&self, account: &[AtomicU64], gauge: usize, bytes: u64) -> Option<u64> {
-        let from_slack =
-            || slack(account, gauge, crowd::lane()).fetch_update(Relaxed, Relaxed, |it| it.checked_sub(bytes));
-        if self.crowd.has_formed() && from_slack().is_ok() {
+    fn raise_in_crowd(&self, account: &[AtomicU64], gauge: usize, bytes: u64) -> Option<u64> {
+        if slack(account, gauge, crowd::lane()).fetch_update(Relaxed, Relaxed, |it| it.checked_sub(bytes)).is_ok() {
             return None;
         }
         let level = account[gauge].fetch_add(bytes, Relaxed).wrapping_add(bytes);
         if level <= account.at(gauge + account::PEAK) {
             return None;
         }
-        let level = if self.crowd.has_formed() { self.call_in_slack(account, gauge) } else { level };
+        let level = self.call_in_slack(account, gauge);
         (account[gauge + account::PEAK].fetch_max(level, Relaxed) < level).then_some(level)
-    }
-
-    #[inline]
-    pub(super) fn lower(&self, account: &[AtomicU64], gauge: usize, bytes: u64) {
-        if self.crowd.has_formed() {
-            slack(account, gauge, crowd::lane()).fetch_add(bytes, Relaxed);
-        } else {
-            account[gauge].fetch_sub(bytes, Relaxed);
-        }
     }
 
     /// Returns the true level.

@@ -1,4 +1,4 @@
-//! Writing a recording, from any number of threads.
+//! Writing a recording, from any number of threads. Counting a block is no cancellation point.
 
 mod counters;
 mod crash;
@@ -10,14 +10,15 @@ mod notes;
 mod series;
 mod sites;
 mod stacks;
+mod turn;
 
 pub use counters::{Counted, Release};
 pub use notes::NoteRing;
 pub use stacks::NativeFrame;
 
-use crate::host;
 use crate::layout::{self, CACHE_LINE_WORDS, End, Gap, RecordId, Words, header, kind};
 use crate::notes::{Note, Process};
+use crate::{Uncancellable, host};
 use file::MappedFile;
 use std::io;
 use std::path::Path;
@@ -183,6 +184,7 @@ impl Writer {
         if words <= self.file.words().len() {
             return true;
         }
+        let _uncancellable = Uncancellable::new();
         // Once growing has failed it is not tried again, or every later allocation would pay for system calls.
         let grown = !self.is_out_of_room() && self.file.grow_to(words).is_ok();
         if !grown {

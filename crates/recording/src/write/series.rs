@@ -1,6 +1,6 @@
 //! Keeping a value's history as it changes.
 
-use super::crowd::LANE;
+use super::crowd::{Company, LANE};
 use super::{Need, Writer};
 use crate::Amount;
 use crate::clock::{Grid, tick_of};
@@ -15,7 +15,7 @@ const LARGEST_BATCH: u64 = 256;
 
 impl Writer {
     /// Notes that a series went from `before` to `after` at `clock`. One thread at a time for each series.
-    #[inline]
+    #[inline(always)]
     pub(super) fn update_series(&self, words: &[AtomicU64], clock: u64, before: u64, after: Amount) {
         let tick = tick_of(clock);
         let mut range = PackedRange(words.at(series::OPEN_RANGE));
@@ -42,6 +42,8 @@ impl Writer {
         }
         if id.is_some() {
             let history = History(self.record(id, history::WORDS));
+            history.fetch_slots_of(open_tick);
+            history.fetch_slots_of(end_tick - 1);
             history.extend(open_tick + 1, PackedRange(words.at(series::OPEN_RANGE)));
             history.extend(end_tick, PackedRange::flat(level));
         }
@@ -62,28 +64,32 @@ impl Writer {
     }
 
     /// Counts one allocation, and returns the new time.
-    #[inline]
-    pub(super) fn advance_clock(&self) -> u64 {
+    #[inline(always)]
+    pub(super) fn advance_clock(&self, company: Company) -> u64 {
+        if company == Company::Alone {
+            return self.tell_clock(company, 1);
+        }
         let seen = self.clock();
-        if self.crowd.has_formed() {
-            let untold = LANE.with(|lane| {
-                let untold = lane.untold.get() + 1;
-                let is_due = untold >= Grid::tick_width_at(seen).min(LARGEST_BATCH);
-                lane.untold.set(if is_due { 0 } else { untold });
-                is_due.then_some(untold)
-            });
-            return untold.map_or(seen + 1, |untold| self.tell_clock(untold));
-        }
-        let clock = self.tell_clock(1);
-        if clock != seen + 1 {
-            self.crowd.note_collision(clock);
-        }
-        clock
+        let untold = LANE.with(|lane| {
+            let untold = lane.untold.get() + 1;
+            let is_due = untold >= Grid::tick_width_at(seen).min(LARGEST_BATCH);
+            lane.untold.set(if is_due { 0 } else { untold });
+            is_due.then_some(untold)
+        });
+        untold.map_or(seen + 1, |untold| self.tell_clock(company, untold))
     }
 
-    #[inline]
-    pub(super) fn tell_clock(&self, allocations: u64) -> u64 {
-        let before = self.file.words()[header::CLOCK].fetch_add(allocations, Ordering::Relaxed);
+    #[inline(always)]
+    pub(super) fn tell_clock(&self, company: Company, allocations: u64) -> u64 {
+        let words = self.file.words();
+        let before = match company {
+            Company::Alone => {
+                let before = words.at(header::CLOCK);
+                words.set(header::CLOCK, before + allocations);
+                before
+            }
+            Company::Crowd => words[header::CLOCK].fetch_add(allocations, Ordering::Relaxed),
+        };
         if tick_of(before + allocations) != tick_of(before) {
             self.stamp_time(before + allocations);
         }

@@ -1,0 +1,69 @@
+//! A hash of the calling thread's Python frames. Every array pays for this loop, so it reads as little of each frame as
+//! it can, takes that as it is, and never looks at a code object.
+
+use super::frames::MAX_FRAMES;
+use super::layout::{Layout, Position};
+use super::object::field;
+use super::{Interpreter, generations};
+use crate::thread;
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+
+const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// Takes `value` into the hash. For a given value no two hashes become one, and the reverse.
+#[inline(always)]
+fn mix(hash: u64, value: u64) -> u64 {
+    (hash.rotate_left(29) ^ value).wrapping_mul(MULTIPLIER)
+}
+
+/// Takes each frame into a hash, from `frame` outwards.
+///
+/// # Safety
+/// `frame` must be a live frame of the calling thread, with its link to the previous one at `link_offset`.
+#[inline(always)]
+unsafe fn hash_frames(mut frame: usize, link_offset: usize, take: impl Fn(u64, usize) -> u64) -> u64 {
+    let last_frames = &thread::current().last_frames;
+    let mut hash = (generations::epoch() + 1).wrapping_mul(MULTIPLIER);
+    // Each frame that counts may follow one of the interpreter's own.
+    for _ in 0..(2 * MAX_FRAMES + 2).div_ceil(last_frames.len()) {
+        for last_frame in last_frames {
+            // Since the last array the frames have left the nearest cache, but most lie where they did. So they can be
+            // fetched side by side, where following the links would wait for each in turn.
+            // SAFETY: a prefetch never faults, and this thread is here, so its frames stand still.
+            unsafe {
+                _mm_prefetch::<_MM_HINT_T0>(last_frame.replace(frame).wrapping_add(link_offset) as *const i8);
+                (hash, frame) = (take(hash, frame), field(frame, link_offset));
+            }
+            if frame == 0 {
+                return hash;
+            }
+        }
+    }
+    hash
+}
+
+impl Interpreter {
+    /// A hash of all that decides the calling thread's frames, if it has any, provided that each has had its
+    /// [`super::frames::Frame::fingerprint`] taken.
+    #[inline(never)]
+    pub fn stack_fingerprint(&self) -> Option<u64> {
+        let &Layout { frame_code, frame_instruction, frame_previous, position, .. } = self.layout;
+        // SAFETY: this thread is here, so its frames are live and stand still. The layout is this interpreter's.
+        unsafe {
+            let innermost = Some(self.innermost_of(self.own_state())).filter(|&frame| frame != 0)?;
+            let with_code = |hash, frame| mix(hash, field(frame, frame_code));
+            Some(match position {
+                // It points into the code object, and so tells that too.
+                Position::Pointer { .. } => {
+                    hash_frames(innermost, frame_previous, |hash, frame| mix(hash, field(frame, frame_instruction)))
+                }
+                Position::PointerIntoCopy { .. } => hash_frames(innermost, frame_previous, |hash, frame| {
+                    mix(with_code(hash, frame), field(frame, frame_instruction))
+                }),
+                Position::Index { .. } => hash_frames(innermost, frame_previous, |hash, frame| {
+                    mix(with_code(hash, frame), field::<u32>(frame, frame_instruction).into())
+                }),
+            })
+        }
+    }
+}

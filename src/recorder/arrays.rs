@@ -1,0 +1,54 @@
+//! Frameworks' arrays coming and going.
+//!
+//! A launch-bound model makes one every 20 microseconds, and in between evicts this code and its data from the nearest
+//! caches. So each of the two paths is one straight function, and all that is rare is called from there.
+
+use super::{Recorder, access};
+use crate::thread;
+use gpuleak_ledger::Charge;
+use gpuleak_recording::write::Release;
+use gpuleak_recording::{Layer, SiteKind};
+
+/// Counts a framework's array against the calling stack, and starts the recording if need be.
+#[inline(never)]
+pub fn array_allocated(kind: SiteKind, address: u64, bytes: u64) {
+    if let Some(recorder) = access::recording().or_else(access::start) {
+        access::guarded_lightly(|| recorder.array_allocated(kind, address, bytes));
+    }
+}
+
+#[inline(never)]
+pub fn array_freed(address: u64) {
+    if let Some(recorder) = access::recording() {
+        access::guarded_lightly(|| recorder.array_freed(address));
+    }
+}
+
+impl Recorder {
+    /// The kind of an array of `pool` at `address`, if that lies in one of the pool's segments.
+    pub fn kind_in_segment(&self, pool: Layer, address: u64) -> Option<SiteKind> {
+        let segment = self.kind_of(self.segments.around(address)?).filter(|segment| segment.pool == Some(pool))?;
+        Some(SiteKind::new(pool, segment.memory, segment.device))
+    }
+
+    /// Counts a framework's array against the calling stack.
+    #[inline(always)]
+    pub fn array_allocated(&self, kind: SiteKind, address: u64, bytes: u64) {
+        thread::current().segment_refused.set(false);
+        if let Some(stale) = self.arrays.insert(address, self.charge(self.array_site(kind), bytes)) {
+            self.released(stale, Release::Freed);
+        }
+    }
+
+    #[inline(always)]
+    pub fn array_freed(&self, address: u64) {
+        if let Some(charge) = self.arrays.take(address) {
+            self.count_release(charge, Release::Freed);
+        }
+    }
+
+    /// Every live array, with its address.
+    pub fn live_arrays(&self) -> Vec<(u64, Charge)> {
+        self.arrays.all()
+    }
+}
