@@ -90,28 +90,34 @@ fn free_besides_blocks(recorder: &Recorder, device: u8) -> Option<i64> {
     Some((driver::free_bytes(device)? + graphs) as i64 + blocks_bytes(recorder, device))
 }
 
-fn note_if_refused(call: &'static str, status: Status) -> Status {
-    if status == OUT_OF_MEMORY {
-        recorder::if_started(|recorder| recorder.call_refused(call, driver::current_device()));
-    }
-    status
+#[cold]
+fn note_refused(call: &'static str) {
+    recorder::if_started(|recorder| recorder.call_refused(call, driver::current_device()));
 }
 
-/// Measures the card around a call.
+/// The card, before a call that may take memory from it.
+struct Before {
+    device: u8,
+    free_bytes: i64,
+    /// NVML was asked too.
+    is_bracketed: bool,
+}
+
 #[cold]
-pub fn measure(call: Call<impl Real>) -> Status {
-    let name = call.entry.name();
-    let before = recorder::if_started(|recorder| {
+fn measure_before() -> Option<Before> {
+    recorder::if_started(|recorder| {
         let (device, overheads) = (driver::current_device()?, &recorder.overheads);
         // The card's figure is quick but moves with other processes, so beside those NVML is asked before as well.
         let read_nvml = || overheads.readings.spend(&recorder.writer, || overheads.own_change(recorder, device))?;
         let is_bracketed = overheads.shared.contains_key(&device) && read_nvml().is_some();
-        Some((device, free_besides_blocks(recorder, device)?, is_bracketed))
-    });
-    let status = call.forward();
+        Some(Before { device, free_bytes: free_besides_blocks(recorder, device)?, is_bracketed })
+    })?
+}
+
+#[cold]
+fn measure_after(call: &'static str, Before { device, free_bytes, is_bracketed }: Before) {
     recorder::if_started(|recorder| {
-        let (device, free_before, is_bracketed) = before??;
-        let on_card = Some(free_before - free_besides_blocks(recorder, device)?).filter(|&bytes| bytes != 0)?;
+        let on_card = Some(free_bytes - free_besides_blocks(recorder, device)?).filter(|&bytes| bytes != 0)?;
         // Otherwise NVML's change may be older than this call, and only as much as the card's own is put down to it.
         let of_this_call = |own: i64| if is_bracketed { own } else { own.clamp(on_card.min(0), on_card.max(0)) };
         let overheads = &recorder.overheads;
@@ -120,10 +126,28 @@ pub fn measure(call: Call<impl Real>) -> Status {
             overheads.estimated.insert(device, ());
         }
         let owner = recorder.contexts.owner(driver::current_context, Some(device));
-        overheads.add(recorder, name, device, owner, bytes.unwrap_or(on_card));
+        overheads.add(recorder, call, device, owner, bytes.unwrap_or(on_card));
         Some(())
     });
-    note_if_refused(name, status)
+}
+
+/// `call` goes to no other function, so its arguments need not be copied to memory.
+#[inline(always)]
+fn measure_if(is_wanted: bool, call: Call<impl Real>) -> Status {
+    let (entry, before) = (call.entry, if is_wanted { measure_before() } else { None });
+    let status = call.forward();
+    if let Some(before) = before {
+        measure_after(entry.name(), before);
+    }
+    if status == OUT_OF_MEMORY {
+        note_refused(entry.name());
+    }
+    status
+}
+
+/// Measures the card around a call.
+pub fn measure(call: Call<impl Real>) -> Status {
+    measure_if(true, call)
 }
 
 pub fn unload(call: Call<impl Real>) -> Status {
@@ -143,19 +167,13 @@ fn is_new(hash: u64, recent: &AtomicU64) -> bool {
 }
 
 /// Measures a frequent call only the first time that it is made with `handle`.
-#[inline]
+#[inline(always)]
 pub fn first_use(call: Call<impl Real>, handle: u64) -> Status {
     let entry = call.entry;
     let key = (handle, std::ptr::from_ref(entry) as usize, thread::current().context.get(), UNLOADS.load(Relaxed));
     let hash = foldhash::fast::FixedState::default().hash_one(key);
     let recent = &RECENTLY_USED[hash as usize % RECENTLY_USED.len()];
-    if recent.load(Relaxed) != hash && is_new(hash, recent) {
-        return measure(call);
-    }
-    match call.forward() {
-        OUT_OF_MEMORY => note_if_refused(entry.name(), OUT_OF_MEMORY),
-        status => status,
-    }
+    measure_if(recent.load(Relaxed) != hash && is_new(hash, recent), call)
 }
 
 /// Some libraries look a kernel up again before every launch.
@@ -165,7 +183,7 @@ pub fn function_lookup(call: Call<impl Real>, module: u64, name: *const c_char) 
     first_use(call, foldhash::fast::FixedState::default().hash_one((module, name)))
 }
 
-#[inline]
+#[inline(always)]
 pub fn launch(call: Call<impl Real>, handle: u64) -> Status {
     let launches = &thread::current().launches;
     launches.set(launches.get().wrapping_add(1));

@@ -6,6 +6,8 @@ use crate::thread::{self, Scoped};
 /// A call on its way to the real function.
 pub struct Call<F> {
     pub entry: &'static Entry,
+    /// The entry has it too, but here the compiler knows it.
+    pub provider: Provider,
     /// The real function's address.
     pub target: usize,
     pub real: F,
@@ -13,10 +15,9 @@ pub struct Call<F> {
 
 impl<R, F: FnOnce() -> R> Call<F> {
     /// Makes the real call. Never do so inside `catch_unwind`: a C++ exception would abort there.
-    #[inline]
+    #[inline(always)]
     pub fn forward(self) -> R {
-        let _in_driver =
-            (self.entry.provider == Provider::Driver).then(|| Scoped::set(&thread::current().in_driver, true));
+        let _in_driver = (self.provider == Provider::Driver).then(|| Scoped::set(&thread::current().in_driver, true));
         (self.real)()
     }
 }
@@ -81,8 +82,8 @@ macro_rules! hooks {
                     let real = move || unsafe {
                         std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($type),*) -> $result>(target)($($argument),*)
                     };
-                    let $call = $crate::loader::Call { entry: &ENTRY, target, real };
-                    if ENTRY.provider == Provider::Driver && $crate::thread::current().in_driver.get() {
+                    let $call = $crate::loader::Call { entry: &ENTRY, provider: Provider::$provider, target, real };
+                    if $call.provider == Provider::Driver && $crate::thread::current().in_driver.get() {
                         return $call.forward();
                     }
                     $body

@@ -44,14 +44,19 @@ fn tensors_on(device: u16) -> Option<SiteKind> {
     (kind == CUDA).then_some(SiteKind::new(Layer::PyTorch, Memory::Device, Some(index)))
 }
 
-#[inline]
+#[inline(always)]
 fn on_usage(call: Call<impl FnOnce() -> usize>, address: u64, bytes: i64, device: u16) -> usize {
+    count_tensor(address, bytes, device);
+    call.forward()
+}
+
+#[inline(never)]
+fn count_tensor(address: u64, bytes: i64, device: u16) {
     match tensors_on(device) {
         Some(kind) if bytes > 0 => recorder::array_allocated(kind, address, bytes as u64),
         Some(_) if bytes < 0 => recorder::array_freed(address),
         _ => {}
     }
-    call.forward()
 }
 
 fn on_out_of_memory(call: Call<impl FnOnce() -> usize>, bytes: u64, device: u16) -> usize {

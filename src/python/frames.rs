@@ -49,7 +49,10 @@ impl Interpreter {
     #[inline]
     pub(super) unsafe fn innermost_of(&self, state: usize) -> usize {
         // SAFETY: each pointer is null or leads to the thread's live state or frames.
-        self.layout.to_frame.iter().fold(state, |at, &offset| if at == 0 { 0 } else { unsafe { field(at, offset) } })
+        let follow = |at: usize, offset| if at == 0 { 0 } else { unsafe { field(at, offset) } };
+        let (in_state, in_c_frame) = self.layout.to_frame;
+        let first = follow(state, in_state);
+        in_c_frame.map_or(first, |offset| follow(first, offset))
     }
 
     /// # Safety

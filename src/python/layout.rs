@@ -14,8 +14,8 @@ pub enum Position {
 }
 
 pub struct Layout {
-    /// The pointers to follow from a thread state to its innermost frame.
-    pub to_frame: &'static [usize],
+    /// Where a thread state points at its innermost frame, or at a `_PyCFrame` and where that does.
+    pub to_frame: (usize, Option<usize>),
     pub frame_previous: usize,
     pub frame_code: usize,
     pub frame_instruction: usize,
@@ -40,7 +40,7 @@ pub struct Layout {
 }
 
 const V3_6: Layout = Layout {
-    to_frame: &[24],
+    to_frame: (24, None),
     frame_previous: 24,
     frame_code: 32,
     frame_instruction: 120,
@@ -68,7 +68,7 @@ const V3_10: Layout = Layout {
     ..V3_8
 };
 const V3_11: Layout = Layout {
-    to_frame: &[56, 8],
+    to_frame: (56, Some(8)),
     frame_previous: 48,
     frame_instruction: 56,
     frame_locals: 72,
@@ -82,7 +82,7 @@ const V3_11: Layout = Layout {
     ..V3_10
 };
 const V3_12: Layout = Layout {
-    to_frame: &[56, 0],
+    to_frame: (56, Some(0)),
     frame_previous: 8,
     frame_code: 0,
     frame_owner: Some(70),
@@ -92,7 +92,7 @@ const V3_12: Layout = Layout {
     unicode_data: 56,
     ..V3_11
 };
-const V3_13: Layout = Layout { to_frame: &[72], position: Position::Pointer { bytecode: 200 }, ..V3_12 };
+const V3_13: Layout = Layout { to_frame: (72, None), position: Position::Pointer { bytecode: 200 }, ..V3_12 };
 const V3_13_FREE_THREADED: Layout = Layout {
     position: Position::Pointer { bytecode: 216 },
     code_file: 128,

@@ -10,14 +10,14 @@ use gpuleak_recording::write::Release;
 use gpuleak_recording::{Layer, SiteKind};
 
 /// Counts a framework's array against the calling stack, and starts the recording if need be.
-#[inline(never)]
+#[inline(always)]
 pub fn array_allocated(kind: SiteKind, address: u64, bytes: u64) {
     if let Some(recorder) = access::recording().or_else(access::start) {
         access::guarded_lightly(|| recorder.array_allocated(kind, address, bytes));
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 pub fn array_freed(address: u64) {
     if let Some(recorder) = access::recording() {
         access::guarded_lightly(|| recorder.array_freed(address));

@@ -7,6 +7,7 @@ mod blocks;
 mod budget;
 mod card;
 mod failures;
+mod live_arrays;
 mod modules;
 mod sites;
 mod snapshots;
@@ -23,7 +24,7 @@ use crate::cuda::allocate::Location;
 use crate::cuda::driver;
 use crate::pools::Adapters;
 use crate::process::reporter::Reporter;
-use gpuleak_ledger::{Arrays, Blocks, Contexts, Map, Segments, VirtualMemory};
+use gpuleak_ledger::{Blocks, Contexts, Map, Segments, VirtualMemory};
 use gpuleak_recording::notes::Note;
 use gpuleak_recording::write::Writer;
 use std::borrow::Cow;
@@ -48,7 +49,7 @@ pub struct Recorder {
     cards: card::Cards,
     /// Where pools' segments lie.
     pub segments: Segments,
-    arrays: Arrays,
+    arrays: live_arrays::LiveArrays,
     sites: sites::Sites,
     stacks: stacks::Stacks,
     modules: modules::Modules,
@@ -77,7 +78,7 @@ impl Recorder {
             holders: crate::python::holders::Holders::new(names_holders),
             cards: card::Cards::default(),
             segments: Segments::default(),
-            arrays: Arrays::default(),
+            arrays: live_arrays::LiveArrays::default(),
             sites: sites::Sites::default(),
             stacks: stacks::Stacks::default(),
             modules: modules::Modules::default(),

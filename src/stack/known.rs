@@ -8,9 +8,9 @@ use super::rule::{Base, Rule};
 use super::unwind::Registers;
 use foldhash::fast::FixedState;
 use gpuleak_ledger::Memo;
-use once_cell::race::OnceBox;
 use std::cell::{Cell, RefCell};
 use std::hash::{BuildHasher, Hash};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Further stacks are unwound each time.
@@ -46,7 +46,8 @@ struct Known {
 pub struct KnownStacks {
     /// Gives a position in `stacks`, plus one.
     candidates: Memo,
-    stacks: Box<[OnceBox<Known>]>,
+    /// Each is set by one thread only, so none ever waits.
+    stacks: Box<[OnceLock<Known>]>,
     count: AtomicUsize,
 }
 
@@ -55,7 +56,7 @@ pub struct Vacancy(u64);
 
 impl Default for KnownStacks {
     fn default() -> Self {
-        let stacks = (0..MAX_STACKS).map(|_| OnceBox::new()).collect();
+        let stacks = (0..MAX_STACKS).map(|_| OnceLock::new()).collect();
         Self { candidates: Memo::new(15), stacks, count: AtomicUsize::new(0) }
     }
 }
@@ -101,7 +102,7 @@ impl KnownStacks {
         let (mut key, mut agreed) = (FixedState::default().hash_one(start), 0);
         loop {
             let number = self.candidates.get(key).ok_or(Vacancy(key))?;
-            let known = self.stacks.get(number as usize - 1).and_then(OnceBox::get).ok_or(Vacancy(key))?;
+            let known = self.stacks.get(number as usize - 1).and_then(OnceLock::get).ok_or(Vacancy(key))?;
             let rest = known.words.get(agreed..).ok_or(Vacancy(key))?;
             let Some(index) = rest.iter().position(|word| word_at(word.position()) != Some(word.value())) else {
                 return Ok(known.hash);
@@ -126,7 +127,7 @@ impl KnownStacks {
             && let number = self.count.fetch_add(1, Relaxed)
             && let Some(slot) = self.stacks.get(number)
         {
-            let _ = slot.set(Box::new(Known { words: words.into(), hash }));
+            let _ = slot.set(Known { words: words.into(), hash });
             self.candidates.insert(vacancy.0, number as u32 + 1);
         }
     }

@@ -5,7 +5,6 @@
 
 #![forbid(unsafe_code)]
 
-mod arrays;
 mod blocks;
 mod contexts;
 mod memo;
@@ -13,7 +12,6 @@ mod segments;
 pub mod space;
 mod virtual_memory;
 
-pub use arrays::Arrays;
 pub use blocks::{Block, Blocks, Family, Misuse};
 pub use contexts::{Contexts, Owner};
 pub use memo::Memo;
@@ -44,7 +42,6 @@ impl Charge {
 }
 
 /// Locks `mutex`. A poisoned one is used as it is: after a panic the recording stops anyway.
-#[inline]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 const WAYS: usize = 4;
 /// The first entries go in a table of this size, which stays in the processor's caches. Most programs need no more.
-const NEAR_BITS: u32 = 12;
+const NEAR_SETS: usize = 1024;
 const VALUE_BITS: u32 = 25;
 const VALUE_MASK: u64 = (1 << VALUE_BITS) - 1;
 
@@ -13,43 +13,54 @@ const VALUE_MASK: u64 = (1 << VALUE_BITS) - 1;
 /// An entry keeps the upper 39 bits of its hash and is placed by the lower ones, so two keys are confused only if
 /// some 50 bits agree.
 pub struct Memo {
-    near: Box<[AtomicU64]>,
+    near: Box<[Set; NEAR_SETS]>,
     far: Box<[AtomicU64]>,
 }
 
-#[inline]
-fn set_in(table: &[AtomicU64], hash: u64) -> &[AtomicU64] {
-    &table[(hash as usize).wrapping_mul(WAYS) & (table.len() - 1)..][..WAYS]
-}
+/// Never lies across two cache lines.
+#[derive(Default)]
+#[repr(align(32))]
+struct Set([AtomicU64; WAYS]);
 
 #[inline(always)]
-fn find_in(table: &[AtomicU64], hash: u64) -> Option<u32> {
-    let mut entries = set_in(table, hash).iter().map(|entry| entry.load(Ordering::Acquire));
+fn find_in(set: &[AtomicU64], hash: u64) -> Option<u32> {
+    let mut entries = set.iter().map(|entry| entry.load(Ordering::Acquire));
     entries.find(|&entry| (entry ^ hash) & !VALUE_MASK == 0 && entry != 0).map(|entry| (entry & VALUE_MASK) as u32)
 }
 
 impl Memo {
     /// A cache with room for at least `1 << entry_bits` entries.
     pub fn new(entry_bits: u32) -> Self {
-        let table = |bits: u32| (0..1usize << bits).map(|_| AtomicU64::new(0)).collect();
-        Self { near: table(entry_bits.min(NEAR_BITS)), far: table(entry_bits) }
+        // Filled in place, since the thread may have little stack.
+        let near: Box<[Set]> = (0..NEAR_SETS).map(|_| Set::default()).collect();
+        let Ok(near) = near.try_into() else { unreachable!("it has that length") };
+        Self { near, far: (0..1usize << entry_bits).map(|_| AtomicU64::new(0)).collect() }
+    }
+
+    #[inline(always)]
+    fn near_set(&self, hash: u64) -> &[AtomicU64] {
+        &self.near[hash as usize % NEAR_SETS].0
+    }
+
+    fn far_set(&self, hash: u64) -> &[AtomicU64] {
+        &self.far[(hash as usize).wrapping_mul(WAYS) & (self.far.len() - 1)..][..WAYS]
     }
 
     /// The value stored under `hash`, if it is still there.
     #[inline(always)]
     pub fn get(&self, hash: u64) -> Option<u32> {
-        find_in(&self.near, hash).or_else(|| self.get_far(hash))
+        find_in(self.near_set(hash), hash).or_else(|| self.get_far(hash))
     }
 
-    #[inline(never)]
+    #[cold]
     fn get_far(&self, hash: u64) -> Option<u32> {
-        find_in(&self.far, hash)
+        find_in(self.far_set(hash), hash)
     }
 
     /// Stores `value`, unless it is 0 or needs more than 25 bits.
     pub fn insert(&self, hash: u64, value: u32) {
         if (1..=VALUE_MASK).contains(&value.into()) {
-            let (near, far) = (set_in(&self.near, hash), set_in(&self.far, hash));
+            let (near, far) = (self.near_set(hash), self.far_set(hash));
             let empty = near.iter().chain(far).find(|entry| entry.load(Ordering::Relaxed) == 0);
             let entry = empty.unwrap_or(&far[(hash >> VALUE_BITS) as usize % WAYS]);
             entry.store(hash & !VALUE_MASK | u64::from(value), Ordering::Release);
@@ -65,10 +76,10 @@ mod tests {
     fn an_overfull_cache_forgets_but_never_lies() {
         let cache = Memo::new(6);
         let hash = |value: u32| u64::from(value).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        for value in 1..1000 {
+        for value in 1..10_000 {
             cache.insert(hash(value), value);
             assert_eq!(cache.get(hash(value)), Some(value));
         }
-        assert!((1..2000).all(|value| cache.get(hash(value)).is_none_or(|found| found == value)));
+        assert!((1..20_000).all(|value| cache.get(hash(value)).is_none_or(|found| found == value)));
     }
 }

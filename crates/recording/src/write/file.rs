@@ -124,6 +124,13 @@ impl MappedFile {
         unsafe { std::slice::from_raw_parts(self.base.as_ptr(), self.reserved_words.load(Ordering::Acquire)) }
     }
 
+    /// The first of those words, which are there from the start.
+    #[inline]
+    pub fn header(&self) -> &[AtomicU64; header::WORDS] {
+        // SAFETY: the first chunk is longer than this, and is mapped for as long as `self` lives.
+        unsafe { self.base.cast().as_ref() }
+    }
+
     /// Makes at least `words` usable. One thread at a time.
     pub fn grow_to(&self, words: usize) -> io::Result<()> {
         let from_bytes = self.words().len() * WORD_BYTES;

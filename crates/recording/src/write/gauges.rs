@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// The gauges of an account, and whether this site's blocks count in each.
 #[inline(always)]
 fn of_site(site_words: &[AtomicU64]) -> [(usize, bool); 3] {
-    let counts =
-        |is_counted: fn(SiteKind) -> bool| SiteKind::unpack_tier(site_words.at(site::KIND)).is_some_and(is_counted);
+    let kind = SiteKind::unpack_tier(site_words.at(site::KIND));
+    let counts = |is_counted: fn(SiteKind) -> bool| kind.is_some_and(is_counted);
     [
         (account::IN_USE, counts(SiteKind::is_in_use)),
         (account::POOL, counts(SiteKind::is_array)),

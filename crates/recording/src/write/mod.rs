@@ -15,6 +15,7 @@ mod turn;
 pub use counters::{Counted, Release};
 pub use notes::NoteRing;
 pub use stacks::NativeFrame;
+pub use turn::back_off;
 
 use crate::layout::{self, CACHE_LINE_WORDS, End, Gap, RecordId, Words, header, kind};
 use crate::notes::{Note, Process};
@@ -99,19 +100,19 @@ impl Writer {
     /// The number of allocations so far.
     #[inline]
     pub fn clock(&self) -> u64 {
-        self.file.words().at(header::CLOCK)
+        self.file.header().at(header::CLOCK)
     }
 
     /// Roughly how many kernels and graphs were launched so far.
     #[inline]
     pub fn launches(&self) -> u64 {
-        self.file.words().at(header::LAUNCHES)
+        self.file.header().at(header::LAUNCHES)
     }
 
     /// Counts launches. Racing threads may lose a few, which costs less than a locked instruction would.
     #[inline]
     pub fn add_launches(&self, count: u64) {
-        self.file.words().set(header::LAUNCHES, self.launches() + count);
+        self.file.header().set(header::LAUNCHES, self.launches() + count);
     }
 
     /// The time since the recording began.
@@ -121,19 +122,19 @@ impl Writer {
 
     /// Notes that the process is there now. Safe in a signal handler.
     pub fn note_sign_of_life(&self) {
-        self.file.words().set(header::LAST_SEEN_UNIX_MS, host::now_unix_ms());
+        self.file.header().set(header::LAST_SEEN_UNIX_MS, host::now_unix_ms());
     }
 
     /// Notes how the process ends. Safe in a signal handler.
     pub fn set_end(&self, end: End) {
         self.note_sign_of_life();
-        self.file.words().set(header::END, end.pack());
+        self.file.header().set(header::END, end.pack());
     }
 
     /// Says that the process ended by `exec`, until that returns. Safe in a signal handler.
     pub fn during_exec<R>(&self, exec: impl FnOnce() -> R) -> R {
         let change =
-            |from, to| self.file.words()[header::END].compare_exchange(from, to, Ordering::AcqRel, Ordering::Acquire);
+            |from, to| self.file.header()[header::END].compare_exchange(from, to, Ordering::AcqRel, Ordering::Acquire);
         self.note_sign_of_life();
         let _ = change(0, End::Exec.pack());
         let failure = exec();
@@ -143,8 +144,8 @@ impl Writer {
 
     /// Notes that something is missing. Safe in a signal handler.
     pub fn set_gap(&self, gap: Gap) {
-        if self.file.words().at(header::GAPS) & gap as u64 == 0 {
-            self.file.words()[header::GAPS].fetch_or(gap as u64, Ordering::Relaxed);
+        if self.file.header().at(header::GAPS) & gap as u64 == 0 {
+            self.file.header()[header::GAPS].fetch_or(gap as u64, Ordering::Relaxed);
         }
     }
 
@@ -158,7 +159,7 @@ impl Writer {
         let _appending = lock(&self.appending);
         let committed = self.committed.load(Ordering::Relaxed);
         // Appending to a file that was written over would hide that from `is_spoilt`.
-        if self.file.words().at(header::COMMITTED) != committed as u64 {
+        if self.file.header().at(header::COMMITTED) != committed as u64 {
             return RecordId::NONE;
         }
         // Counters that different threads update must not share a cache line.
@@ -195,6 +196,6 @@ impl Writer {
 
     /// Whether the file has stopped growing.
     pub fn is_out_of_room(&self) -> bool {
-        self.file.words().at(header::GAPS) & Gap::OutOfRoom as u64 != 0
+        self.file.header().at(header::GAPS) & Gap::OutOfRoom as u64 != 0
     }
 }

@@ -81,7 +81,7 @@ impl Writer {
 
     #[inline(always)]
     pub(super) fn tell_clock(&self, company: Company, allocations: u64) -> u64 {
-        let words = self.file.words();
+        let words = self.file.header();
         let before = match company {
             Company::Alone => {
                 let before = words.at(header::CLOCK);
@@ -101,6 +101,6 @@ impl Writer {
         let _stamping = super::lock(&self.timeline);
         let now_ms = self.elapsed_ms();
         let now = Amount { bytes: now_ms, blocks: PILE_BLOCKS };
-        self.update_series(&self.file.words()[header::TIMELINE..][..series::WORDS], clock, now_ms, now);
+        self.update_series(&self.file.header()[header::TIMELINE..][..series::WORDS], clock, now_ms, now);
     }
 }

@@ -42,7 +42,7 @@ impl Turns {
 }
 
 /// The pause after so many tries for a lock. Its holder may have lost its core, also to this very thread.
-pub(super) fn back_off(tries: u32) {
+pub fn back_off(tries: u32) {
     if tries < SPINS_BEFORE_SLEEP {
         std::hint::spin_loop();
     } else {

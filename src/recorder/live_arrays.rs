@@ -1,0 +1,49 @@
+//! Frameworks' live arrays, by address.
+
+use foldhash::fast::FixedState;
+use gpuleak_ledger::Charge;
+use gpuleak_recording::write::back_off;
+use spin::mutex::{SpinMutex, SpinMutexGuard};
+use std::collections::HashMap;
+
+type Table = HashMap<u64, Charge, FixedState>;
+
+/// A framework's allocator has a lock of its own, so few threads come at once. One table then stays in the processor's
+/// caches where shards would not, and a lock that is given back with a plain store does not wait for those caches.
+#[derive(Default)]
+pub struct LiveArrays(SpinMutex<Table>);
+
+impl LiveArrays {
+    #[inline(always)]
+    fn table(&self) -> SpinMutexGuard<'_, Table> {
+        self.0.try_lock().unwrap_or_else(|| self.wait_for_table())
+    }
+
+    #[cold]
+    fn wait_for_table(&self) -> SpinMutexGuard<'_, Table> {
+        let mut tries = 0u32;
+        loop {
+            back_off(tries);
+            tries = tries.saturating_add(1);
+            if let Some(table) = (!self.0.is_locked()).then(|| self.0.try_lock()).flatten() {
+                return table;
+            }
+        }
+    }
+
+    /// Returns any array that was at the address, whose free must have gone unseen.
+    #[inline(always)]
+    pub fn insert(&self, address: u64, charge: Charge) -> Option<Charge> {
+        self.table().insert(address, charge)
+    }
+
+    #[inline(always)]
+    pub fn take(&self, address: u64) -> Option<Charge> {
+        self.table().remove(&address)
+    }
+
+    /// In no order.
+    pub fn all(&self) -> Vec<(u64, Charge)> {
+        self.table().iter().map(|(&address, &charge)| (address, charge)).collect()
+    }
+}
