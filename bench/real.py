@@ -68,4 +68,4 @@ def sanitizer(folder: Path, core: int) -> Iterator[str]:
 
     # Side by side, since it takes long to start.
     with ThreadPoolExecutor() as pool:
-        yield from pool.map(slowdown, ["torch", "resnet", "gpt2"])
+        yield from pool.map(slowdown, ["torch", "resnet", "gpt2", "cupy", "jax", "numba"])

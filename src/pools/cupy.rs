@@ -6,19 +6,23 @@
 
 use crate::cuda::driver;
 use crate::loader::modules;
-use crate::python::api::{Gil, Method, Raw};
+use crate::python::api::{Gil, Kept, Method, Object, Raw};
 use crate::{recorder, thread};
 use gpuleak_recording::{Layer, Memory, SiteKind};
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 const HAS_HOOKS: (&CStr, &CStr) = (c"_has_memory_hooks", c"int (int __pyx_skip_dispatch)");
 const GET_HOOKS: (&CStr, &CStr) = (c"get_memory_hooks", c"PyObject *(int __pyx_skip_dispatch)");
 
 static MODULE_INIT: AtomicUsize = AtomicUsize::new(0);
 static REAL_GET_HOOKS: AtomicUsize = AtomicUsize::new(0);
-static HOOK: AtomicPtr<std::ffi::c_void> = AtomicPtr::new(null_mut());
+static HOOK: Kept = Kept::empty();
+/// The hooks of a thread that has none of its own. CuPy only reads them.
+static OURS_ALONE: Kept = Kept::empty();
+static POINTER_KEYWORD: Kept = Kept::empty();
+static SIZE_KEYWORD: Kept = Kept::empty();
 static IS_UNKNOWN_VERSION: AtomicBool = AtomicBool::new(false);
 
 static METHODS: [Method; 6] = [
@@ -58,9 +62,16 @@ fn install(gil: Gil) -> Option<()> {
     let table = gil.import(c"cupy.cuda.memory_hook")?.attribute(c"__pyx_capi__")?;
     table.item(HAS_HOOKS.0)?.capsule_pointer(HAS_HOOKS.1)?;
     REAL_GET_HOOKS.store(table.item(GET_HOOKS.0)?.capsule_pointer(GET_HOOKS.1)?, Relaxed);
-    HOOK.store(gil.namespace(&METHODS)?.into_raw(), Relaxed);
+    HOOK.set(gil.namespace(&METHODS)?);
+    OURS_ALONE.set(with_our_hook(gil, gil.new_dict()?)?);
+    POINTER_KEYWORD.set(gil.interned(c"mem_ptr")?);
+    SIZE_KEYWORD.set(gil.interned(c"mem_size")?);
     table.set_item(GET_HOOKS.0, &gil.capsule(get_hooks as *const () as usize, GET_HOOKS.1)?)?;
     table.set_item(HAS_HOOKS.0, &gil.capsule(has_hooks as *const () as usize, HAS_HOOKS.1)?)
+}
+
+fn with_our_hook(gil: Gil, hooks: Object) -> Option<Object> {
+    hooks.set_item(c"gpuleak", &HOOK.get(gil)?).map(|()| hooks)
 }
 
 extern "C" fn has_hooks(_skip_dispatch: c_int) -> c_int {
@@ -76,8 +87,7 @@ extern "C-unwind" fn get_hooks(skip_dispatch: c_int) -> Raw {
         );
         let with_ours = |gil: Gil| {
             let theirs = gil.borrow(theirs)?;
-            let all = if theirs.is_true()? { theirs.call(c"copy")? } else { gil.new_dict()? };
-            all.set_item(c"gpuleak", &gil.borrow(HOOK.load(Relaxed))?)?;
+            let all = if theirs.is_true()? { with_our_hook(gil, theirs.call(c"copy")?) } else { OURS_ALONE.get(gil) }?;
             (gil.api.Py_DecRef)(theirs.raw());
             Some(all.into_raw())
         };
@@ -86,12 +96,12 @@ extern "C-unwind" fn get_hooks(skip_dispatch: c_int) -> Raw {
 }
 
 /// Runs `handle` on the integer keyword arguments of these names, and returns `None` to Python.
-fn with_keywords<const N: usize>(keywords: Raw, names: [&CStr; N], handle: impl FnOnce([u64; N])) -> Raw {
+fn with_keywords<const N: usize>(keywords: Raw, names: [&Kept; N], handle: impl FnOnce([u64; N])) -> Raw {
     // SAFETY: only Python calls the methods, with the GIL, and the API was found before they were made.
     let Some(gil) = (unsafe { Gil::assume() }) else { return null_mut() };
     // SAFETY: the caller keeps its keywords alive.
     let keywords = unsafe { gil.borrow(keywords) };
-    let values = names.map(|name| keywords.as_ref()?.item(name)?.integer());
+    let values = names.map(|name| keywords.as_ref()?.entry_for(&name.get(gil)?)?.integer());
     if values.iter().all(Option::is_some) {
         handle(values.map(Option::unwrap_or_default));
     } else {
@@ -113,7 +123,7 @@ extern "C-unwind" fn after_segment(_: Raw, _: Raw, keywords: Raw) -> Raw {
 }
 
 extern "C-unwind" fn after_malloc(_: Raw, _: Raw, keywords: Raw) -> Raw {
-    with_keywords(keywords, [c"mem_ptr", c"mem_size"], |[address, bytes]| {
+    with_keywords(keywords, [&POINTER_KEYWORD, &SIZE_KEYWORD], |[address, bytes]| {
         recorder::starting(|recorder| match (address, recorder.kind_in_segment(Layer::CuPy, address)) {
             _ if bytes == 0 => {}
             (0, _) => {
@@ -127,7 +137,7 @@ extern "C-unwind" fn after_malloc(_: Raw, _: Raw, keywords: Raw) -> Raw {
 }
 
 extern "C-unwind" fn before_free(_: Raw, _: Raw, keywords: Raw) -> Raw {
-    with_keywords(keywords, [c"mem_ptr"], |[address]| {
+    with_keywords(keywords, [&POINTER_KEYWORD], |[address]| {
         recorder::if_started(|recorder| {
             recorder.kind_in_segment(Layer::CuPy, address).map(|_| recorder.array_freed(address))
         });

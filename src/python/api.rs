@@ -5,6 +5,7 @@ use once_cell::race::OnceBox;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::marker::PhantomData;
 use std::ptr::{NonNull, null_mut};
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 /// A `PyObject *`.
 pub type Raw = *mut c_void;
@@ -40,6 +41,8 @@ api! {
     PyException_GetContext(Raw) -> Raw;
     PyException_GetTraceback(Raw) -> Raw;
     PyObject_GenericGetDict(Raw, Raw) -> Raw;
+    PyUnicode_InternFromString(*const c_char) -> Raw;
+    PyDict_GetItem(Raw, Raw) -> Raw;
     PyDict_GetItemString(Raw, *const c_char) -> Raw;
     PyDict_Next(Raw, *mut isize, *mut Raw, *mut Raw) -> c_int;
     PyTuple_New(isize) -> Raw;
@@ -103,6 +106,24 @@ pub struct Gil {
 pub struct Object {
     gil: Gil,
     pointer: NonNull<c_void>,
+}
+
+/// A reference that is held for good, so that a hook need not make the object each time.
+pub struct Kept(AtomicPtr<c_void>);
+
+impl Kept {
+    pub const fn empty() -> Self {
+        Self(AtomicPtr::new(null_mut()))
+    }
+
+    pub fn set(&self, object: Object) {
+        self.0.store(object.into_raw(), Ordering::Release);
+    }
+
+    pub fn get(&self, gil: Gil) -> Option<Object> {
+        // SAFETY: the reference that `set` took is never given up.
+        unsafe { gil.borrow(self.0.load(Ordering::Acquire)) }
+    }
 }
 
 impl Gil {
@@ -169,6 +190,11 @@ impl Gil {
         self.system(c"modules")?.entry(name)
     }
 
+    pub fn interned(self, text: &CStr) -> Option<Object> {
+        // SAFETY: as for `import`.
+        unsafe { self.own((self.api.PyUnicode_InternFromString)(text.as_ptr())) }
+    }
+
     pub fn new_dict(self) -> Option<Object> {
         // SAFETY: as for `import`.
         unsafe { self.own((self.api.PyDict_New)()) }
@@ -220,6 +246,12 @@ impl Object {
     pub fn entry(&self, key: &CStr) -> Option<Self> {
         // SAFETY: the GIL is held, the function checks the type, and the result is borrowed.
         unsafe { self.gil.borrow((self.gil.api.PyDict_GetItemString)(self.raw(), key.as_ptr())) }
+    }
+
+    /// The same, without making a string of the key first.
+    pub fn entry_for(&self, key: &Self) -> Option<Self> {
+        // SAFETY: as for `entry`.
+        unsafe { self.gil.borrow((self.gil.api.PyDict_GetItem)(self.raw(), key.raw())) }
     }
 
     /// The dictionary of an instance's attributes, without asking its class.
