@@ -68,22 +68,30 @@ def one_round(child: subprocess.Popen[str], request: str) -> float:
     return float(answer)
 
 
+def pin(children: Sequence[subprocess.Popen[str]], cores: set[int]) -> None:
+    for child in children:
+        for thread in os.listdir(f"/proc/{child.pid}/task"):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread), cores)
+
+
 def alternate(arms: Sequence[Arm], requests: Sequence[str], rounds: int, core: int | None) -> list[list[list[float]]]:
     """The nanoseconds of every round, by request and then by arm. The first round only warms up."""
     times: list[list[list[float]]] = [[[] for _ in arms] for _ in requests]
-    with contextlib.ExitStack() as stack:
-        children = [stack.enter_context(started(arm)) for arm in arms]
-        with ThreadPoolExecutor(len(children)) as pool:
-            list(pool.map(lambda child: [one_round(child, request) for request in requests], children))
-        for child in children if core is not None else []:
-            for thread in os.listdir(f"/proc/{child.pid}/task"):
-                with contextlib.suppress(ProcessLookupError):
-                    os.sched_setaffinity(int(thread), {core or 0})
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(len(arms)) as pool:
+        lives = [stack.enter_context(contextlib.ExitStack()) for _ in arms]
+        children = [life.enter_context(started(arm)) for life, arm in zip(lives, arms)]
+        list(pool.map(lambda child: [one_round(child, request) for request in requests], children))
+        if core is not None:
+            pin(children, {core})
         for number in range(rounds):
             for request, by_arm in zip(requests, times):
                 # There and back, so that neighbours run close in time and neither is always first.
                 for index in range(len(arms))[:: -1 if number % 2 else 1]:
                     by_arm[index].append(one_round(children[index], request))
+        # A framework takes seconds to end.
+        pin(children, os.sched_getaffinity(0))
+        list(pool.map(contextlib.ExitStack.close, lives))
     return times
 
 
