@@ -1,7 +1,10 @@
 //! Each thread's state. Nothing here has a destructor, because hooks still fire after those have run.
 
+use gpuleak_recording::hint::rarely;
 use gpuleak_recording::{Layer, RecordId};
 use std::cell::Cell;
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The order is kept, so that the flags share a cache line.
 #[repr(C)]
@@ -34,6 +37,8 @@ pub struct Thread {
     pub is_autograd: Cell<bool>,
     /// Between the handlers that run before and after `fork`.
     pub is_forking: Cell<bool>,
+    /// Where its `errno` is, once it has recorded something.
+    pub errno: Cell<*mut c_int>,
     /// The lowest and highest address of the thread's stack, once it has recorded something.
     pub stack_bounds: Cell<Option<(usize, usize)>>,
     /// Where its Python frames lay when they were last hashed. Only ever prefetched.
@@ -57,17 +62,45 @@ thread_local! {
             launches: Cell::new(0),
             is_autograd: Cell::new(false),
             is_forking: Cell::new(false),
+            errno: Cell::new(std::ptr::null_mut()),
             stack_bounds: Cell::new(None),
             last_frames: [const { Cell::new(0) }; _],
         }
     };
 }
 
+/// From any thread's control block to its state, or 0 if that differs between threads.
+static FIXED_OFFSET: AtomicUsize = AtomicUsize::new(0);
+
+#[inline(always)]
+fn control_block() -> usize {
+    let address;
+    // SAFETY: on x86-64 the block's first word is its own address.
+    unsafe { std::arch::asm!("mov {}, fs:0", out(reg) address, options(nostack, readonly, preserves_flags)) };
+    address
+}
+
+/// Spares each hook a call into the loader, where the library is preloaded. The compiler's own way to do that would
+/// keep it from being loaded later. This must come before the library's first use of any thread-local.
+pub fn fix_offset_if_preloaded() {
+    // A library that is loaded later gets its thread-locals only at their first use, and anywhere.
+    if crate::loader::modules::has_own_thread_locals() {
+        FIXED_OFFSET.store(looked_up().wrapping_sub(control_block()), Relaxed);
+    }
+}
+
+#[inline(never)]
+fn looked_up() -> usize {
+    THREAD.with(|thread| std::ptr::from_ref(thread) as usize)
+}
+
 /// The calling thread's state.
-#[inline]
+#[inline(always)]
 pub fn current() -> &'static Thread {
+    let offset = FIXED_OFFSET.load(Relaxed);
+    let address = if rarely(offset == 0) { looked_up() } else { control_block().wrapping_add(offset) };
     // SAFETY: the value lasts as long as its thread, and the reference cannot leave it, as `Thread` is not `Sync`.
-    THREAD.with(|thread| unsafe { &*std::ptr::from_ref(thread) })
+    unsafe { &*(address as *const Thread) }
 }
 
 /// Sets a cell until dropped, which a C++ exception passing through also does.

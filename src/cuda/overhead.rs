@@ -6,6 +6,7 @@ use crate::loader::Call;
 use crate::recorder::{self, Budget, Recorder};
 use crate::thread;
 use gpuleak_ledger::{Map, Memo, Owner};
+use gpuleak_recording::hint::rarely;
 use gpuleak_recording::{RecordId, Role};
 use std::ffi::{CStr, c_char};
 use std::hash::BuildHasher;
@@ -187,7 +188,7 @@ pub fn function_lookup(call: Call<impl Real>, module: u64, name: *const c_char) 
 pub fn launch(call: Call<impl Real>, handle: u64) -> Status {
     let launches = &thread::current().launches;
     launches.set(launches.get().wrapping_add(1));
-    if launches.get().is_multiple_of(LAUNCH_BATCH)
+    if rarely(launches.get().is_multiple_of(LAUNCH_BATCH))
         && let Some(recorder) = recorder::recording()
     {
         recorder.writer.add_launches(LAUNCH_BATCH.into());

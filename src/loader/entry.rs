@@ -120,14 +120,15 @@ impl Entry {
     }
 
     /// The function that the call at `caller` would have reached without gpuleak.
-    #[inline]
+    #[inline(always)]
     pub fn target_for(&'static self, caller: usize) -> Option<usize> {
         let key = near_key(caller);
-        let near = self.near_bindings.iter().map(|it| it.load(Ordering::Acquire)).find(|it| it & !(SLOTS - 1) == key);
-        near.map(|binding| self.target_in(binding % SLOTS)).or_else(|| self.far_target_for(caller))
+        // Which call site comes next is hard to predict, so they are compared without a branch.
+        let near = self.near_bindings.iter().map(|it| it.load(Ordering::Acquire) ^ key).fold(usize::MAX, usize::min);
+        if near < SLOTS { Some(self.target_in(near)) } else { self.far_target_for(caller) }
     }
 
-    #[inline(never)]
+    #[cold]
     fn far_target_for(&'static self, caller: usize) -> Option<usize> {
         let bindings = BINDINGS.get_or_init(|| Box::new(Memo::new(11)));
         let key = (std::ptr::from_ref(self) as usize, caller, modules::unloads());

@@ -54,7 +54,8 @@ impl<T: Copy + Default> Out<T> {
 ///
 /// `name ["symbol"] (argument: Type, ...) [since VERSION] => |call| expression;`
 ///
-/// The expression must forward `call` and give its result. No argument may be a float.
+/// The expression must forward `call` and give its result. No argument may be a float. A row's functions share a section,
+/// and so mostly a page.
 macro_rules! hooks {
     (
         $(#[$doc:meta])*
@@ -77,22 +78,25 @@ macro_rules! hooks {
                     [Wrapper(fetched::<0> as _), Wrapper(fetched::<1> as _), Wrapper(fetched::<2> as _), Wrapper(fetched::<3> as _)],
                 );
 
+                #[inline(always)]
                 fn hook(target: usize, $($argument: $type),*) -> $result {
                     // SAFETY: `target` was found under this row's name, and the row gives that name's signature.
                     let real = move || unsafe {
                         std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($type),*) -> $result>(target)($($argument),*)
                     };
                     let $call = $crate::loader::Call { entry: &ENTRY, provider: Provider::$provider, target, real };
-                    if $call.provider == Provider::Driver && $crate::thread::current().in_driver.get() {
+                    if $call.provider == Provider::Driver && gpuleak_recording::hint::rarely($crate::thread::current().in_driver.get()) {
                         return $call.forward();
                     }
                     $body
                 }
 
+                #[unsafe(link_section = concat!(".text.hook.", stringify!($name)))]
                 extern "C-unwind" fn fetched<const SLOT: usize>($($argument: $type),*) -> $result {
                     hook(ENTRY.target_in(SLOT), $($argument),*)
                 }
 
+                #[unsafe(link_section = concat!(".text.hook.", stringify!($name)))]
                 extern "C-unwind" fn linked($($argument: $type,)* caller: f64) -> $result {
                     match ENTRY.target_for(caller.to_bits() as usize) {
                         Some(target) => hook(target, $($argument),*),
@@ -101,6 +105,7 @@ macro_rules! hooks {
                 }
 
                 /// Passes the return address in a float register, which leaves every real argument where it is.
+                #[unsafe(link_section = concat!(".text.hook.", stringify!($name)))]
                 #[unsafe(naked)]
                 #[unsafe(export_name = hooks!(@symbol $name $($symbol)?))]
                 extern "C" fn exported() {

@@ -167,6 +167,18 @@ pub fn own_range() -> Range<usize> {
     &raw const __ehdr_start as usize..&raw const UNLOADS as usize
 }
 
+/// Whether the calling thread has this library's thread-locals yet. Only for the library's constructor, as it does not
+/// hold off `fork`: that would use them.
+pub fn has_own_thread_locals() -> bool {
+    extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
+        // SAFETY: the loader describes a module that it keeps loaded meanwhile.
+        let info = unsafe { &*info };
+        c_int::from(info.dlpi_addr as usize == own_range().start && !info.dlpi_tls_data.is_null())
+    }
+    // SAFETY: the callback uses no data of ours. The result is that of its last call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::null_mut()) != 0 }
+}
+
 /// Changes whenever a library is unloaded. Part of the key of everything that is cached by address.
 #[inline]
 pub fn unloads() -> u64 {

@@ -6,6 +6,7 @@ use crate::loader::{Call, modules};
 use crate::recorder::{self, CudaRequest, Recorder};
 use crate::thread::{self, Scoped};
 use gpuleak_ledger::lock;
+use gpuleak_recording::hint::rarely;
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -145,6 +146,6 @@ fn on_autograd_thread(call: Call<impl FnOnce() -> usize>) -> usize {
 
 #[inline]
 pub fn errand(recorder: &Recorder) -> Option<Errand> {
-    let stack = || RecordId(recorder.adapters.pytorch.published.load(Relaxed));
-    thread::current().is_autograd.get().then(|| Errand { stack: stack(), is_backward: true })
+    rarely(thread::current().is_autograd.get())
+        .then(|| Errand { stack: RecordId(recorder.adapters.pytorch.published.load(Relaxed)), is_backward: true })
 }

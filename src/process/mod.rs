@@ -23,6 +23,8 @@ mod truncation;
 mod warnings;
 pub mod watcher;
 
+use crate::thread::Thread;
+use gpuleak_recording::hint::rarely;
 use std::ffi::c_int;
 
 /// Puts `errno` back when dropped.
@@ -35,6 +37,18 @@ impl SavedErrno {
         unsafe {
             let errno = libc::__errno_location();
             Self(errno, *errno)
+        }
+    }
+
+    /// The same, without a call into the C library after the first.
+    #[inline(always)]
+    pub fn of(thread: &Thread) -> Self {
+        // SAFETY: it is this thread's errno, which never moves.
+        unsafe {
+            if rarely(thread.errno.get().is_null()) {
+                thread.errno.set(libc::__errno_location());
+            }
+            Self(thread.errno.get(), *thread.errno.get())
         }
     }
 }

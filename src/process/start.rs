@@ -20,6 +20,7 @@ static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
     let _errno = super::SavedErrno::new();
+    crate::thread::fix_offset_if_preloaded();
     origin();
     super::signal_hooks::look_up_real_functions();
     exec::look_up_real_functions();

@@ -6,6 +6,7 @@ use super::layout::{Layout, Position};
 use super::object::field;
 use super::{Interpreter, generations};
 use crate::thread;
+use gpuleak_recording::hint::{rare_path, rarely};
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 
 const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -38,32 +39,41 @@ unsafe fn hash_frames(mut frame: usize, link_offset: usize, take: impl Fn(u64, u
                 return hash;
             }
         }
+        rare_path();
     }
     hash
+}
+
+/// For the versions whose instruction says nothing of the code.
+///
+/// # Safety
+/// `innermost` must be a live frame of the calling thread, with this layout.
+#[inline(never)]
+unsafe fn hash_with_code(layout: &Layout, innermost: usize) -> u64 {
+    let bits = if matches!(layout.position, Position::Index { .. }) { u32::MAX.into() } else { u64::MAX };
+    let &Layout { frame_code, frame_instruction, frame_previous, .. } = layout;
+    // SAFETY: as the caller promises.
+    unsafe {
+        hash_frames(innermost, frame_previous, |hash, frame| {
+            mix(mix(hash, field(frame, frame_code)), field::<u64>(frame, frame_instruction) & bits)
+        })
+    }
 }
 
 impl Interpreter {
     /// A hash of all that decides the calling thread's frames, if it has any, provided that each has had its
     /// [`super::frames::Frame::fingerprint`] taken.
-    #[inline(never)]
+    #[inline(always)]
     pub fn stack_fingerprint(&self) -> Option<u64> {
-        let &Layout { frame_code, frame_instruction, frame_previous, position, .. } = self.layout;
+        let &Layout { frame_instruction, frame_previous, position, .. } = self.layout;
         // SAFETY: this thread is here, so its frames are live and stand still. The layout is this interpreter's.
         unsafe {
-            let innermost = Some(self.innermost_of(self.own_state())).filter(|&frame| frame != 0)?;
-            let with_code = |hash, frame| mix(hash, field(frame, frame_code));
-            Some(match position {
-                // It points into the code object, and so tells that too.
-                Position::Pointer { .. } => {
-                    hash_frames(innermost, frame_previous, |hash, frame| mix(hash, field(frame, frame_instruction)))
-                }
-                Position::PointerIntoCopy { .. } => hash_frames(innermost, frame_previous, |hash, frame| {
-                    mix(with_code(hash, frame), field(frame, frame_instruction))
-                }),
-                Position::Index { .. } => hash_frames(innermost, frame_previous, |hash, frame| {
-                    mix(with_code(hash, frame), field::<u32>(frame, frame_instruction).into())
-                }),
-            })
+            let innermost = Some(self.innermost_of(self.own_state())).filter(|&frame| !rarely(frame == 0))?;
+            if rarely(!matches!(position, Position::Pointer { .. })) {
+                return Some(hash_with_code(self.layout, innermost));
+            }
+            // It points into the code object, and so tells that too.
+            Some(hash_frames(innermost, frame_previous, |hash, frame| mix(hash, field(frame, frame_instruction))))
         }
     }
 }

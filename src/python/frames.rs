@@ -6,6 +6,7 @@
 use super::layout::{Layout, Position};
 use super::object::{self, Text, field};
 use super::{Interpreter, generations};
+use gpuleak_recording::hint::rarely;
 use std::hash::Hash;
 use std::marker::PhantomData;
 
@@ -26,7 +27,7 @@ impl Interpreter {
     #[inline]
     pub(super) fn own_state(&self) -> usize {
         // Shutdown frees the state of daemon threads that are still in native code.
-        if self.is_running() { (self.this_thread_state)() } else { 0 }
+        if rarely(!self.is_running()) { 0 } else { (self.this_thread_state)() }
     }
 
     /// The calling thread's frames, innermost first.
@@ -49,7 +50,7 @@ impl Interpreter {
     #[inline]
     pub(super) unsafe fn innermost_of(&self, state: usize) -> usize {
         // SAFETY: each pointer is null or leads to the thread's live state or frames.
-        let follow = |at: usize, offset| if at == 0 { 0 } else { unsafe { field(at, offset) } };
+        let follow = |at: usize, offset| if rarely(at == 0) { 0 } else { unsafe { field(at, offset) } };
         let (in_state, in_c_frame) = self.layout.to_frame;
         let first = follow(state, in_state);
         in_c_frame.map_or(first, |offset| follow(first, offset))

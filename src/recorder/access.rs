@@ -3,6 +3,7 @@
 use super::Recorder;
 use crate::process::{self, SavedErrno, start};
 use crate::thread::{self, Scoped};
+use gpuleak_recording::hint::rarely;
 use gpuleak_recording::{Gap, Uncancellable};
 use once_cell::race::OnceRef;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -110,11 +111,11 @@ fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
 #[inline(always)]
 pub(super) fn guarded_lightly<R>(work: impl FnOnce() -> R) -> Option<R> {
     let thread = thread::current();
-    if thread.in_recorder.get() {
+    if rarely(thread.in_recorder.get()) {
         return None;
     }
     let _in_recorder = Scoped::set(&thread.in_recorder, true);
-    let _errno = SavedErrno::new();
+    let _errno = SavedErrno::of(thread);
     let work = AssertUnwindSafe(|| {
         if thread.stack_bounds.get().is_none() {
             process::stacks::prepare_thread(thread);

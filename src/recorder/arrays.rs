@@ -6,6 +6,7 @@
 use super::{Recorder, access};
 use crate::thread;
 use gpuleak_ledger::Charge;
+use gpuleak_recording::hint::rare_path;
 use gpuleak_recording::write::Release;
 use gpuleak_recording::{Layer, SiteKind};
 
@@ -36,6 +37,7 @@ impl Recorder {
     pub fn array_allocated(&self, kind: SiteKind, address: u64, bytes: u64) {
         thread::current().segment_refused.set(false);
         if let Some(stale) = self.arrays.insert(address, self.charge(self.array_site(kind), bytes)) {
+            rare_path();
             self.released(stale, Release::Freed);
         }
     }

@@ -3,6 +3,7 @@
 use super::Recorder;
 use crate::python;
 use gpuleak_ledger::{Block, Charge};
+use gpuleak_recording::hint::rarely;
 use gpuleak_recording::write::Release;
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
 
@@ -18,7 +19,7 @@ pub struct CudaRequest {
 impl Recorder {
     #[inline(always)]
     pub fn charge(&self, site: RecordId, bytes: u64) -> Charge {
-        if !site.is_some() {
+        if rarely(!site.is_some()) {
             return Charge::new(0, bytes);
         }
         let counted = self.writer.allocated(site, bytes);
@@ -73,7 +74,8 @@ impl Recorder {
     pub(super) fn count_release(&self, charge: Charge, why: Release) {
         let site = RecordId(charge.site);
         if site.is_some() {
-            let is_shutdown = why == Release::Freed && self.is_python_shutting_down() && self.belongs_to_python(site);
+            let is_shutdown =
+                why == Release::Freed && rarely(self.is_python_shutting_down()) && self.belongs_to_python(site);
             self.writer.released(
                 RecordId(charge.counter),
                 charge.bytes,
@@ -85,7 +87,8 @@ impl Recorder {
     /// Exit callbacks count as shutdown, since Numba frees its arrays in one, unless they go on to allocate.
     #[inline]
     pub(super) fn is_python_shutting_down(&self) -> bool {
-        self.holders.exit_clock().is_some_and(|clock| clock == self.writer.clock())
+        let exit_clock = self.holders.exit_clock();
+        rarely(exit_clock.is_some()) && exit_clock == Some(self.writer.clock())
             || python::interpreter().is_some_and(|python| !python.is_running())
     }
 

@@ -4,7 +4,7 @@ use foldhash::fast::FixedState;
 use gpuleak_ledger::Charge;
 use gpuleak_recording::write::back_off;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 
 type Table = HashMap<u64, Charge, FixedState>;
 
@@ -34,7 +34,14 @@ impl LiveArrays {
     /// Returns any array that was at the address, whose free must have gone unseen.
     #[inline(always)]
     pub fn insert(&self, address: u64, charge: Charge) -> Option<Charge> {
-        self.table().insert(address, charge)
+        // Unlike `insert`, this is inlined.
+        match self.table().entry(address) {
+            Entry::Occupied(mut stale) => Some(stale.insert(charge)),
+            Entry::Vacant(place) => {
+                place.insert(charge);
+                None
+            }
+        }
     }
 
     #[inline(always)]

@@ -6,6 +6,7 @@ use crate::stack::{MAX_FRAMES, NativeStack, Unwinder};
 use crate::{pools, python};
 use foldhash::fast::FixedState;
 use gpuleak_ledger::{Map, Memo};
+use gpuleak_recording::hint::rarely;
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind, SiteOrigin, Uncancellable};
 use std::hash::BuildHasher;
 
@@ -64,11 +65,14 @@ impl Recorder {
     #[inline(always)]
     pub(super) fn array_site(&self, kind: SiteKind) -> RecordId {
         let caller = self.caller(kind);
-        if caller.python.is_none() {
+        if rarely(caller.python.is_none()) {
             return self.site_by_native_stack(caller, "", |kind, _| kind);
         }
         let hash = FixedState::default().hash_one(caller.key());
-        self.sites.by_hash.get(hash).map_or_else(|| self.new_python_site(hash, caller), RecordId)
+        match self.sites.by_hash.get(hash) {
+            Some(site) => RecordId(site),
+            None => self.new_python_site(hash, caller),
+        }
     }
 
     #[inline(always)]

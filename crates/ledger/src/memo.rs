@@ -22,10 +22,11 @@ pub struct Memo {
 #[repr(align(32))]
 struct Set([AtomicU64; WAYS]);
 
+/// Without a branch for each entry: taking out the hash leaves a small number only of the one that has it.
 #[inline(always)]
 fn find_in(set: &[AtomicU64], hash: u64) -> Option<u32> {
-    let mut entries = set.iter().map(|entry| entry.load(Ordering::Acquire));
-    entries.find(|&entry| (entry ^ hash) & !VALUE_MASK == 0 && entry != 0).map(|entry| (entry & VALUE_MASK) as u32)
+    let least = set.iter().map(|entry| entry.load(Ordering::Acquire) ^ (hash & !VALUE_MASK)).fold(u64::MAX, u64::min);
+    (1..=VALUE_MASK).contains(&least).then_some(least as u32)
 }
 
 impl Memo {

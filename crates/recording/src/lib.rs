@@ -3,6 +3,7 @@
 
 mod cancel;
 pub mod clock;
+pub mod hint;
 mod history;
 pub mod host;
 mod layout;

@@ -3,6 +3,7 @@
 use super::crowd::Company::{self, Alone, Crowd};
 use super::{Writer, gauges, turn};
 use crate::Amount;
+use crate::hint::{rare_path, rarely};
 use crate::layout::{CACHE_LINE_WORDS, RecordId, Words, account, kind, series, site};
 use std::sync::atomic::{
     AtomicU64,
@@ -99,7 +100,7 @@ impl Writer {
     fn before_change(&self, words: &[AtomicU64]) -> &[AtomicU64] {
         let account = self.record(RecordId(words.at(site::ACCOUNT) as u32), account::WORDS_WITH_SLACK);
         let peak = account.at(account::IN_USE + account::PEAK);
-        if words.at(site::PEAK_SEEN) != peak {
+        if rarely(words.at(site::PEAK_SEEN) != peak) {
             words.set(site::BYTES_AT_PEAK, words.at(site::LIVE));
             words.set(site::PEAK_SEEN, peak);
         }
@@ -111,7 +112,10 @@ impl Writer {
     pub fn allocated(&self, id: RecordId, bytes: u64) -> Counted {
         match self.turn() {
             Some(_turn) => self.count_allocation(Alone, id, bytes),
-            None => self.allocated_in_crowd(id, bytes),
+            None => {
+                rare_path();
+                self.allocated_in_crowd(id, bytes)
+            }
         }
     }
 
@@ -127,7 +131,7 @@ impl Writer {
         let words = locked.0;
         let account = self.before_change(words);
         let live = add_block(words, site::LIVE, bytes);
-        if add_block(words, site::ALLOCATED, bytes).blocks == 1 {
+        if rarely(add_block(words, site::ALLOCATED, bytes).blocks == 1) {
             words.set(site::FIRST_ALLOCATION_CLOCK, clock);
             words.set(site::FIRST_ALLOCATION_LAUNCHES, self.launches());
         }
@@ -135,7 +139,7 @@ impl Writer {
         words.set(site::LAST_ALLOCATION_CLOCK, clock);
         words.set(site::LAST_ALLOCATION_LAUNCHES, self.launches());
         let mut counted = Counted { counter, ..Counted::default() };
-        if live.blocks > words.at(site::MOST_BLOCKS) {
+        if rarely(live.blocks > words.at(site::MOST_BLOCKS)) {
             counted.site_blocks = live.blocks;
             words.set(site::MOST_BLOCKS, live.blocks);
             words.set(site::MOST_BLOCKS_CLOCK, clock);
@@ -150,7 +154,10 @@ impl Writer {
     pub fn released(&self, id: RecordId, bytes: u64, why: Release) {
         match self.turn() {
             Some(_turn) => self.count_release(Alone, id, bytes, why),
-            None => self.released_in_crowd(id, bytes, why),
+            None => {
+                rare_path();
+                self.released_in_crowd(id, bytes, why)
+            }
         }
     }
 
@@ -167,7 +174,7 @@ impl Writer {
         let words = locked.0;
         let account = self.before_change(words);
         gauges::lower(company, account, words, bytes);
-        if why == Release::AtShutdown {
+        if rarely(why == Release::AtShutdown) {
             add_block(words, site::FREED_AT_SHUTDOWN, bytes);
             return;
         }
@@ -175,7 +182,7 @@ impl Writer {
         let live = before.less(Amount { bytes, blocks: 1 });
         set_amount(words, site::LIVE, live);
         self.update_series(&words[site::SERIES..][..series::WORDS], clock, before.bytes, live);
-        if why == Release::Teardown {
+        if rarely(why == Release::Teardown) {
             add_block(words, site::TORN_DOWN, bytes);
             if words.at(site::LAST_ALLOCATION_CLOCK) > words.at(site::LAST_TEARDOWN_CLOCK) {
                 set_amount(words, site::LAST_TORN_DOWN, Amount::default());

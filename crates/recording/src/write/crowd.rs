@@ -4,6 +4,7 @@
 
 use super::Writer;
 use super::turn::{Turn, Turns};
+use crate::hint::rarely;
 use crate::layout::{LANES, RecordId};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -70,10 +71,14 @@ impl Writer {
     /// The turn to count alone. There is none once a crowd has formed.
     #[inline]
     pub(super) fn turn(&self) -> Option<Turn<'_>> {
-        if self.crowd.has_formed() {
+        if rarely(self.crowd.has_formed()) {
             return None;
         }
-        self.crowd.turns.try_take().or_else(|| self.turn_after_collision()).filter(|_| !self.crowd.has_formed())
+        let turn = match self.crowd.turns.try_take() {
+            Some(turn) => turn,
+            None => self.turn_after_collision()?,
+        };
+        if rarely(self.crowd.has_formed()) { None } else { Some(turn) }
     }
 
     /// The crowd is formed during a turn, so that no call is still counting alone, unless that call is stuck.

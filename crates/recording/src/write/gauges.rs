@@ -6,19 +6,21 @@
 use super::crowd::Company::{self, Alone, Crowd};
 use super::{Writer, crowd, lock};
 use crate::SiteKind;
+use crate::hint::rarely;
 use crate::layout::{LANES, Words, account, site};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The gauges of an account, and whether this site's blocks count in each.
 #[inline(always)]
 fn of_site(site_words: &[AtomicU64]) -> [(usize, bool); 3] {
-    let kind = SiteKind::unpack_tier(site_words.at(site::KIND));
-    let counts = |is_counted: fn(SiteKind) -> bool| kind.is_some_and(is_counted);
-    [
-        (account::IN_USE, counts(SiteKind::is_in_use)),
-        (account::POOL, counts(SiteKind::is_array)),
-        (account::CUDA, counts(SiteKind::is_cuda_block)),
-    ]
+    let counted_in = SiteKind::totals_of_packed(site_words.at(site::KIND));
+    [(account::IN_USE, counted_in[0]), (account::POOL, counted_in[1]), (account::CUDA, counted_in[2])]
+}
+
+/// Adding nothing is cheaper than a branch.
+#[inline(always)]
+fn only_if(counts: bool, bytes: u64) -> u64 {
+    std::hint::select_unpredictable(counts, bytes, 0)
 }
 
 #[inline]
@@ -35,9 +37,9 @@ pub(super) fn true_level(account: &[AtomicU64], gauge: usize) -> u64 {
 pub(super) fn lower(company: Company, account: &[AtomicU64], site_words: &[AtomicU64], bytes: u64) {
     for (gauge, counts) in of_site(site_words) {
         match company {
-            _ if !counts => {}
-            Alone => account.set(gauge, account.at(gauge).wrapping_sub(bytes)),
-            Crowd => _ = slack(account, gauge, crowd::lane()).fetch_add(bytes, Relaxed),
+            Alone => account.set(gauge, account.at(gauge).wrapping_sub(only_if(counts, bytes))),
+            Crowd if counts => _ = slack(account, gauge, crowd::lane()).fetch_add(bytes, Relaxed),
+            Crowd => {}
         }
     }
 }
@@ -47,7 +49,11 @@ pub(super) fn lower(company: Company, account: &[AtomicU64], site_words: &[Atomi
 fn raise_alone(account: &[AtomicU64], gauge: usize, bytes: u64) -> Option<u64> {
     let level = account.at(gauge).wrapping_add(bytes);
     account.set(gauge, level);
-    (level > account.at(gauge + account::PEAK)).then_some(level).inspect(|_| account.set(gauge + account::PEAK, level))
+    if rarely(level > account.at(gauge + account::PEAK)) {
+        account.set(gauge + account::PEAK, level);
+        return Some(level);
+    }
+    None
 }
 
 impl Writer {
@@ -63,9 +69,9 @@ impl Writer {
         let mut peak_in_use = None;
         for (gauge, counts) in of_site(site_words) {
             let peak = match company {
-                _ if !counts => None,
-                Alone => raise_alone(account, gauge, bytes),
-                Crowd => self.raise_in_crowd(account, gauge, bytes),
+                Alone => raise_alone(account, gauge, only_if(counts, bytes)),
+                Crowd if counts => self.raise_in_crowd(account, gauge, bytes),
+                Crowd => None,
             };
             if gauge == account::IN_USE {
                 peak_in_use = peak;

@@ -2,6 +2,7 @@
 //! plain loads and stores, which saves a locked instruction for each.
 
 use crate::Uncancellable;
+use crate::hint::rarely;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
@@ -29,7 +30,7 @@ impl Drop for Turn<'_> {
 impl Turns {
     #[inline]
     pub fn try_take(&self) -> Option<Turn<'_>> {
-        (!self.is_taken.swap(true, Acquire)).then(|| Turn(self))
+        (!rarely(self.is_taken.swap(true, Acquire))).then(|| Turn(self))
     }
 
     /// Waits for a turn, while that `is_needed` and for a bounded time.
