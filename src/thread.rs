@@ -4,7 +4,7 @@ use gpuleak_recording::hint::rarely;
 use gpuleak_recording::{Layer, RecordId};
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// The order is kept, so that the flags share a cache line.
 #[repr(C)]
@@ -71,6 +71,7 @@ thread_local! {
 
 /// From any thread's control block to its state, or 0 if that differs between threads.
 static FIXED_OFFSET: AtomicUsize = AtomicUsize::new(0);
+static WAS_LOOKED_UP: AtomicBool = AtomicBool::new(false);
 
 #[inline(always)]
 fn control_block() -> usize {
@@ -81,16 +82,20 @@ fn control_block() -> usize {
 }
 
 /// Spares each hook a call into the loader, where the library is preloaded. The compiler's own way to do that would
-/// keep it from being loaded later. This must come before the library's first use of any thread-local.
+/// keep it from being loaded later. Only for the library's constructor.
 pub fn fix_offset_if_preloaded() {
-    // A library that is loaded later gets its thread-locals only at their first use, and anywhere.
-    if crate::loader::modules::has_own_thread_locals() {
+    // A library that is loaded later gets its thread-locals at their first use, and anywhere. Another library's
+    // constructor may have been that use.
+    if !WAS_LOOKED_UP.load(Relaxed) && crate::loader::modules::has_own_thread_locals() {
         FIXED_OFFSET.store(looked_up().wrapping_sub(control_block()), Relaxed);
     }
 }
 
 #[inline(never)]
 fn looked_up() -> usize {
+    if !WAS_LOOKED_UP.load(Relaxed) {
+        WAS_LOOKED_UP.store(true, Relaxed);
+    }
     THREAD.with(|thread| std::ptr::from_ref(thread) as usize)
 }
 

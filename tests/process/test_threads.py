@@ -2,7 +2,7 @@
 
 import unittest
 
-from harness import MIB, build_with_runtime, run, sites_at
+from harness import LIBRARY, MIB, build, build_with_driver, build_with_runtime, run, sites_at
 
 
 class Threads(unittest.TestCase):
@@ -13,3 +13,13 @@ class Threads(unittest.TestCase):
         churned = sites_at(result.process, "threads.c", "CHURNS")
         self.assertEqual([(site["allocations"], site["live_blocks"]) for site in churned], [(16000, 0), (16000, 0)])
         self.assertEqual(result.process["failed_frees"], [])
+
+    def test_threads_keep_their_own_state_in_a_library_loaded_late(self):
+        source = "late_threads.c"
+        early = build_with_driver(source, "-shared", "-DEARLY", name="libearly.so")
+        plugin = build(source, "-shared", "-DPLUGIN", "-Wl,--no-as-needed", LIBRARY, early, name="liblate_threads.so")
+        for is_used_early in ["", "1"]:
+            with self.subTest(is_used_early=is_used_early):
+                result = run([build(source), plugin], env={"LD_PRELOAD": "", "USE_EARLY": is_used_early})
+                self.assertEqual(result.status, 0, result.stderr)
+                self.assertEqual(sum(site["live_bytes"] for site in sites_at(result.process, source, "KEPT")), 8 * MIB)
