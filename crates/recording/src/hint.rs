@@ -1,7 +1,7 @@
 //! Telling the compiler which way a branch goes.
 //!
-//! Between two hooks, a framework runs enough code to make the processor forget their branches. It then assumes that none
-//! is taken, and each one that is costs as much as dozens of instructions.
+//! Between two hooks, a framework runs enough code to make the processor forget them. Code that runs straight on is
+//! fetched again from fewer cache lines, and needs no predicted jump.
 
 /// Marks the path that calls it as rare, so that the usual one runs straight on.
 #[cold]

@@ -10,7 +10,9 @@ use tempfile::TempDir;
 
 fn writer_with_sites(count: usize) -> (TempDir, Writer, Vec<RecordId>) {
     let folder = tempfile::tempdir().unwrap();
-    let writer = Writer::create(&folder.path().join("a.gpuleak"), Process { pid: 7, ..Process::default() }).unwrap();
+    let writer =
+        Writer::create(&folder.path().join("a.gpuleak"), Process { pid: std::process::id(), ..Process::default() })
+            .unwrap();
     let origin = SiteOrigin { call: writer.add_text(b"call"), ..SiteOrigin::default() };
     let sites =
         (0..count).map(|_| writer.add_site(SiteKind::new(Layer::Cuda, Memory::Device, Some(0)), origin)).collect();

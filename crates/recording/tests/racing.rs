@@ -14,7 +14,9 @@ const HEADER_BYTES: usize = 256;
 
 fn writer_with_site() -> (tempfile::TempDir, Writer, RecordId) {
     let folder = tempfile::tempdir().unwrap();
-    let writer = Writer::create(&folder.path().join("a.gpuleak"), Process { pid: 7, ..Process::default() }).unwrap();
+    let writer =
+        Writer::create(&folder.path().join("a.gpuleak"), Process { pid: std::process::id(), ..Process::default() })
+            .unwrap();
     let site = writer.add_site(SiteKind::new(Layer::Cuda, Memory::Device, Some(0)), SiteOrigin::default());
     (folder, writer, site)
 }
@@ -73,4 +75,20 @@ fn what_happened_after_the_header_was_read_is_not_taken_for_the_past() {
     bytes[..HEADER_BYTES].copy_from_slice(&before[..HEADER_BYTES]);
     let recording = Recording::read(&bytes[..]).unwrap();
     assert!(recording.history(&recording.sites[0]).iter().all(|range| range.least == 0));
+}
+
+#[test]
+fn a_lock_that_briefly_outlasts_its_process_is_no_writer() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, no_such_pid) = (folder.path().join("a.gpuleak"), i32::MAX as u32);
+    let writer = Writer::create(&path, Process { pid: no_such_pid, ..Process::default() }).unwrap();
+    // As for a process in another pid namespace.
+    assert!(Recording::open(&path).unwrap().has_writer);
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            std::thread::sleep(std::time::Duration::from_millis(30));
+            drop(writer);
+        });
+        assert!(!Recording::open(&path).unwrap().has_writer);
+    });
 }

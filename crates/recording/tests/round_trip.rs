@@ -15,7 +15,9 @@ const SITES: usize = 4;
 
 fn writer_with_sites() -> (TempDir, Writer, Vec<RecordId>) {
     let folder = tempfile::tempdir().unwrap();
-    let writer = Writer::create(&folder.path().join("a.gpuleak"), Process { pid: 7, ..Process::default() }).unwrap();
+    let writer =
+        Writer::create(&folder.path().join("a.gpuleak"), Process { pid: std::process::id(), ..Process::default() })
+            .unwrap();
     let sites = (0..SITES as u32).map(|line| {
         let frame = writer.add_python_frame(writer.add_text("é.py".as_bytes()), writer.add_text(b"f"), line);
         let python = writer.add_python_stack(&[frame]);

@@ -23,7 +23,7 @@ use crate::write::NativeFrame;
 use site::Series;
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
@@ -134,11 +134,22 @@ impl Recording {
 
     fn open_exactly(path: &Path) -> Result<Self, Error> {
         let file = open_regular(path)?;
+        let found = Self::read_open(&file)?;
+        // The writer may also be in another pid namespace, so only the lock can say that it is gone.
+        if !(found.has_writer && host::lacks_process(found.process.pid) && file::loses_writer_soon(&file)) {
+            return Ok(found);
+        }
+        drop(found);
+        (&file).rewind()?;
+        Self::read_open(&file)
+    }
+
+    fn read_open(file: &File) -> Result<Self, Error> {
         // Asked first: a process that ends during the read is then not taken for one that was killed.
-        let has_writer = file::has_writer(&file);
-        let (mut words, metadata) = (file::read_file(&file, usize::MAX)?, file.metadata()?);
+        let has_writer = file::has_writer(file);
+        let (mut words, metadata) = (file::read_file(file, usize::MAX)?, file.metadata()?);
         if has_writer {
-            settle::settle(&file, &mut words);
+            settle::settle(file, &mut words);
         }
         let is_in_place = header::BIRTHMARK.map(|index| words[index]) == host::birthmark(&metadata);
         Ok(Self { has_writer, maker: is_in_place.then_some(metadata.uid()), ..parse::parse(words) })

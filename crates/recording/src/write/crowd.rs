@@ -116,7 +116,8 @@ mod tests {
     fn writer_with_sites() -> (TempDir, Writer, [RecordId; 2]) {
         let folder = tempfile::tempdir().unwrap();
         let writer =
-            Writer::create(&folder.path().join("a.gpuleak"), Process { pid: 7, ..Process::default() }).unwrap();
+            Writer::create(&folder.path().join("a.gpuleak"), Process { pid: std::process::id(), ..Process::default() })
+                .unwrap();
         let origin = SiteOrigin { call: writer.add_text(b"call"), ..SiteOrigin::default() };
         let sites = [(); 2].map(|()| writer.add_site(SiteKind::new(Layer::Cuda, Memory::Device, Some(0)), origin));
         (folder, writer, sites)
