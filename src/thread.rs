@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-/// The order is kept, so that the flags share a cache line.
+/// The order is kept, so that the large array does not come between the small fields.
 #[repr(C)]
 pub struct Thread {
     /// Inside gpuleak's own bookkeeping.

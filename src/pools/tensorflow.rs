@@ -153,6 +153,6 @@ fn refused(recorder: &Recorder, allocator: usize, bytes: u64) {
 }
 
 fn on_deallocate(call: Call<impl FnOnce() -> usize>, address: u64) -> usize {
-    recorder::if_started(|recorder| recorder.array_freed(address));
+    recorder::array_freed(address);
     call.forward()
 }

@@ -177,6 +177,6 @@ fn on_cnmem_malloc(call: Call<impl FnOnce() -> usize>, out: Out<u64>, bytes: u64
 }
 
 fn on_cnmem_free(call: Call<impl FnOnce() -> usize>, address: u64) -> usize {
-    recorder::if_started(|recorder| recorder.array_freed(address));
+    recorder::array_freed(address);
     call.forward()
 }

@@ -2,7 +2,7 @@
 
 use foldhash::fast::FixedState;
 use gpuleak_ledger::Charge;
-use gpuleak_recording::write::back_off;
+use gpuleak_recording::write::retry;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use std::collections::hash_map::{Entry, HashMap};
 
@@ -21,14 +21,7 @@ impl LiveArrays {
 
     #[cold]
     fn wait_for_table(&self) -> SpinMutexGuard<'_, Table> {
-        let mut tries = 0u32;
-        loop {
-            back_off(tries);
-            tries = tries.saturating_add(1);
-            if let Some(table) = (!self.0.is_locked()).then(|| self.0.try_lock()).flatten() {
-                return table;
-            }
-        }
+        retry(|| if self.0.is_locked() { None } else { self.0.try_lock() })
     }
 
     /// Returns any array that was at the address, whose free must have gone unseen.

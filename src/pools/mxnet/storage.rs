@@ -68,13 +68,13 @@ unsafe extern "C-unwind" fn alloc(storage: usize, handle: *mut Handle) {
     };
     std::mem::forget(unmet);
     if address != 0 && request.bytes != 0 {
-        recorder::starting(|recorder| recorder.array_allocated(request.kind(), address, request.bytes));
+        recorder::array_allocated(request.kind(), address, request.bytes);
     }
 }
 
 unsafe extern "C-unwind" fn free<const SLOT: usize>(storage: usize, handle: Handle) {
     if handle.context.is_gpu() {
-        recorder::if_started(|recorder| recorder.array_freed(handle.address));
+        recorder::array_freed(handle.address);
     }
     // SAFETY: the method that was called, with its own arguments.
     unsafe { CLASS.real::<Free>(SLOT)(storage, handle) }

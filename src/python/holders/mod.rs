@@ -105,9 +105,7 @@ impl Holders {
     /// Gives the main thread a moment to walk. It may be busy in native code.
     pub fn walk_and_wait(&self) {
         self.ask(Reason::Report);
-        for _ in (0..REQUEST_WAIT_MS).take_while(|_| self.is_queued.load(Relaxed) && self.for_report.load(Relaxed)) {
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        crate::process::wait_while(REQUEST_WAIT_MS, || self.is_queued.load(Relaxed) && self.for_report.load(Relaxed));
     }
 
     /// Walks for a report, on this thread.

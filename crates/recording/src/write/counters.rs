@@ -81,11 +81,9 @@ impl Writer {
 
     #[cold]
     fn wait_for_lock(&self, id: RecordId, words: &[AtomicU64]) {
-        let mut tries = 0u32;
-        while words.at(site::LOCK) & 1 != 0 || words[site::LOCK].fetch_or(1, Acquire) & 1 != 0 {
-            turn::back_off(tries);
-            tries = tries.saturating_add(1);
-        }
+        turn::retry(|| {
+            (words.at(site::LOCK) & 1 == 0 && words[site::LOCK].fetch_or(1, Acquire) & 1 == 0).then_some(())
+        });
         if words.at(0) as u32 == kind::SITE {
             words.set(site::LOCK, words.at(site::LOCK) + 2);
             if words.at(site::LOCK) / 2 == COLLISIONS_TO_SPLIT {

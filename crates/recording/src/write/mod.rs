@@ -15,7 +15,7 @@ mod turn;
 pub use counters::{Counted, Release};
 pub use notes::NoteRing;
 pub use stacks::NativeFrame;
-pub use turn::back_off;
+pub use turn::retry;
 
 use crate::layout::{self, CACHE_LINE_WORDS, End, Gap, RecordId, Words, header, kind};
 use crate::notes::{Note, Process};

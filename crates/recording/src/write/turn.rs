@@ -42,8 +42,20 @@ impl Turns {
     }
 }
 
+/// Tries for a lock until `attempt` gets it. No cancellation point.
+pub fn retry<T>(attempt: impl Fn() -> Option<T>) -> T {
+    let mut tries = 0u32;
+    loop {
+        if let Some(taken) = attempt() {
+            return taken;
+        }
+        back_off(tries);
+        tries = tries.saturating_add(1);
+    }
+}
+
 /// The pause after so many tries for a lock. Its holder may have lost its core, also to this very thread.
-pub fn back_off(tries: u32) {
+fn back_off(tries: u32) {
     if tries < SPINS_BEFORE_SLEEP {
         std::hint::spin_loop();
     } else {
