@@ -1,9 +1,10 @@
 //! The end of the process. Everything here may run in a signal handler: no allocation, no lock.
 
-use super::{SavedErrno, SignalsBlocked, crash, pause_briefly, signals, truncation};
+use super::{SavedErrno, SignalsBlocked, crash, signals, truncation};
 use crate::loader::lookup::Next;
 use crate::recorder::{self, Recorder};
 use gpuleak_recording::End;
+use gpuleak_recording::wait::pause_briefly;
 use gpuleak_report::Occasion;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU8, Ordering};

@@ -3,8 +3,8 @@
 //! glibc does not reset the lock of `dl_iterate_phdr` in a child, so its next `dlopen` would hang. Both sides wait for
 //! a bounded time, since either may hold a lock of the program's that the other needs.
 
-use super::{pause_briefly, wait_while};
 use crate::{recorder, thread};
+use gpuleak_recording::wait::{pause_briefly, wait_while};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
 const WAIT_MS: u32 = 2000;

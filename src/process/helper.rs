@@ -1,7 +1,8 @@
 //! Running code in a short-lived process that shares our memory. It can hang or fault without harm, and since it has
 //! no exit signal the program gets no SIGCHLD and its `wait()` never sees it. Safe in a signal handler.
 
-use super::{SignalsBlocked, map_anonymous, pause_briefly};
+use super::{SignalsBlocked, map_anonymous};
+use gpuleak_recording::wait::pause_briefly;
 use std::ffi::{c_int, c_void};
 
 const STACK_BYTES: usize = 256 << 10;

@@ -4,6 +4,7 @@ use super::descriptors::Polled;
 use super::warnings::Warnings;
 use super::{SignalsBlocked, host_memory};
 use crate::recorder::{self, Recorder};
+use gpuleak_recording::wait::wait_while;
 use gpuleak_report::Occasion;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
@@ -35,7 +36,7 @@ pub fn sample_last_at_exit() {
         let _errno = super::SavedErrno::new();
         if let Some(recorder) = recorder::for_signal_handler() {
             request(LAST_SAMPLE);
-            super::wait_while(LAST_SAMPLE_WAIT_MS, || !recorder.are_cards_closed());
+            wait_while(LAST_SAMPLE_WAIT_MS, || !recorder.are_cards_closed());
             recorder.close_cards();
         }
     }

@@ -4,6 +4,7 @@ use super::Recorder;
 use crate::process::{self, SavedErrno, start};
 use crate::thread::{self, Scoped};
 use gpuleak_recording::hint::rarely;
+use gpuleak_recording::wait::wait_while;
 use gpuleak_recording::{Gap, Uncancellable};
 use once_cell::race::OnceRef;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -57,7 +58,7 @@ pub fn for_signal_handler() -> Option<&'static Recorder> {
 /// Waits while a thread is creating the recording. Safe in a signal handler.
 pub fn wait_for_start(timeout_ms: u32) {
     let is_starting = || SLOT.get().is_some_and(|slot| slot.phase.load(Ordering::Acquire) == STARTING);
-    process::wait_while(timeout_ms, is_starting);
+    wait_while(timeout_ms, is_starting);
 }
 
 /// Ends the recording; hooks only forward from now on. Safe in a signal handler.

@@ -11,6 +11,7 @@ pub mod mounts;
 pub mod notes;
 pub mod read;
 mod site;
+pub mod wait;
 pub mod write;
 
 pub use cancel::Uncancellable;

@@ -16,6 +16,7 @@ mod walk;
 use super::api::{Api, Gil, Method, Raw};
 use super::interpreter;
 use crate::recorder::{self, Budget, Recorder};
+use gpuleak_recording::wait::wait_while;
 use gpuleak_recording::{RecordId, Uncancellable};
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -105,7 +106,7 @@ impl Holders {
     /// Gives the main thread a moment to walk. It may be busy in native code.
     pub fn walk_and_wait(&self) {
         self.ask(Reason::Report);
-        crate::process::wait_while(REQUEST_WAIT_MS, || self.is_queued.load(Relaxed) && self.for_report.load(Relaxed));
+        wait_while(REQUEST_WAIT_MS, || self.is_queued.load(Relaxed) && self.for_report.load(Relaxed));
     }
 
     /// Walks for a report, on this thread.

@@ -6,7 +6,6 @@ use std::fs::{File, OpenOptions, TryLockError};
 use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::time::Duration;
 
 /// Opens a file for reading without ever blocking on a pipe or a device.
 pub fn open_regular(path: &Path) -> Result<File, Error> {
@@ -21,15 +20,6 @@ pub fn open_regular(path: &Path) -> Result<File, Error> {
 /// Whether a process on this machine still has the file mapped for writing.
 pub(super) fn has_writer(file: &File) -> bool {
     matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
-}
-
-/// Whether the lock goes away shortly. On Linux 6.18 that of a process with many threads can outlast the process.
-pub(super) fn loses_writer_soon(file: &File) -> bool {
-    const PATIENCE_MS: u32 = 300;
-    (0..PATIENCE_MS).any(|_| {
-        std::thread::sleep(Duration::from_millis(1));
-        !has_writer(file)
-    })
 }
 
 fn append_words(words: &mut Vec<u64>, source: &mut impl Read, up_to_words: usize) -> Result<(), Error> {

@@ -19,17 +19,20 @@ use crate::history::{self, History, PackedRange, Range};
 use crate::host;
 use crate::layout::{End, Gap, RecordId, WORD_BYTES, Words, header, kind, python_frame, series, text};
 use crate::notes::{CrashFrame, Module, Process};
+use crate::wait::wait_while;
 use crate::write::NativeFrame;
 use site::Series;
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 
 /// Enough for the header and the process note.
 const HEAD_WORDS: usize = 8192;
+/// On Linux 6.18, the lock of a process with many threads can outlast the process.
+const LINGERING_LOCK_MS: u32 = 300;
 
 /// One recording, as it was at one moment.
 #[derive(Debug)]
@@ -134,22 +137,15 @@ impl Recording {
 
     fn open_exactly(path: &Path) -> Result<Self, Error> {
         let file = open_regular(path)?;
-        let found = Self::read_open(&file)?;
         // The writer may also be in another pid namespace, so only the lock can say that it is gone.
-        if !(found.has_writer && host::lacks_process(found.process.pid) && file::loses_writer_soon(&file)) {
-            return Ok(found);
+        if file::has_writer(&file) && process_of(path).is_ok_and(|process| host::lacks_process(process.pid)) {
+            wait_while(LINGERING_LOCK_MS, || file::has_writer(&file));
         }
-        drop(found);
-        (&file).rewind()?;
-        Self::read_open(&file)
-    }
-
-    fn read_open(file: &File) -> Result<Self, Error> {
         // Asked first: a process that ends during the read is then not taken for one that was killed.
-        let has_writer = file::has_writer(file);
-        let (mut words, metadata) = (file::read_file(file, usize::MAX)?, file.metadata()?);
+        let has_writer = file::has_writer(&file);
+        let (mut words, metadata) = (file::read_file(&file, usize::MAX)?, file.metadata()?);
         if has_writer {
-            settle::settle(file, &mut words);
+            settle::settle(&file, &mut words);
         }
         let is_in_place = header::BIRTHMARK.map(|index| words[index]) == host::birthmark(&metadata);
         Ok(Self { has_writer, maker: is_in_place.then_some(metadata.uid()), ..parse::parse(words) })
