@@ -2,17 +2,15 @@
 
 #![allow(clippy::unwrap_used)]
 
-use gpuleak_recording::notes::Process;
+mod common;
+
 use gpuleak_recording::read::Recording;
 use gpuleak_recording::write::{Release, Writer};
 use gpuleak_recording::{Amount, Gap, Layer, Memory, RecordId, SiteKind, SiteOrigin};
 use tempfile::TempDir;
 
 fn writer_with_sites(count: usize) -> (TempDir, Writer, Vec<RecordId>) {
-    let folder = tempfile::tempdir().unwrap();
-    let writer =
-        Writer::create(&folder.path().join("a.gpuleak"), Process { pid: std::process::id(), ..Process::default() })
-            .unwrap();
+    let (folder, writer) = common::temporary_writer();
     let origin = SiteOrigin { call: writer.add_text(b"call"), ..SiteOrigin::default() };
     let sites =
         (0..count).map(|_| writer.add_site(SiteKind::new(Layer::Cuda, Memory::Device, Some(0)), origin)).collect();

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod common;
+
 use gpuleak_recording::notes::Process;
 use gpuleak_recording::read::Recording;
 use gpuleak_recording::write::{Release, Writer};
@@ -13,10 +15,7 @@ const COMMITTED: std::ops::Range<usize> = 16..24;
 const HEADER_BYTES: usize = 256;
 
 fn writer_with_site() -> (tempfile::TempDir, Writer, RecordId) {
-    let folder = tempfile::tempdir().unwrap();
-    let writer =
-        Writer::create(&folder.path().join("a.gpuleak"), Process { pid: std::process::id(), ..Process::default() })
-            .unwrap();
+    let (folder, writer) = common::temporary_writer();
     let site = writer.add_site(SiteKind::new(Layer::Cuda, Memory::Device, Some(0)), SiteOrigin::default());
     (folder, writer, site)
 }

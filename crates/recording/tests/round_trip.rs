@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
-use gpuleak_recording::notes::{Note, Process};
+mod common;
+
+use gpuleak_recording::notes::Note;
 use gpuleak_recording::read::{Error, Recording};
 use gpuleak_recording::write::{NativeFrame, NoteRing, Release, Writer};
 use gpuleak_recording::{Layer, Memory, Range, RecordId, SiteKind, SiteOrigin};
@@ -14,10 +16,7 @@ use tempfile::TempDir;
 const SITES: usize = 4;
 
 fn writer_with_sites() -> (TempDir, Writer, Vec<RecordId>) {
-    let folder = tempfile::tempdir().unwrap();
-    let writer =
-        Writer::create(&folder.path().join("a.gpuleak"), Process { pid: std::process::id(), ..Process::default() })
-            .unwrap();
+    let (folder, writer) = common::temporary_writer();
     let sites = (0..SITES as u32).map(|line| {
         let frame = writer.add_python_frame(writer.add_text("é.py".as_bytes()), writer.add_text(b"f"), line);
         let python = writer.add_python_stack(&[frame]);
