@@ -8,13 +8,16 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, product
 from pathlib import Path
 from statistics import mean, median, stdev
 
-from harness import GPULEAK, MIB
-from rounds import PROGRAMS, Arm, added, alternate, environment, in_groups, ratios, spread
+from harness import GPULEAK, LIBRARY, MIB
+from rounds import PROGRAMS, Arm, added, alternate, build, environment, in_groups, ratios, spread
 
 WORK = [sys.executable, str(PROGRAMS / "work.py")]
+# Histories are finest while a job is young, which is when they cost most.
+AGES = ["first seconds", "after two minutes"]
 # Its exit status is a verdict on the program, which is of no interest here.
 SANITIZER = ["sh", "-c", 'compute-sanitizer --leak-check full --log-file /dev/stderr "$@" || true', "sh"]
 
@@ -35,19 +38,32 @@ def tensor(folder: Path, core: int) -> Iterator[str]:
 
 def steps(folder: Path, core: int) -> Iterator[str]:
     requests = {"resnet": "resnet", "gpt2": "gpt2", "gpt2 30": "gpt2, called 30 frames deep"}
-    by_request = in_groups(both_arms(folder, "resnet", "gpt2"), [*requests], 24, core)
-    for title, pairs in zip(requests.values(), by_request):
+    by_request = in_groups(both_arms(folder, "resnet", "gpt2", "age"), [*requests], 24, core, again_after="age")
+    for (age, title), pairs in zip(product(AGES, requests.values()), by_request):
         plain_ms = [median(plain) / 1e6 for plain, _ in pairs]
         percent = [100 * (median(ratios(watched, plain)) - 1) for plain, watched in pairs]
         # Medians would hide rare pauses.
         in_all = [100 * (sum(watched) / sum(plain) - 1) for plain, watched in pairs]
-        yield f"{title}: {spread(plain_ms, ' ms')}; gpuleak adds {spread(percent, '%', 2)}"
+        yield f"{title}, {age}: {spread(plain_ms, ' ms')}; gpuleak adds {spread(percent, '%', 2)}"
         yield f"  all rounds summed: {mean(in_all):.1f}%, standard error {stdev(in_all) / len(in_all) ** 0.5:.1f}"
     recording = next(folder.glob("*.gpuleak"))
     began = time.monotonic()
     report = subprocess.run([GPULEAK, "report", "--json", recording], capture_output=True, check=True).stdout
     seconds, sites = time.monotonic() - began, len(json.loads(report)["processes"][0]["sites"])
     yield f"  their recording: {recording.stat().st_size / MIB:.2f} MiB, {sites} sites; its report: {seconds:.2f} s"
+
+
+def windows(folder: Path, core: int) -> Iterator[str]:
+    """What recording its tensors adds to a step, within one process. Without gpuleak it must come to nothing."""
+    shim, models = build("windows.c", "-shared"), ["resnet", "gpt2"]
+    command = [sys.executable, str(PROGRAMS / "windows.py"), *models, "age"]
+    control = Arm(command, {**environment(False, folder), "LD_PRELOAD": str(shim)})
+    # Frees that are hidden from it look like piles, whose holders it would go and look for.
+    watched = Arm(command, {**environment(True, folder), "LD_PRELOAD": f"{shim} {LIBRARY}", "GPULEAK_HOLDERS": "0"})
+    by_request = alternate([control, *[watched] * 4], models, 20, core, again_after="age")
+    for (age, model), (without, *processes) in zip(product(AGES, models), by_request):
+        yield f"{model}, {age}: recording tensors adds {spread([*chain(*processes)], '%', 2)}"
+        yield f"  the same measure without gpuleak: {spread(without, '%', 2)}"
 
 
 def frameworks(folder: Path, core: int) -> Iterator[str]:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import harness
+import simulator
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 # Each takes up to 2 GiB of the host and of the card.
@@ -24,6 +25,11 @@ ROUNDS_OF_A_GROUP = 20
 class Arm:
     command: harness.Command
     env: Mapping[str, str]
+
+
+def build(source: str, *arguments: str | Path) -> Path:
+    flags = ["-g", f"-I{harness.PROGRAMS}"]
+    return simulator.compile_c(harness.BUILD / f"bench-{Path(source).stem}", *flags, PROGRAMS / source, *arguments)
 
 
 def environment(watched: bool, folder: str | Path, driver: Path | None = None) -> dict[str, str]:
@@ -75,38 +81,55 @@ def pin(children: Sequence[subprocess.Popen[str]], cores: set[int]) -> None:
                 os.sched_setaffinity(int(thread), cores)
 
 
-def alternate(arms: Sequence[Arm], requests: Sequence[str], rounds: int, core: int | None) -> list[list[list[float]]]:
-    """The nanoseconds of every round, by request and then by arm. The first round only warms up."""
-    times: list[list[list[float]]] = [[[] for _ in arms] for _ in requests]
+def in_turn(children: Sequence[subprocess.Popen[str]], requests: Sequence[str], rounds: int) -> list[list[list[float]]]:
+    times: list[list[list[float]]] = [[[] for _ in children] for _ in requests]
+    for number in range(rounds):
+        for request, by_arm in zip(requests, times):
+            # There and back, so that neighbours run close in time and neither is always first.
+            for index in range(len(children))[:: -1 if number % 2 else 1]:
+                by_arm[index].append(one_round(children[index], request))
+    return times
+
+
+def alternate(
+    arms: Sequence[Arm], requests: Sequence[str], rounds: int, core: int | None, again_after: str | None = None
+) -> list[list[list[float]]]:
+    """The nanoseconds of every round, by request and then by arm. The first round only warms up.
+
+    With `again_after`, the same processes then do that request once, and the rounds of all `requests` follow again.
+    """
+    times: list[list[list[float]]] = []
     with contextlib.ExitStack() as stack, ThreadPoolExecutor(len(arms)) as pool:
         lives = [stack.enter_context(contextlib.ExitStack()) for _ in arms]
         children = [life.enter_context(started(arm)) for life, arm in zip(lives, arms)]
-        list(pool.map(lambda child: [one_round(child, request) for request in requests], children))
-        if core is not None:
-            pin(children, {core})
-        for number in range(rounds):
-            for request, by_arm in zip(requests, times):
-                # There and back, so that neighbours run close in time and neither is always first.
-                for index in range(len(arms))[:: -1 if number % 2 else 1]:
-                    by_arm[index].append(one_round(children[index], request))
-        # A framework takes seconds to end.
-        pin(children, os.sched_getaffinity(0))
+        for untimed in [requests, [again_after]] if again_after else [requests]:
+            for request in untimed:
+                list(pool.map(one_round, children, [request] * len(children)))
+            if core is not None:
+                pin(children, {core})
+            times += in_turn(children, requests, rounds)
+            # What is not timed takes seconds, and so does a framework's end.
+            pin(children, os.sched_getaffinity(0))
         list(pool.map(contextlib.ExitStack.close, lives))
     return times
 
 
-def in_groups(arms: Sequence[Arm], requests: Sequence[str], groups: int, core: int) -> list[list[list[list[float]]]]:
+def in_groups(
+    arms: Sequence[Arm], requests: Sequence[str], groups: int, core: int, again_after: str | None = None
+) -> list[list[list[list[float]]]]:
     """As `alternate`, by request, then group, then arm. Each group is a new process for every arm.
 
     Processes of a framework differ from one another by about as much as gpuleak costs, however many rounds they run.
     """
     at_once = PROCESSES_AT_ONCE // len(arms)
-    by_request: list[list[list[list[float]]]] = [[] for _ in requests]
-    for done in range(0, groups, at_once):
-        wave = alternate([*arms] * min(at_once, groups - done), requests, ROUNDS_OF_A_GROUP, core)
-        for by_group, times in zip(by_request, wave):
-            by_group += [times[first : first + len(arms)] for first in range(0, len(times), len(arms))]
-    return by_request
+    waves = [
+        alternate([*arms] * min(at_once, groups - done), requests, ROUNDS_OF_A_GROUP, core, again_after)
+        for done in range(0, groups, at_once)
+    ]
+    return [
+        [times[first : first + len(arms)] for times in by_wave for first in range(0, len(times), len(arms))]
+        for by_wave in zip(*waves)
+    ]
 
 
 def added(times: Sequence[float], baseline: Sequence[float]) -> list[float]:

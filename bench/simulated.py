@@ -13,12 +13,7 @@ from pathlib import Path
 import harness
 import simulator
 from harness import GPULEAK, MIB
-from rounds import PROGRAMS, Arm, added, alternate, environment, ratios, spread
-
-
-def build(source: str, *arguments: str | Path) -> Path:
-    flags = ["-g", f"-I{harness.PROGRAMS}"]
-    return simulator.compile_c(harness.BUILD / f"bench-{Path(source).stem}", *flags, PROGRAMS / source, *arguments)
+from rounds import PROGRAMS, Arm, added, alternate, build, environment, ratios, spread
 
 
 def both_arms(program: Path, folder: Path, driver: Path) -> list[Arm]:

@@ -14,6 +14,12 @@ def torch_work():
     return 5000, lambda: torch.empty(256, device=device), torch.cuda.synchronize
 
 
+def age_work():
+    """As many tensors as either model makes in two minutes."""
+    _, make_tensor, finish = torch_work()
+    return 4_800_000, make_tensor, finish
+
+
 def resnet_work():
     import torch
     import torchvision
@@ -93,8 +99,13 @@ def timed(more_frames, calls, call, finish):
     return (time.perf_counter() - began) * 1e9 / calls
 
 
-works = {name: globals()[name + "_work"]() for name in sys.argv[1:] if name != "history"}
-for line in sys.stdin:
-    name, _, frames = line.strip().partition(" ")
-    # The module, the innermost `timed` and the call itself are frames too.
-    print(timed(int(frames or 0) - 3, *works[name]), flush=True)
+def set_up(names):
+    return {name: globals()[name + "_work"]() for name in names if name != "history"}
+
+
+if __name__ == "__main__":
+    works = set_up(sys.argv[1:])
+    for line in sys.stdin:
+        name, _, frames = line.strip().partition(" ")
+        # The module, the innermost `timed` and the call itself are frames too.
+        print(timed(int(frames or 0) - 3, *works[name]), flush=True)
