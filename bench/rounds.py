@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import harness
-import simulator
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 # Each takes up to 2 GiB of the host and of the card.
@@ -28,8 +27,7 @@ class Arm:
 
 
 def build(source: str, *arguments: str | Path) -> Path:
-    flags = ["-g", f"-I{harness.PROGRAMS}"]
-    return simulator.compile_c(harness.BUILD / f"bench-{Path(source).stem}", *flags, PROGRAMS / source, *arguments)
+    return harness.build(str(PROGRAMS / source), f"-I{harness.PROGRAMS}", *arguments, name=f"bench-{Path(source).stem}")
 
 
 def environment(watched: bool, folder: str | Path, driver: Path | None = None) -> dict[str, str]:
