@@ -26,6 +26,11 @@ pub const IS_TYPE: u64 = 1 << 31;
 pub struct Seen(usize);
 
 impl Seen {
+    /// The number of the 4 KiB page that it starts in.
+    pub fn page(self) -> usize {
+        self.0 >> 12
+    }
+
     /// # Safety
     /// The GIL must be held, and the result used only while the object is alive.
     pub unsafe fn new(address: usize) -> Option<Self> {

@@ -10,6 +10,7 @@ mod heap;
 mod notebook;
 mod paths;
 mod roots;
+mod seen_set;
 mod tally;
 mod walk;
 

@@ -10,10 +10,11 @@ use super::heap::{Class, IS_HEAP_TYPE, IS_TYPE, Seen};
 use super::notebook::Notebook;
 use super::paths::Paths;
 use super::roots::{self, Root};
+use super::seen_set::SeenSet;
 use super::tally::Tally;
 use crate::python::Interpreter;
 use crate::python::api::{Gil, Object};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use std::collections::VecDeque;
 
 /// The clock is read once for this many objects.
@@ -23,6 +24,11 @@ pub const STEPS_PER_CHECK: usize = 256;
 const FIRST_WIDTH: usize = 1024;
 /// Listing the collector's objects cannot be interrupted, and a larger heap could not be searched in time anyway.
 const MAX_ALLOCATIONS_FOR_CYCLES: u64 = 3_000_000;
+/// A list of nodes that is full at this length or more gets `ROOM_FOR_NODES`.
+const MANY_NODES: usize = 1 << 14;
+/// Over 32 MiB, which malloc maps, so that pages cost nothing until used and growing moves no data. Copying a long list
+/// would be one step that the deadline cannot cut short.
+const ROOM_FOR_NODES: usize = (32 << 20) / size_of::<Node>();
 
 /// How an object was reached.
 pub enum Edge {
@@ -42,7 +48,7 @@ pub struct Walk {
     deadline: Deadline,
     steps: usize,
     has_stopped: bool,
-    seen: HashSet<Seen>,
+    seen: SeenSet,
     species: HashMap<Class, Option<Species>>,
     nodes: Vec<Node>,
     /// How many nodes have been expanded.
@@ -92,6 +98,9 @@ impl Walk {
         let species = *self.species.entry(class).or_insert_with(|| Species::of(class));
         if (species.is_some() || class.has_children()) && self.seen.insert(node.object) {
             self.arrays.extend(species.map(|species| (self.nodes.len(), species)));
+            if self.nodes.len() == self.nodes.capacity() && self.nodes.len() >= MANY_NODES {
+                _ = self.nodes.try_reserve(ROOM_FOR_NODES);
+            }
             self.nodes.push(node);
         }
     }
@@ -255,7 +264,7 @@ impl Walk {
         self.has_stopped |= sorted.is_none();
         let (garbage, alive) = sorted?;
         // What garbage refers to need not be garbage.
-        self.seen.extend(&alive);
+        self.seen.extend(alive.iter().copied());
         // An instance of one of the program's classes says more than the dictionary or method beside it.
         let (instances, others): (Vec<_>, Vec<_>) = garbage
             .into_iter()
@@ -269,7 +278,7 @@ impl Walk {
                 self.search();
             }
         }
-        alive.iter().for_each(|object| _ = self.seen.remove(object));
+        alive.iter().for_each(|object| self.seen.remove(object));
         self.finish(tally);
         Some(())
     }
