@@ -22,7 +22,8 @@ struct Crowd {
     /// The most rounds that a thread does in one turn: few on many cores, thousands on one.
     longest_turn: u64,
     sizes: u64,
-    frees_at_the_end: bool,
+    /// What becomes of the blocks held after the work.
+    ending: Option<Release>,
 }
 
 fn crowds() -> impl Strategy<Value = Crowd> {
@@ -33,7 +34,7 @@ fn crowds() -> impl Strategy<Value = Crowd> {
             cached_blocks: 1 << cache_bits,
             longest_turn: 1 << turn_bits,
             sizes: if sizes_vary { 8 } else { 1 },
-            frees_at_the_end,
+            ending: frees_at_the_end.then_some(Release::Freed),
         },
     )
 }
@@ -68,8 +69,8 @@ impl Crowd {
             waiting.retain(|(_, rounds)| !rounds.is_empty());
         }
         held.extend(cache.into_iter().flatten());
-        if self.frees_at_the_end {
-            held.iter().copied().for_each(free);
+        if let Some(why) = self.ending {
+            held.iter().for_each(|&(counter, bytes)| writer.released(counter, bytes, why));
         }
         drop(writer);
         let report = diagnose(&Recording::open(&path).unwrap(), &path, &mut Symbolizer::default(), &[]);
@@ -96,5 +97,11 @@ proptest! {
         let lost_blocks = 8 * crowd.cached_blocks as u64;
         let (held, blamed) = crowd.run((crowd.threads as u64 * crowd.rounds / lost_blocks).clamp(2, 50), random);
         prop_assert!(blamed.is_some_and(|blamed| (held * 8 / 10..=held + held / 50).contains(&blamed)), "{blamed:?} of {held}");
+    }
+
+    #[test]
+    fn a_large_leak_is_found_after_its_context_is_destroyed(crowd in crowds(), random in randomness()) {
+        let (held, blamed) = Crowd { cached_blocks: 16, ending: Some(Release::Teardown), ..crowd }.run(2, random);
+        prop_assert_eq!(blamed, Some(held));
     }
 }

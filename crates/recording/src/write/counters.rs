@@ -166,8 +166,7 @@ impl Writer {
 
     #[inline(always)]
     fn count_release(&self, company: Company, id: RecordId, bytes: u64, why: Release) {
-        // A teardown must come after every allocation so far, and in a crowd those may be a step ahead of the clock.
-        let clock = if why == Release::Teardown && company == Crowd { self.tell_clock(Crowd, 1) } else { self.clock() };
+        let clock = if why == Release::Teardown && company == Crowd { self.date_teardown() } else { self.clock() };
         let locked = self.locked(company, id);
         let words = locked.0;
         let account = self.before_change(words);

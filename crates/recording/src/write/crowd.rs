@@ -28,11 +28,13 @@ pub(super) struct Crowd {
     turns: Turns,
     window: AtomicU64,
     collisions: AtomicU64,
+    /// The clock at the last teardown. The next allocation moves the clock on, whatever its batch.
+    pub teardown_clock: AtomicU64,
 }
 
 impl Crowd {
     #[inline]
-    fn has_formed(&self) -> bool {
+    pub fn has_formed(&self) -> bool {
         self.has_formed.load(Acquire)
     }
 
@@ -131,6 +133,18 @@ mod tests {
         writer.allocated(site, 2);
         assert!(writer.crowd.has_formed());
         assert_eq!((writer.cuda_bytes(0), writer.clock()), (3, 2));
+    }
+
+    #[test]
+    fn a_teardown_takes_one_step_and_the_next_allocation_another() {
+        let (_folder, writer, [site, _]) = writer_with_sites();
+        writer.play_lane(0, site);
+        let counters: Vec<_> = (0..10_000).map(|_| writer.allocated(site, 1).counter).collect();
+        let before = writer.clock();
+        counters.into_iter().for_each(|counter| writer.released(counter, 1, Release::Teardown));
+        assert_eq!(writer.clock(), before + 1);
+        writer.allocated(site, 1);
+        assert!(writer.clock() > before + 1);
     }
 
     #[test]

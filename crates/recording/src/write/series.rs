@@ -70,17 +70,30 @@ impl Writer {
             return self.tell_clock(company, 1);
         }
         let seen = self.clock();
+        let follows_teardown = seen == self.crowd.teardown_clock.load(Ordering::Relaxed);
         let untold = LANE.with(|lane| {
             let untold = lane.untold.get() + 1;
-            let is_due = untold >= Grid::tick_width_at(seen).min(LARGEST_BATCH);
+            let is_due = follows_teardown || untold >= Grid::tick_width_at(seen).min(LARGEST_BATCH);
             lane.untold.set(if is_due { 0 } else { untold });
             is_due.then_some(untold)
         });
         untold.map_or(seen + 1, |untold| self.tell_clock(company, untold))
     }
 
+    /// The time of a teardown: not before any allocation so far, and before the next. In a crowd allocations may be a
+    /// step ahead of the clock, so it takes that step, but only once: a step for each block would look like later work.
+    #[cold]
+    pub fn date_teardown(&self) -> u64 {
+        let clock = self.clock();
+        if !self.crowd.has_formed() || self.crowd.teardown_clock.load(Ordering::Relaxed) == clock {
+            return clock;
+        }
+        self.crowd.teardown_clock.store(clock + 1, Ordering::Relaxed);
+        self.tell_clock(Company::Crowd, 1)
+    }
+
     #[inline(always)]
-    pub(super) fn tell_clock(&self, company: Company, allocations: u64) -> u64 {
+    fn tell_clock(&self, company: Company, allocations: u64) -> u64 {
         let words = self.file.header();
         let before = match company {
             Company::Alone => {
