@@ -3,18 +3,13 @@
 use super::{Budget, Recorder};
 use crate::cuda::driver;
 use gpuleak_ledger::{Family, Map, Owner, space};
-use gpuleak_recording::notes::{Card, Neighbour, Note, Usage};
+use gpuleak_recording::notes::{Card, Note};
 use gpuleak_recording::write::NoteRing;
 use gpuleak_recording::{Memory, SiteKind};
-use nvml_wrapper::Nvml;
-use nvml_wrapper::enums::device::UsedGpuMemory;
-use once_cell::race::OnceBox;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-const LISTED_NEIGHBOURS: usize = 16;
-
 pub struct Cards {
-    nvml: OnceBox<Option<Nvml>>,
+    pub(super) nvml: super::nvml::Library,
     latest: Map<u8, NoteRing>,
     periodic: Budget,
     at_teardown: Budget,
@@ -27,7 +22,7 @@ pub struct Cards {
 impl Default for Cards {
     fn default() -> Self {
         Self {
-            nvml: OnceBox::new(),
+            nvml: Default::default(),
             latest: Map::default(),
             periodic: Budget::new(50, 1),
             at_teardown: Budget::new(500, 5),
@@ -42,45 +37,6 @@ fn is_on_card(kind: Option<SiteKind>, device: u8) -> bool {
 }
 
 impl Recorder {
-    /// What NVML says of a device. It is matched by UUID, since NVML numbers cards in its own way.
-    pub fn usage(&self, device: u8) -> Option<Usage> {
-        // Loading NVML alone takes more than 64 KiB of stack.
-        crate::process::stacks::on_spare_stack(|| self.ask_nvml(device))
-    }
-
-    fn ask_nvml(&self, device: u8) -> Option<Usage> {
-        let uuid = self.devices.get(&device)?.clone()?;
-        if self.are_cards_closed() || crate::process::fork::is_loader_broken() {
-            return None;
-        }
-        let start = || {
-            let nvml = Nvml::builder().lib_path("libnvidia-ml.so.1".as_ref()).init().ok();
-            crate::process::watcher::sample_last_at_exit();
-            Box::new(nvml)
-        };
-        let card = self.cards.nvml.get_or_init(start).as_ref()?.device_by_uuid(uuid).ok()?;
-        let memory = card.memory_info().ok()?;
-        let mut usage = Usage { used_bytes: memory.used, free_bytes: memory.free, ..Usage::default() };
-        for process in card.running_compute_processes().unwrap_or_default() {
-            // Some drivers list a container's processes with 0 bytes.
-            let bytes = if let UsedGpuMemory::Used(bytes @ 1..) = process.used_gpu_memory { Some(bytes) } else { None };
-            if process.pid == self.pid {
-                usage.own_bytes = bytes;
-            } else {
-                usage.others.push(Neighbour { pid: process.pid, name: None, bytes });
-            }
-        }
-        usage.others.sort_by_key(|other| std::cmp::Reverse(other.bytes));
-        let unlisted = usage.others.split_off(usage.others.len().min(LISTED_NEIGHBOURS));
-        usage.unlisted_bytes = unlisted.iter().filter_map(|other| other.bytes).sum();
-        // Where our own id is not among them, the ids may be another namespace's, and name other processes here.
-        for other in usage.others.iter_mut().filter(|_| usage.own_bytes.is_some()) {
-            other.name =
-                std::fs::read_to_string(format!("/proc/{}/comm", other.pid)).ok().map(|name| name.trim().into());
-        }
-        Some(usage)
-    }
-
     fn sample(&self, device: u8) -> Card {
         let mut holdings = self.writer.holdings();
         holdings.retain(|&(site, _)| is_on_card(self.writer.site_kind(site), device));

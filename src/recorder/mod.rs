@@ -9,6 +9,7 @@ mod card;
 mod failures;
 mod live_arrays;
 mod modules;
+mod nvml;
 mod sites;
 mod snapshots;
 mod stacks;
