@@ -17,7 +17,7 @@ FLAGS += [f"-I{TESTS.parent / 'include'}"]
 # -Bsymbolic keeps a library's calls to itself away from the preloaded exports.
 SHARED = ["-shared", "-Wl,-Bsymbolic"]
 # What a CUDA 7.5 driver lacks.
-LATER_CALLS = ["cuGetProcAddress*", "cuDeviceGetUuid", "cu*Async*", "cuStream*Captur*", "cuMemPool*", "cuMemCreate"]
+LATER_CALLS = ["cuGetProcAddress*", "cuDeviceGetUuid*", "cu*Async*", "cuStream*Captur*", "cuMemPool*", "cuMemCreate"]
 LATER_CALLS += ["cuGraph*", "cuDevice*Graph*", "cu*CaptureMode", "cuDeviceGetDefaultMemPool", "cuMulticast*"]
 
 

@@ -68,6 +68,7 @@ unsafe extern "C" fn gpuleak_python_add_cell(file: *const c_char, title: *const 
         // SAFETY: the caller gives C strings.
         let [file, title, text] =
             [file, title, text].map(|part| unsafe { CStr::from_ptr(part) }.to_string_lossy().into_owned());
+        let text = text.lines().map(gpuleak_secrets::mask_source).collect::<Vec<_>>().join("\n");
         if STORED_BYTES.fetch_add(file.len() + text.len(), Relaxed) < MAX_CELL_BYTES {
             recorder.writer.add_note(&Note::Cell(Cell { file, title, text }));
         } else {

@@ -8,6 +8,11 @@ use crate::thread;
 use gpuleak_ledger::{Block, Family, Owner};
 use gpuleak_recording::Memory;
 
+/// An allocation type.
+const MANAGED: i32 = 2;
+/// A location type.
+const DEVICE: i32 = 1;
+
 /// A stream handle in which the default stream is spelled out.
 #[derive(Clone, Copy)]
 pub struct Stream(usize);
@@ -34,8 +39,15 @@ impl Stream {
 pub struct PoolProperties {
     allocation_type: i32,
     handle_types: i32,
-    location_type: i32,
-    location_id: i32,
+    location: MemLocation,
+}
+
+/// `CUmemLocation`.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct MemLocation {
+    kind: i32,
+    id: i32,
 }
 
 /// Where memory lies.
@@ -47,18 +59,21 @@ pub struct Location {
 
 impl Location {
     pub fn of(properties: PoolProperties) -> Self {
-        const MANAGED: i32 = 2;
-        const DEVICE: i32 = 1;
         const HOST: std::ops::RangeInclusive<i32> = 2..=4;
-        let memory = match properties {
-            PoolProperties { allocation_type: MANAGED, .. } => Memory::Managed,
-            PoolProperties { location_type, .. } if HOST.contains(&location_type) => Memory::Pinned,
+        /// A part of a device. The id has the device in its low byte, and the part in the next.
+        const LOCALITY_DOMAIN: i32 = 6;
+        let MemLocation { kind, id } = properties.location;
+        let memory = match properties.allocation_type {
+            MANAGED => Memory::Managed,
+            _ if HOST.contains(&kind) => Memory::Pinned,
             _ => Memory::Device,
         };
-        Self {
-            memory,
-            device: u8::try_from(properties.location_id).ok().filter(|_| properties.location_type == DEVICE),
-        }
+        let device = match kind {
+            DEVICE => u8::try_from(id).ok(),
+            LOCALITY_DOMAIN => Some(id as u8),
+            _ => None,
+        };
+        Self { memory, device }
     }
 }
 
@@ -182,6 +197,17 @@ fn record(
 pub fn create_pool(call: Call<impl Real>, out: Out<u64>, properties: Out<PoolProperties>) -> Status {
     super::on_success(call, |recorder| {
         recorder.cuda_pools.insert(out.get(), Location::of(properties.get()));
+    })
+}
+
+/// From CUDA 13 on, the host and managed memory have default pools too.
+pub fn get_pool(call: Call<impl Real>, out: Out<u64>, location: Out<MemLocation>, allocation_type: i32) -> Status {
+    super::on_success(call, |recorder| {
+        let properties = PoolProperties { allocation_type, handle_types: 0, location: location.get() };
+        // A device's own default pool is counted without an entry, and must not count twice.
+        if properties.location.kind != DEVICE || allocation_type == MANAGED {
+            recorder.cuda_pools.insert(out.get(), Location::of(properties));
+        }
     })
 }
 

@@ -84,16 +84,24 @@ pub fn free_bytes(device: u8) -> Option<u64> {
     Some(free)
 }
 
+/// As NVML spells it. Only the second version of the call tells a MIG instance from the card that it is a part of.
+fn uuid_of(device: i32) -> Option<String> {
+    let (mut card, mut instance) = ([0u8; 16], [0u8; 16]);
+    ask!(c"cuDeviceGetUuid"(card.as_mut_ptr() => *mut u8, device => i32))?;
+    let is_mig =
+        ask!(c"cuDeviceGetUuid_v2"(instance.as_mut_ptr() => *mut u8, device => i32)).is_some() && instance != card;
+    let (kind, uuid) = if is_mig { ("MIG", instance) } else { ("GPU", card) };
+    let hex = format!("{:032x}", u128::from_be_bytes(uuid));
+    Some(format!("{kind}-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]))
+}
+
 pub fn describe(index: u8) -> Device {
-    let (device, mut uuid, mut name, mut total) = (i32::from(index), [0u8; 16], [0u8; 128], 0);
-    let has_uuid = ask!(c"cuDeviceGetUuid"(uuid.as_mut_ptr() => *mut u8, device => i32));
+    let (device, mut name, mut total) = (i32::from(index), [0u8; 128], 0);
     let has_name = ask!(c"cuDeviceGetName"(name.as_mut_ptr() => *mut u8, 127 => i32, device => i32));
     let has_total = ask!(c"cuDeviceTotalMem_v2"(&mut total => *mut u64, device => i32));
-    let hex = format!("{:032x}", u128::from_be_bytes(uuid));
     Device {
         index,
-        uuid: has_uuid
-            .map(|()| format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])),
+        uuid: uuid_of(device),
         name: has_name.and_then(|()| Some(CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into_owned())),
         total_bytes: has_total.map(|()| total),
     }
@@ -156,27 +164,35 @@ struct AllocationNode {
     address: u64,
 }
 
-pub fn memory_nodes(graph: u64) -> Option<Vec<MemoryNode>> {
-    const ALLOCATES: i32 = 10;
-    const FREES: i32 = 11;
+fn nodes_of(graph: u64) -> Option<Vec<u64>> {
     let list = |nodes: *mut u64, count: &mut usize| ask!(c"cuGraphGetNodes"(graph => u64, nodes => *mut u64, count => *mut usize));
     let mut count = 0;
-    list(std::ptr::null_mut(), &mut count)?;
+    list(std::ptr::null_mut(), &mut count).filter(|()| count > 0)?;
     let mut nodes = vec![0; count];
-    (count > 0).then(|| list(nodes.as_mut_ptr(), &mut count))??;
+    list(nodes.as_mut_ptr(), &mut count)?;
+    Some(nodes)
+}
+
+/// The memory nodes of a graph, and of the child graphs that were moved into it.
+pub fn memory_nodes(graph: u64) -> Vec<MemoryNode> {
+    const CHILD_GRAPH: i32 = 4;
+    const ALLOCATES: i32 = 10;
+    const FREES: i32 = 11;
     let describe = |node: u64| {
-        let (mut kind, mut found) = (0, AllocationNode::default());
+        let (mut kind, mut found, mut child) = (0, AllocationNode::default(), 0);
         ask!(c"cuGraphNodeGetType"(node => u64, &mut kind => *mut i32))?;
         match kind {
+            CHILD_GRAPH => ask!(c"cuGraphChildGraphNodeGetGraph"(node => u64, &mut child => *mut u64))
+                .map(|()| memory_nodes(child)),
             ALLOCATES => {
-                ask!(c"cuGraphMemAllocNodeGetParams"(node => u64, &mut found => *mut AllocationNode)).map(|()| {
-                    MemoryNode::Allocates { address: found.address, bytes: found.bytes, properties: found.properties }
-                })
+                ask!(c"cuGraphMemAllocNodeGetParams"(node => u64, &mut found => *mut AllocationNode))?;
+                let AllocationNode { address, bytes, properties, .. } = found;
+                Some(vec![MemoryNode::Allocates { address, bytes, properties }])
             }
             FREES => ask!(c"cuGraphMemFreeNodeGetParams"(node => u64, &mut found.address => *mut u64))
-                .map(|()| MemoryNode::Frees(found.address)),
+                .map(|()| vec![MemoryNode::Frees(found.address)]),
             _ => None,
         }
     };
-    Some(nodes.into_iter().filter_map(describe).collect())
+    nodes_of(graph).into_iter().flatten().filter_map(describe).flatten().collect()
 }

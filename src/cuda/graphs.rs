@@ -69,7 +69,7 @@ pub fn instantiate(call: Call<impl Real>, out: Out<u64>, graph: u64) -> Status {
     let status = overhead::measure(call);
     if status == SUCCESS {
         recorder::if_started(|recorder| {
-            let nodes = driver::memory_nodes(graph).filter(|nodes| !nodes.is_empty())?;
+            let nodes = Some(driver::memory_nodes(graph)).filter(|nodes| !nodes.is_empty())?;
             recorder.graphs.note_driver_pools();
             recorder.graphs.lasting_nodes.insert(out.get(), lasting(nodes))
         });

@@ -7,7 +7,7 @@ use crate::process::SavedErrno;
 use std::ffi::{CStr, c_char};
 
 /// The table was checked against the headers up to this version. A later one may have changed a signature.
-const NEWEST_KNOWN_VERSION: i32 = 13040;
+const NEWEST_KNOWN_VERSION: i32 = 13050;
 const PER_THREAD_STREAM: u64 = 2;
 
 /// The name that the resolver knows a row by: without `_v2` or `_ptsz`.

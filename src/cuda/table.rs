@@ -3,7 +3,7 @@
 //! The driver's bare `cuMemAlloc`, `cuMemFree` and so on take 32-bit sizes and predate CUDA 3.2, so they are left
 //! alone. A runtime name whose signature differs between major versions must never be exported.
 
-use super::allocate::{self, Kind, Location, PoolProperties, Stream};
+use super::allocate::{self, Kind, Location, MemLocation, PoolProperties, Stream};
 use super::arrays::{self, Descriptor, Descriptor3d};
 use super::imports::{self, IpcHandle};
 use super::runtime::{Extent, PitchedPointer};
@@ -62,6 +62,10 @@ hooks! {
         => |call| free::ordered(call, address, Stream::per_thread(stream));
     cuMemPoolCreate(out: Out<u64>, properties: Out<PoolProperties>) since 11020
         => |call| allocate::create_pool(call, out, properties);
+    cuMemGetDefaultMemPool(out: Out<u64>, location: Out<MemLocation>, kind: i32) since 13000
+        => |call| allocate::get_pool(call, out, location, kind);
+    cuMemGetMemPool(out: Out<u64>, location: Out<MemLocation>, kind: i32) since 13000
+        => |call| allocate::get_pool(call, out, location, kind);
     cuMemPoolDestroy(pool: u64) since 11020
         => |call| allocate::destroy_pool(call, pool);
 
@@ -104,6 +108,8 @@ hooks! {
         => |call| context::reset_primary(call, device);
     cuDevicePrimaryCtxReset_v2(device: i32) since 11000
         => |call| context::reset_primary(call, device);
+    cuGreenCtxCreate(out: usize, resources: usize, device: i32, flags: u32) since 12040
+        => |call| context::retain_primary(call, device);
     cuGreenCtxDestroy(handle: u64) since 12040
         => |call| context::release_primary(call, None);
     cuCtxSetCurrent(handle: u64) since 4000 => |call| context::switch(call, handle);
@@ -131,6 +137,14 @@ hooks! {
 
     cuStreamBeginCapture_v2(stream: usize, mode: i32) since 10010 => |call| graphs::begin_capture(call);
     cuStreamBeginCapture_v2_ptsz(stream: usize, mode: i32) since 10010 => |call| graphs::begin_capture(call);
+    cuStreamBeginCaptureToGraph(stream: usize, graph: u64, after: usize, edges: usize, count: usize, mode: i32) since 12030
+        => |call| graphs::begin_capture(call);
+    cuStreamBeginCaptureToGraph_ptsz(stream: usize, graph: u64, after: usize, edges: usize, count: usize, mode: i32) since 12030
+        => |call| graphs::begin_capture(call);
+    cuStreamBeginRecaptureToGraph(stream: usize, mode: i32, graph: u64, callback: usize, data: usize) since 13030
+        => |call| graphs::begin_capture(call);
+    cuStreamBeginRecaptureToGraph_ptsz(stream: usize, mode: i32, graph: u64, callback: usize, data: usize) since 13030
+        => |call| graphs::begin_capture(call);
     cuStreamEndCapture(stream: usize, out: usize) since 10000 => |call| graphs::end_capture(call);
     cuStreamEndCapture_ptsz(stream: usize, out: usize) since 10000 => |call| graphs::end_capture(call);
     cuGraphInstantiate(out: Out<u64>, graph: u64, node: usize, log: usize, bytes: u64) since 10000

@@ -7,13 +7,16 @@ use gpuleak_recording::notes::Process;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::path::Path;
 
-const RANK_VARIABLES: [&str; 5] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
+const TASK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
 
 fn rank_by(variable: impl Fn(&str) -> Option<String>) -> Option<u32> {
+    let number = |name: &str| variable(name)?.trim().parse::<u32>().ok();
+    let (task, local) = (TASK_VARIABLES.into_iter().find_map(number), number("LOCAL_RANK"));
+    // A rank within the node is never above the rank, so if it is, a launcher inside one task has made this process.
+    let is_own_task = task >= local;
     // Lightning sets only a rank within the node, which is the rank itself on the first.
-    let is_first_node = variable("NODE_RANK").is_none_or(|node| node == "0");
-    let mut names = RANK_VARIABLES.into_iter().chain(is_first_node.then_some("LOCAL_RANK"));
-    names.find_map(|name| variable(name)?.trim().parse().ok())
+    let is_first_node = number("NODE_RANK").or(task).is_none_or(|node| node == 0);
+    number("RANK").or(if is_own_task { task } else { local.filter(|_| is_first_node) })
 }
 
 /// A number for something that has a meaning only on this machine, and in this `namespace` of it.
@@ -63,9 +66,14 @@ fn job(launched: Option<&Forebear>) -> String {
 
 fn command() -> Vec<String> {
     const MAX_BYTES: usize = 8192;
-    let mut bytes = std::fs::read("/proc/self/cmdline").unwrap_or_default();
-    bytes.truncate(MAX_BYTES);
-    String::from_utf8_lossy(&bytes).split_terminator('\0').map(String::from).collect()
+    let whole = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    // Masking comes first, since a secret that is cut in two may no longer look like one.
+    let masked =
+        gpuleak_secrets::mask_command(String::from_utf8_lossy(&whole).split_terminator('\0')).join("\0") + "\0";
+    String::from_utf8_lossy(&masked.as_bytes()[..masked.len().min(MAX_BYTES)])
+        .split_terminator('\0')
+        .map(String::from)
+        .collect()
 }
 
 pub fn describe(settings: &Settings, folder: &Path, started_unix_ms: u64) -> Process {

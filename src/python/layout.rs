@@ -1,4 +1,5 @@
 //! Byte offsets in CPython's structures, for x86-64 release builds. `scripts/test pythons` checks every row.
+//! 3.15 has the offsets of 3.14, with and without the GIL.
 
 use super::lines::LineFormat;
 
@@ -133,8 +134,8 @@ impl Layout {
             ("12", false) => &V3_12,
             ("13", false) => &V3_13,
             ("13", true) => &V3_13_FREE_THREADED,
-            ("14", false) => &V3_14,
-            ("14", true) => &V3_14_FREE_THREADED,
+            ("14" | "15", false) => &V3_14,
+            ("14" | "15", true) => &V3_14_FREE_THREADED,
             _ => return None,
         })
     }

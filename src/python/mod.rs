@@ -47,7 +47,7 @@ pub fn find() -> Result<(), String> {
     else {
         let number = version.split(' ').next().unwrap_or_default();
         return Err(format!(
-            "Python lines are missing: gpuleak reads release builds of CPython 3.6 to 3.14, and this {number} is not one."
+            "Python lines are missing: gpuleak reads release builds of CPython 3.6 to 3.15, and this {number} is not one."
         ));
     };
     // SAFETY: those are the functions' signatures, and both may be called at any time without the GIL.

@@ -1,9 +1,8 @@
 //! Asking NVML who uses a card.
 
 use super::Recorder;
+use gpuleak_nvml::Nvml;
 use gpuleak_recording::notes::{Neighbour, Usage};
-use nvml_wrapper::Nvml;
-use nvml_wrapper::enums::device::UsedGpuMemory;
 use once_cell::race::OnceBox;
 
 const LISTED_NEIGHBOURS: usize = 16;
@@ -24,22 +23,19 @@ impl Recorder {
             return None;
         }
         let start = || {
-            let nvml = Nvml::builder().lib_path("libnvidia-ml.so.1".as_ref()).init().ok();
+            let nvml = Nvml::start().ok();
             crate::process::watcher::sample_last_at_exit();
             Box::new(nvml)
         };
-        let card = self.cards.nvml.get_or_init(start).as_ref()?.device_by_uuid(uuid).ok()?;
-        let memory = card.memory_info().ok()?;
-        let mut usage = Usage { used_bytes: memory.used, free_bytes: memory.free, ..Usage::default() };
-        for process in card.running_compute_processes().unwrap_or_default() {
-            // Some drivers list a container's processes with 0 bytes.
-            let bytes = if let UsedGpuMemory::Used(bytes @ 1..) = process.used_gpu_memory { Some(bytes) } else { None };
-            if process.pid == self.pid {
-                usage.own_bytes = bytes;
-            } else {
-                usage.others.push(Neighbour { pid: process.pid, name: None, bytes });
-            }
-        }
+        let card = self.cards.nvml.get_or_init(start).as_ref()?.device_with_uuid(&uuid)?;
+        let (memory, mut processes) = (card.memory()?, card.processes().unwrap_or_default());
+        let mut usage = Usage {
+            used_bytes: memory.used_bytes,
+            free_bytes: memory.free_bytes,
+            own_bytes: processes.remove(&self.pid).flatten(),
+            others: processes.into_iter().map(|(pid, bytes)| Neighbour { pid, name: None, bytes }).collect(),
+            unlisted_bytes: 0,
+        };
         usage.others.sort_by_key(|other| std::cmp::Reverse(other.bytes));
         let unlisted = usage.others.split_off(usage.others.len().min(LISTED_NEIGHBOURS));
         usage.unlisted_bytes = unlisted.iter().filter_map(|other| other.bytes).sum();

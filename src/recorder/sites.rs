@@ -5,20 +5,21 @@ use crate::loader::modules;
 use crate::stack::{MAX_FRAMES, NativeStack, Unwinder};
 use crate::{pools, python};
 use foldhash::fast::FixedState;
-use gpuleak_ledger::{Map, Memo};
+use gpuleak_ledger::Memo;
 use gpuleak_recording::hint::rarely;
-use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind, SiteOrigin, Uncancellable};
+use gpuleak_recording::write::{SiteStack, SiteTable};
+use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind, Uncancellable};
 use std::hash::BuildHasher;
 
 pub struct Sites {
     unwinder: Unwinder,
     by_hash: Memo,
-    by_content: Map<(SiteKind, SiteOrigin), RecordId>,
+    pub(super) table: SiteTable,
 }
 
 impl Default for Sites {
     fn default() -> Self {
-        Self { unwinder: Unwinder::default(), by_hash: Memo::new(18), by_content: Map::default() }
+        Self { unwinder: Unwinder::default(), by_hash: Memo::new(18), table: SiteTable::default() }
     }
 }
 
@@ -89,22 +90,11 @@ impl Recorder {
         }
     }
 
-    fn python_origin(&self, caller: Caller) -> SiteOrigin {
-        SiteOrigin { python: self.python_stack(), carried: caller.carried, ..SiteOrigin::default() }
-    }
-
     #[cold]
-    fn new_python_site(&self, hash: u64, caller: Caller) -> RecordId {
+    fn new_python_site(&self, hash: u64, Caller { kind, carried, .. }: Caller) -> RecordId {
         let _uncancellable = Uncancellable::new();
-        let key = self.python_origin(caller);
-        let known = self.sites.by_content.get(&(caller.kind, key)).map(|site| *site);
-        if let Some(site) = known {
-            self.sites.by_hash.insert(hash, site.0);
-            return site;
-        }
-        let mut stack = NativeStack::EMPTY;
-        self.sites.unwinder.capture(&mut stack);
-        self.intern_site(hash, caller.kind, key, SiteOrigin { native: self.native_stack(stack.addresses()), ..key })
+        let python = self.python_frames();
+        self.intern_site(hash, SiteStack { kind, python, native: Vec::new(), carried, call: RecordId::NONE })
     }
 
     #[inline(never)]
@@ -134,23 +124,29 @@ impl Recorder {
         if stack.addresses().len() == MAX_FRAMES && caller.python.is_none() {
             self.blind_spot(format!("Native stacks deeper than {MAX_FRAMES} frames lack their outer frames."));
         }
-        let (native, call) = (self.native_stack(stack.addresses()), self.text(call.as_bytes()));
-        let origin = SiteOrigin { native, call, ..self.python_origin(caller) };
-        self.intern_site(hash, classify(caller.kind, stack.addresses()), origin, origin)
+        let site = SiteStack {
+            kind: classify(caller.kind, stack.addresses()),
+            // Naming a new module may find the interpreter, so this comes before its frames.
+            native: stack.addresses().iter().map(|&address| self.native_frame(address)).collect(),
+            python: self.python_frames(),
+            carried: caller.carried,
+            call: self.text(call.as_bytes()),
+        };
+        self.intern_site(hash, site)
     }
 
     /// Finds or adds a site. Where there is no room, it is the one row that counts all such stacks of its kind.
     #[cold]
-    fn intern_site(&self, hash: u64, kind: SiteKind, key: SiteOrigin, origin: SiteOrigin) -> RecordId {
-        self.note_device(kind.device);
+    fn intern_site(&self, hash: u64, stack: SiteStack) -> RecordId {
+        self.note_device(stack.kind.device);
         pools::note_blind_spots(self);
-        let intern = |key, origin| {
-            let add = || Some(self.writer.add_site(kind, origin)).filter(|site| site.is_some()).ok_or(());
-            self.sites.by_content.entry((kind, key)).or_try_insert_with(add).map(|site| *site)
+        let Sites { table, by_hash, .. } = &self.sites;
+        let forget = || {
+            by_hash.clear();
+            self.blind_spot(
+                "Old stacks that hold nothing are counted in one row with no line, and later stacks show each frame once. Totals are exact.",
+            );
         };
-        let site =
-            intern(key, origin).or_else(|()| intern(SiteOrigin::default(), SiteOrigin::default())).unwrap_or_default();
-        self.sites.by_hash.insert(hash, site.0);
-        site
+        table.site_of(&self.writer, stack, forget, |site| by_hash.insert(hash, site.0))
     }
 }

@@ -7,6 +7,7 @@ use crate::python::{self, Interpreter};
 use foldhash::fast::FixedState;
 use gpuleak_ledger::{Map, Memo};
 use gpuleak_recording::RecordId;
+use gpuleak_recording::write::fold_recursion;
 use std::hash::{BuildHasher, Hash};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -50,36 +51,40 @@ impl Recorder {
         }
     }
 
-    pub(super) fn native_stack(&self, addresses: &[usize]) -> RecordId {
-        let frames: Vec<_> = addresses.iter().map(|&address| self.native_frame(address)).collect();
-        self.stacks.intern(("native", &frames), || self.writer.add_native_stack(&frames))
-    }
-
-    /// The calling thread's Python stack, if it has frames.
+    /// The calling thread's Python stack, if it has frames, for the thread that will do its work.
     #[inline]
     pub fn python_stack(&self) -> RecordId {
         let Some(python) = python::interpreter() else { return RecordId::NONE };
         let Some(hash) = python.stack_fingerprint() else { return RecordId::NONE };
-        self.stacks.python_by_fingerprint.get(hash).map_or_else(|| self.new_python_stack(python, hash), RecordId)
+        self.stacks.python_by_fingerprint.get(hash).map_or_else(|| self.new_python_stack(hash), RecordId)
     }
 
-    /// Stacks are stored by line, so several instructions of one line are one stack.
     #[cold]
-    fn new_python_stack(&self, python: &Interpreter, hash: u64) -> RecordId {
-        self.stacks.has_seen_python.store(true, Relaxed);
-        let frames: Vec<_> = python.frames().filter_map(|frame| self.python_frame(&frame)).collect();
+    fn new_python_stack(&self, hash: u64) -> RecordId {
+        let mut frames = self.python_frames();
+        if self.sites.table.is_folding() {
+            fold_recursion(&mut frames);
+        }
+        if frames.is_empty() {
+            return RecordId::NONE;
+        }
+        let stack = self.stacks.intern(("python", &frames), || self.writer.add_python_stack(&frames));
+        self.stacks.python_by_fingerprint.insert(hash, stack.0);
+        stack
+    }
+
+    /// The calling thread's frames, or none if one found no room. Several instructions of one line are one frame.
+    pub(super) fn python_frames(&self) -> Vec<RecordId> {
+        let frames = python::interpreter().into_iter().flat_map(Interpreter::frames);
+        let frames: Vec<_> = frames.filter_map(|frame| self.python_frame(&frame)).collect();
+        self.stacks.has_seen_python.fetch_or(!frames.is_empty(), Relaxed);
         if frames.len() == frames::MAX_FRAMES {
             self.blind_spot(format!(
                 "Python stacks deeper than {} frames lack their outer frames.",
                 frames::MAX_FRAMES
             ));
         }
-        if !frames.iter().all(|frame| frame.is_some()) {
-            return RecordId::NONE;
-        }
-        let stack = self.stacks.intern(("python", &frames), || self.writer.add_python_stack(&frames));
-        self.stacks.python_by_fingerprint.insert(hash, stack.0);
-        stack
+        if frames.iter().all(|frame| frame.is_some()) { frames } else { Vec::new() }
     }
 
     fn python_frame(&self, frame: &Frame) -> Option<RecordId> {

@@ -32,6 +32,20 @@ class Families(unittest.TestCase):
         rows = {row["name"]: row["bytes"] for row in process["devices"][0]["card"]["rows"]}
         self.assertEqual(rows["cached by the driver"], 120 * MIB)
 
+    def test_a_moved_child_graphs_block_is_seen(self):
+        (site,) = sites_at(self.process("graph", "child"), SOURCE, "GRAPH")
+        self.assertEqual(site["live_bytes"], 40 * MIB)
+
+    def test_each_pools_blocks_count_where_they_lie(self):
+        process = self.process("pools")
+        sites = [sites_at(process, SOURCE, f"{name}_POOL")[0] for name in ("HOST", "MANAGED", "DOMAIN", "DEVICE")]
+        self.assertEqual([site["memory"] for site in sites], ["pinned", "managed", "device", "device"])
+        self.assertEqual(process["devices"][0]["cuda_bytes"], 96 * MIB)
+
+    def test_a_green_context_explains_the_primary_one(self):
+        rows = {row["name"]: row["bytes"] for row in self.process("green")["devices"][0]["card"]["rows"]}
+        self.assertEqual(rows["CUDA context"], 64 * MIB)
+
     def test_a_graph_that_leaves_nothing(self):
         for ending in ["unlaunched", "freed"]:
             with self.subTest(ending):

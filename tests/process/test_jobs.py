@@ -40,6 +40,13 @@ class Jobs(unittest.TestCase):
         self.assertIn("job 88.0, 5 processes on 1 host: LEAK in ranks 0-1, 3-4; healthy in rank 2.", self.text())
         self.assertIn("Odd one out: rank 2: healthy", self.text())
 
+    def test_ranks_that_lightning_starts_inside_one_slurm_task(self):
+        def rank(task, **env):
+            return run([build_with_driver("rank.c"), "hhhh"], env={**slurm(task), **env}).process["rank"]
+
+        self.assertEqual([rank(0, LOCAL_RANK=local, NODE_RANK="0") for local in "012"], [0, 1, 2])
+        self.assertEqual(rank(3, LOCAL_RANK="1"), 3)
+
     def test_a_rank_with_an_odd_peak(self):
         self.job("hbhh")
         odd = {"rank": 1, "text": "peak 500 MiB, against a median of 100 MiB"}

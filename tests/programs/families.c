@@ -18,11 +18,33 @@ static void graph(const char *ending) {
     CHECK(cuStreamCreate(&stream, 0) || cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
     CHECK(cuMemAllocAsync(&result, 40 * MIB, stream) || cuMemAllocAsync(&scratch, 100 * MIB, stream));
     CHECK(cuMemFreeAsync(scratch, stream) || cuStreamEndCapture(stream, &graph));
+    if (IS(ending, "child")) {
+        Handle child = graph;
+        CHECK(cuGraphCreate(&graph, 0));
+        sim_move_child_graph(graph, child);
+    }
     CHECK(cuGraphInstantiateWithFlags(&executable, graph, 1));
     if (IS(ending, "unlaunched")) return;
     for (int i = 0; i < 20; i++) CHECK(cuGraphLaunch(executable, stream)); /* GRAPH */
     CHECK(cuGraphExecDestroy(executable));
     if (IS(ending, "freed")) CHECK(cuMemFree_v2(result) || cuDeviceGraphMemTrim(0));
+}
+
+static void default_pools(void) {
+    Handle on_host, managed, domain, own;
+    Address block;
+    CHECK(cuMemGetDefaultMemPool(&on_host, (int[]){ON_HOST, 0}, TYPE_PINNED) || cuMemGetMemPool(&managed, (int[]){0, 0}, TYPE_MANAGED));
+    CHECK(cuMemPoolCreate(&domain, &(Properties){TYPE_PINNED, 0, IN_LOCALITY_DOMAIN, 1 << 8}));
+    CHECK(cuMemGetMemPool(&own, (int[]){ON_DEVICE, 0}, TYPE_PINNED));
+    CHECK(cuMemAllocFromPoolAsync(&block, 500 * MIB, on_host, 0)); /* HOST_POOL */
+    CHECK(cuMemAllocFromPoolAsync(&block, 200 * MIB, managed, 0)); /* MANAGED_POOL */
+    CHECK(cuMemAllocFromPoolAsync(&block, 64 * MIB, domain, 0)); /* DOMAIN_POOL */
+    CHECK(cuMemAllocFromPoolAsync(&block, 32 * MIB, own, 0)); /* DEVICE_POOL */
+}
+
+static void green_context(void) {
+    Handle context;
+    CHECK(cuInit(0) || cuGreenCtxCreate(&context, NULL, 0, 0) || cuCtxSetCurrent(context));
 }
 
 static void ipc(void) {
@@ -52,7 +74,9 @@ int main(int count, char **arguments) {
     ArrayShape3d sparse = {4096, 4096, 0, FORMAT_FLOAT, 1, ARRAY_SPARSE};
     CHECK(count < 2);
     const char *family = arguments[1], *variant = count > 2 ? arguments[2] : "";
+    if (IS(family, "green")) green_context();
     use_device(0);
+    if (IS(family, "pools")) default_pools();
     if (IS(family, "arrays")) arrays();
     if (IS(family, "graph")) graph(variant);
     if (IS(family, "ipc")) ipc();

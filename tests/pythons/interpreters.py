@@ -9,7 +9,7 @@ from pathlib import Path
 from harness import cache_folder
 
 # A final "t" means free-threaded.
-VERSIONS = [f"3.{minor}" for minor in range(6, 15)] + ["3.13t", "3.14t"]
+VERSIONS = [f"3.{minor}" for minor in range(6, 16)] + ["3.13t", "3.14t"]
 
 
 def interpreter(version: str) -> Path:

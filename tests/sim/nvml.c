@@ -3,18 +3,21 @@
    With SIM_CONTAINER=1 the ids are another namespace's, and with SIM_NVML_FAILS=1 it does not start.
    With SIM_HOLDINGS=FOLDER the cards hold what the files there say instead. Each is named DEVICE-PID-BYTES and counts
    while it is locked: like real memory, until the last descriptor that a fork copied is closed. SIM_LISTS_NONE=1 then
-   hides who holds it. */
+   hides who holds it.
+   SIM_NEIGHBOUR_LIST=Graphics or MPSCompute puts the neighbours in that list. SIM_MIG=1 refuses questions about a whole
+   card, as in a container. Like drivers 535.43 to 535.86, the _v3 list has longer entries than its header says. */
 #include "sim.h"
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-enum { NVML_NOT_FOUND = 6, NVML_TOO_SMALL = 7, NVML_NO_DRIVER = 9, ABOVE_ANY_PID = 1 << 22, MAX_HOLDINGS = 64 };
+enum { NVML_NO_PERMISSION = 4, NVML_NOT_FOUND = 6, NVML_TOO_SMALL = 7, NVML_NO_DRIVER = 9, ABOVE_ANY_PID = 1 << 22, MAX_HOLDINGS = 64 };
 typedef struct { unsigned version; uint64_t total, reserved, free, used; } MemoryInfo;
-typedef struct { unsigned pid; uint64_t bytes; unsigned gpu_instance, compute_instance; } ProcessInfo;
+typedef struct { unsigned pid; uint64_t bytes; } ProcessInfo;
 
 /* NVML numbers the cards in its own way. */
 static const int CUDA_DEVICES[SIM_DEVICES] = {1, 0};
@@ -66,7 +69,8 @@ static int list_holdings(int device, unsigned shift, unsigned *count, ProcessInf
 
 int nvmlDeviceGetHandleByUUID(const char *uuid, const int **device) {
     unsigned first_byte;
-    if (sscanf(uuid, "GPU-%2x", &first_byte) != 1) return NVML_NOT_FOUND;
+    if (getenv("SIM_MIG") && !strncmp(uuid, "GPU-", 4)) return NVML_NO_PERMISSION;
+    if (sscanf(uuid, getenv("SIM_MIG") ? "MIG-%2x" : "GPU-%2x", &first_byte) != 1) return NVML_NOT_FOUND;
     for (*device = CUDA_DEVICES; *device < CUDA_DEVICES + SIM_DEVICES; ++*device)
         if (first_byte == 0xa0u + **device) return OK;
     return NVML_NOT_FOUND;
@@ -79,15 +83,30 @@ int nvmlDeviceGetMemoryInfo_v2(const int *device, MemoryInfo *out) {
     return OK;
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v3(const int *device, unsigned *count, ProcessInfo *out) {
-    SimCard card = sim_card(*device);
+static int list(const char *name, int device, unsigned *count, ProcessInfo *out) {
+    SimCard card = sim_card(device);
     unsigned room = *count, shift = getenv("SIM_CONTAINER") ? ABOVE_ANY_PID : 0;
-    if (getenv("SIM_HOLDINGS")) return list_holdings(*device, shift, count, out);
-    unsigned neighbours = !card.others_bytes ? 0 : getenv("SIM_NEIGHBOURS") ? atoi(getenv("SIM_NEIGHBOURS")) : 1;
-    *count = (card.own_bytes > 0) + neighbours;
+    int has_self = card.own_bytes && !strcmp(name, "Compute");
+    int has_others = card.others_bytes && !strcmp(name, getenv("SIM_NEIGHBOUR_LIST") ? getenv("SIM_NEIGHBOUR_LIST") : "Compute");
+    if (getenv("SIM_HOLDINGS")) return list_holdings(device, shift, count, out);
+    unsigned neighbours = !has_others ? 0 : getenv("SIM_NEIGHBOURS") ? atoi(getenv("SIM_NEIGHBOURS")) : 1;
+    *count = has_self + neighbours;
     if (*count > room) return NVML_TOO_SMALL;
     for (unsigned i = 0; i < neighbours; i++)
         *out++ = (ProcessInfo){.pid = getppid() + shift + i * ABOVE_ANY_PID, .bytes = card.others_bytes / neighbours};
-    if (card.own_bytes) *out = (ProcessInfo){.pid = getpid() + shift, .bytes = card.own_bytes};
+    if (has_self) *out = (ProcessInfo){.pid = getpid() + shift, .bytes = card.own_bytes};
     return OK;
+}
+
+int nvmlDeviceGetComputeRunningProcesses(const int *device, unsigned *count, ProcessInfo *out) { return list("Compute", *device, count, out); }
+int nvmlDeviceGetGraphicsRunningProcesses(const int *device, unsigned *count, ProcessInfo *out) { return list("Graphics", *device, count, out); }
+int nvmlDeviceGetMPSComputeRunningProcesses(const int *device, unsigned *count, ProcessInfo *out) { return list("MPSCompute", *device, count, out); }
+
+int nvmlDeviceGetComputeRunningProcesses_v3(const int *device, unsigned *count, void *out) {
+    struct { ProcessInfo info; unsigned instances[2]; uint64_t protected_bytes; } *entries = out;
+    ProcessInfo *listed = calloc(*count + 1, sizeof *listed);
+    int status = list("Compute", *device, count, listed);
+    for (unsigned i = 0; !status && i < *count; i++) entries[i].info = listed[i], entries[i].protected_bytes = 0;
+    free(listed);
+    return status;
 }

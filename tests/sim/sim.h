@@ -17,7 +17,7 @@ enum { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, NO_DRI
        CAPTURE_INVALIDATED = 901 };
 enum { SIM_DEVICES = 2, STREAM_PER_THREAD = 2 };
 enum Memory { DEVICE_MEMORY, MANAGED_MEMORY, PINNED_MEMORY, NO_MEMORY };
-enum { ON_DEVICE = 1, ON_HOST = 2 };
+enum { ON_DEVICE = 1, ON_HOST = 2, IN_LOCALITY_DOMAIN = 6, TYPE_PINNED = 1, TYPE_MANAGED = 2 };
 
 /* How the properties of a pool and of a cuMemCreate allocation both start. */
 typedef struct { int type, handle_types, location, id; } Properties;
@@ -60,6 +60,7 @@ int cuCtxSetCurrent(Handle context);
 int cuCtxGetCurrent(Handle *context);
 int cuCtxGetDevice(int *device);
 int cuDevicePrimaryCtxRetain(Handle *context, int device);
+int cuGreenCtxCreate(Handle *context, const void *resources, int device, unsigned flags);
 int cuDevicePrimaryCtxRelease(int device);
 int cuDevicePrimaryCtxRelease_v2(int device);
 int cuDevicePrimaryCtxReset(int device);
@@ -96,6 +97,9 @@ int cuModuleGetFunction(Handle *kernel, Handle module, const char *name);
 int cuLaunchKernel(Handle kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
                    unsigned block_z, unsigned shared_bytes, Handle stream, void **arguments, void **extra);
 
+int cuGraphCreate(Handle *graph, unsigned flags);
+/* As cuGraphAddNode with a child graph whose ownership is moved. */
+void sim_move_child_graph(Handle parent, Handle child);
 int cuGraphInstantiateWithFlags(Handle *executable, Handle graph, uint64_t flags);
 int cuGraphLaunch(Handle executable, Handle stream);
 int cuGraphExecDestroy(Handle executable);
@@ -105,11 +109,14 @@ int cuStreamCreate(Handle *stream, unsigned flags);
 int cuStreamDestroy_v2(Handle stream);
 int cuThreadExchangeStreamCaptureMode(int *mode);
 int cuStreamBeginCapture_v2(Handle stream, int mode);
+int cuStreamBeginCaptureToGraph(Handle stream, Handle graph, const void *after, const void *edges, size_t count, int mode);
 int cuStreamEndCapture(Handle stream, Handle *graph);
 int cuStreamIsCapturing(Handle stream, int *state);
 int cuMemPoolCreate(Handle *pool, const Properties *properties);
 int cuMemPoolDestroy(Handle pool);
 int cuDeviceGetDefaultMemPool(Handle *pool, int device);
+int cuMemGetDefaultMemPool(Handle *pool, const int location[2], int type);
+int cuMemGetMemPool(Handle *pool, const int location[2], int type);
 int cuMemPoolGetAttribute(Handle pool, int attribute, uint64_t *value);
 int cuMemPoolTrimTo(Handle pool, size_t kept_bytes);
 int cuMemAllocAsync(Address *out, size_t bytes, Handle stream);

@@ -58,6 +58,12 @@ impl Memo {
         find_in(self.far_set(hash), hash)
     }
 
+    /// Forgets every entry.
+    pub fn clear(&self) {
+        let entries = self.near.iter().flat_map(|set| &set.0).chain(&self.far);
+        entries.for_each(|entry| entry.store(0, Ordering::Release));
+    }
+
     /// Stores `value`, unless it is 0 or needs more than 25 bits.
     pub fn insert(&self, hash: u64, value: u32) {
         if (1..=VALUE_MASK).contains(&value.into()) {

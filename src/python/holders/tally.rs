@@ -109,6 +109,7 @@ fn reached_share(answer: &SiteHolders) -> f64 {
 impl Answers {
     /// An earlier answer stands where the new walk saw much less: `main()` may have returned since.
     pub fn update(&mut self, writer: &Writer, mut tally: Tally) {
+        self.sites.retain(|&site, answer| answer.clock >= writer.first_allocation_clock(site));
         let mut found = HashMap::<u32, SiteHolders>::default();
         for (_, charge, is_claimed) in &tally.blocks {
             found.entry(charge.site).or_default().unreached_blocks += u64::from(!is_claimed);

@@ -121,6 +121,11 @@ int cuDevicePrimaryCtxRetain(Handle *out, int device) {
     return OK;
 }
 
+int cuGreenCtxCreate(Handle *out, const void *resources, int device, unsigned flags) {
+    (void)resources, (void)flags;
+    return cuDevicePrimaryCtxRetain(out, device);
+}
+
 int cuDevicePrimaryCtxRelease(int device) {
     LOCKED;
     if (check(device) || !contexts[device].references) return INVALID_CONTEXT;

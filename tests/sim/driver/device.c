@@ -1,6 +1,7 @@
 /* Two cards and the account of what is on them.
    SIM_CARD_BYTES sets their size, SIM_DRIVER_VERSION the version. On the first card, SIM_OTHERS_BYTES is what other
-   processes hold, and SIM_DRIVERS_BYTES what belongs to no process. CUDA_VISIBLE_DEVICES changes only the UUIDs. */
+   processes hold, and SIM_DRIVERS_BYTES what belongs to no process. CUDA_VISIBLE_DEVICES changes only the UUIDs, and
+   SIM_MIG=1 makes each device a MIG instance. */
 #define _GNU_SOURCE
 #include "state.h"
 #include <pthread.h>
@@ -81,6 +82,12 @@ int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = card_bytes; return
 int cuDeviceGetUuid(unsigned char *uuid, int device) {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     memset(uuid, 0xa0 + (visible && strlen(visible) > 2u * device ? visible[2 * device] - '0' : device), 16);
+    return OK;
+}
+
+int cuDeviceGetUuid_v2(unsigned char *uuid, int device) {
+    cuDeviceGetUuid(uuid, device);
+    if (setting("SIM_MIG", 0)) uuid[15] = 1;
     return OK;
 }
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #define STEP_BYTES (32 * MIB)
-enum { HOST = -1 };
+enum { HOST = -1, MANAGED = -2 };
 
 static Pool default_pools[SIM_DEVICES] = {{.device = 0}, {.device = 1}};
 
@@ -33,7 +33,7 @@ bool charge_pool(Pool *pool, int64_t bytes) {
 
 int cuMemPoolCreate(Handle *out, const Properties *properties) {
     Pool *pool = malloc(sizeof *pool);
-    *pool = (Pool){.device = properties->location == ON_DEVICE ? properties->id : HOST};
+    *pool = (Pool){.device = properties->location == ON_HOST ? HOST : properties->id & 0xff};
     *out = (Handle)pool;
     return OK;
 }
@@ -46,6 +46,14 @@ int cuMemPoolDestroy(Handle pool) {
 }
 
 int cuDeviceGetDefaultMemPool(Handle *out, int device) { *out = (Handle)&default_pools[device]; return OK; }
+
+int cuMemGetDefaultMemPool(Handle *out, const int location[2], int type) {
+    static Pool on_host = {.device = HOST}, managed = {.device = MANAGED};
+    *out = (Handle)(type == TYPE_MANAGED ? &managed : location[0] == ON_HOST ? &on_host : &default_pools[location[1] & 0xff]);
+    return OK;
+}
+
+int cuMemGetMemPool(Handle *out, const int location[2], int type) { return cuMemGetDefaultMemPool(out, location, type); }
 int cuMemPoolTrimTo(Handle pool, size_t kept_bytes) { LOCKED; trim_pool((Pool *)pool, kept_bytes); return OK; }
 
 int cuMemPoolGetAttribute(Handle pool, int attribute, uint64_t *value) {
@@ -65,7 +73,8 @@ int cuMemAllocFromPoolAsync(Address *out, size_t bytes, Handle handle, Handle st
         return OK;
     }
     *out = 0;
-    return pool->device == HOST ? new_block(out, bytes, HOST, PINNED_MEMORY, LINEAR, NULL) : new_pool_block(out, bytes, pool);
+    if (pool->device >= 0) return new_pool_block(out, bytes, pool);
+    return new_block(out, bytes, HOST, pool->device == HOST ? PINNED_MEMORY : MANAGED_MEMORY, LINEAR, NULL);
 }
 
 int cuMemAllocAsync(Address *out, size_t bytes, Handle stream) {

@@ -50,6 +50,12 @@ int cuStreamBeginCapture_v2(Handle handle, int mode) {
     return OK;
 }
 
+int cuStreamBeginCaptureToGraph(Handle handle, Handle graph, const void *after, const void *edges, size_t count, int mode) {
+    int status = after || edges || count ? INVALID_VALUE : cuStreamBeginCapture_v2(handle, mode);
+    if (!status) stream_of(handle)->capture = (Graph *)graph;
+    return status;
+}
+
 int cuStreamEndCapture(Handle handle, Handle *graph) {
     LOCKED;
     if (!capture_on(handle)) return CAPTURE_INVALIDATED;

@@ -67,7 +67,9 @@ pub fn largest_lines(path: &Path, uuid: Option<&str>) -> Option<Vec<Holding>> {
     let (_, process) = reading::one(path, &mut Symbolizer::default(), &[])
         .inspect_err(|error| crate::warn(&format!("warning: {error:#}")))
         .ok()?;
-    let device = process.devices.iter().find(|device| uuid.is_some() && device.uuid.as_deref() == uuid)?;
+    // A MIG instance has a UUID of its own, and a process that uses one sees no other card.
+    let is_on_card = |used: &str| Some(used) == uuid || used.starts_with("MIG-");
+    let device = process.devices.iter().find(|device| device.uuid.as_deref().is_some_and(is_on_card))?;
     let mut lines: Vec<Holding> = Vec::new();
     let on_card =
         process.sites.iter().filter(|site| site.device == Some(device.index) && site.memory == Memory::Device);

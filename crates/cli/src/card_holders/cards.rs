@@ -1,18 +1,12 @@
 //! The cards, and what the driver says is on them.
 
 use super::processes::Processes;
+use gpuleak_nvml::{Listings, Nvml};
 use gpuleak_report::views::words::size;
-use nvml_wrapper::enums::device::UsedGpuMemory;
-use nvml_wrapper::error::NvmlError;
-use nvml_wrapper::{Device, Nvml};
-use std::collections::BTreeMap;
 
 /// The driver keeps some memory that it lists under no process: a little for the card, and a little for each process.
 const DRIVERS_BYTES_A_CARD: u64 = 64 << 20;
 const DRIVERS_BYTES_A_PROCESS: u64 = 16 << 20;
-
-/// Bytes by process id.
-type Listings = BTreeMap<u32, Option<u64>>;
 
 #[derive(Default)]
 pub struct Card {
@@ -59,47 +53,21 @@ impl Card {
     }
 }
 
-pub fn start_nvml() -> Result<Nvml, NvmlError> {
-    Nvml::builder().lib_path("libnvidia-ml.so.1".as_ref()).init()
-}
-
-pub fn describe_fault(error: &NvmlError) -> String {
-    match error {
-        NvmlError::LibloadingError(_) => "NVML (libnvidia-ml.so.1) cannot be loaded".into(),
-        error => format!("NVML does not start ({error})"),
-    }
-}
-
-fn listings_of(device: &Device) -> Option<Listings> {
-    let bytes = |memory| if let UsedGpuMemory::Used(bytes @ 1..) = memory { Some(bytes) } else { None };
-    let mut listings = Listings::new();
-    // An id repeats for each MIG instance, and where the driver gives all hidden processes the same one.
-    for process in device.running_compute_processes().ok()? {
-        let sum = listings.entry(process.pid).or_default();
-        *sum = sum.iter().copied().chain(bytes(process.used_gpu_memory)).reduce(u64::saturating_add);
-    }
-    // A process that also draws is in both lists, with the same figure.
-    for process in device.running_graphics_processes().unwrap_or_default() {
-        listings.entry(process.pid).or_insert(bytes(process.used_gpu_memory));
-    }
-    Some(listings)
-}
-
 pub fn from_nvml(nvml: &Nvml) -> Vec<Card> {
     let read = |index| {
-        let Ok(device) = nvml.device_by_index(index) else { return Card { index: Some(index), ..Card::default() } };
-        let memory = device.memory_info().ok();
+        let Some(device) = nvml.device_at(index) else { return Card { index: Some(index), ..Card::default() } };
+        let memory = device.memory();
         Card {
             index: Some(index),
-            minor: device.minor_number().ok(),
-            uuid: device.uuid().ok(),
-            name: device.name().ok(),
-            total_bytes: memory.as_ref().map(|memory| memory.total),
-            used_bytes: memory.map(|memory| memory.used),
-            listings: listings_of(&device),
+            minor: device.minor_number(),
+            uuid: device.uuid(),
+            name: device.name(),
+            total_bytes: memory.map(|memory| memory.total_bytes),
+            used_bytes: memory.map(|memory| memory.used_bytes),
+            listings: device.processes(),
         }
     };
-    (0..nvml.device_count().unwrap_or(0)).map(read).collect()
+    (0..nvml.device_count()).map(read).collect()
 }
 
 fn from_kernel_module() -> Vec<Card> {

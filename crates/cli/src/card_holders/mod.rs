@@ -24,7 +24,7 @@ fn system_path(relative: &str) -> PathBuf {
 
 /// Looks at the machine, and changes nothing.
 pub fn survey(folder: Option<PathBuf>) -> Result<Survey> {
-    let nvml = cards::start_nvml();
+    let nvml = gpuleak_nvml::Nvml::start();
     let read_cards = || nvml.as_ref().map(cards::from_nvml).unwrap_or_default();
     let before = read_cards();
     let processes = Processes::scan().context("cannot list /proc, which must be mounted")?;
@@ -34,7 +34,7 @@ pub fn survey(folder: Option<PathBuf>) -> Result<Survey> {
         card.forget_listings(|pid| before.iter().all(|old| !old.lists(pid)) && !processes.is_using_a_card(pid));
     }
     cards::add_unknown_to_nvml(&mut cards, &processes);
-    let nvml_fault = nvml.as_ref().err().map(cards::describe_fault);
+    let nvml_fault = nvml.as_ref().err().map(ToString::to_string);
     if cards.is_empty() {
         let fault = nvml_fault.unwrap_or("NVML lists none".into());
         bail!(

@@ -121,7 +121,7 @@ impl Process {
             state: stat.state(),
             live_threads: live.iter().map(|(thread, _)| thread.state()).collect(),
             has_driver_threads: live.iter().any(|(other, _)| other.name != stat.name && other.name.starts_with("cuda")),
-            command: command.split_terminator('\0').map(String::from).collect(),
+            command: gpuleak_secrets::mask_command(command.split_terminator('\0')),
             uid,
             started_unix_ms: boot_unix_ms.zip(started_ms).map(|(boot_ms, ms)| boot_ms + ms),
             open: open_nodes(&folder),

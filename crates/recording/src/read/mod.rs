@@ -228,7 +228,7 @@ impl Recording {
     /// The frames of a native stack, innermost first.
     pub fn native_stack(&self, id: RecordId) -> impl Iterator<Item = NativeFrame> {
         let frames = self.record(id, kind::NATIVE_STACK).map_or(&[][..], |record| &record[1..]);
-        frames.iter().take(limits::STACK_FRAMES).map(|&word| NativeFrame::unpack(word))
+        frames.iter().take(limits::STACK_FRAMES).filter(|&&word| word != 0).map(|&word| NativeFrame::unpack(word))
     }
 
     /// A site's live bytes in each bucket of the grid.

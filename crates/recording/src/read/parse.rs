@@ -125,6 +125,8 @@ impl Parser<'_> {
             }
             Some(Note::Process(mut process)) => {
                 process.own.truncate(limits::OWN_NAMES);
+                // The first release recorded arguments as they were.
+                process.command = gpuleak_secrets::mask_command(&process.command);
                 self.recording.process = process;
             }
             Some(Note::Module(_)) if self.recording.modules.len() >= limits::MODULES => return None,

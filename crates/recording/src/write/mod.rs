@@ -7,13 +7,16 @@ mod file;
 mod gauges;
 mod mishaps;
 mod notes;
+mod reuse;
 mod series;
+mod site_table;
 mod sites;
 mod stacks;
 mod turn;
 
 pub use counters::{Counted, Release};
 pub use notes::NoteRing;
+pub use site_table::{KEPT_IDLE_SITES, SiteStack, SiteTable, fold_recursion};
 pub use stacks::NativeFrame;
 pub use turn::retry;
 
@@ -21,6 +24,7 @@ use crate::layout::{self, CACHE_LINE_WORDS, End, Gap, RecordId, Words, header, k
 use crate::notes::{Note, Process};
 use crate::{Uncancellable, host};
 use file::MappedFile;
+use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -41,7 +45,10 @@ pub struct Writer {
     calling_in: Mutex<()>,
     crowd: crowd::Crowd,
     histories: AtomicUsize,
+    spare_histories: Mutex<Vec<RecordId>>,
     sites: sites::Sites,
+    /// For each stored note, the sites that it says held memory. Those must keep their stacks.
+    sites_in_notes: Mutex<HashMap<RecordId, Vec<RecordId>>>,
     crash: RecordId,
 }
 
@@ -80,7 +87,9 @@ impl Writer {
             calling_in: Mutex::default(),
             crowd: crowd::Crowd::default(),
             histories: AtomicUsize::new(0),
+            spare_histories: Mutex::default(),
             sites: sites::Sites::default(),
+            sites_in_notes: Mutex::default(),
             crash: RecordId::NONE,
         };
         let (began_unix_ms, original) = (host::now_unix_ms(), path.to_string_lossy().into_owned());

@@ -1,8 +1,8 @@
 //! Writing notes, and reusing the room of those that are outdated.
 
-use super::{Need, Writer, store_bytes};
+use super::{Need, Writer, lock, store_bytes};
 use crate::layout::{Gap, RecordId, WORD_BYTES, Words, kind, note};
-use crate::notes::Note;
+use crate::notes::{Backlog, Note};
 use std::sync::atomic::AtomicU64;
 
 /// Room for the latest few notes of one kind, so that the file does not grow with the length of the run.
@@ -36,7 +36,19 @@ impl Writer {
         if !id.is_some() && matches!(note, Note::OutOfMemory(_)) {
             self.set_gap(Gap::ErrorLost);
         }
+        self.keep_sites_of(id, note);
         id
+    }
+
+    fn keep_sites_of(&self, id: RecordId, note: &Note) {
+        let holdings = match note {
+            Note::OutOfMemory(error) => &error.holdings,
+            Note::Card(card) => &card.holdings,
+            Note::Mark(mark) => &mark.holdings,
+            Note::Backlog(Backlog { holdings_after: Some(holdings), .. }) => holdings,
+            _ => return,
+        };
+        lock(&self.sites_in_notes).insert(id, holdings.iter().map(|&(site, _)| site).collect());
     }
 
     /// Adds a note for good.
@@ -51,6 +63,7 @@ impl Writer {
         let (id, length_words) = ring.slots[ring.next];
         if words_for(&json) <= length_words {
             store(self.record(id, length_words), &json);
+            self.keep_sites_of(id, note);
         } else {
             let roomy_words = words_for(&json).next_power_of_two();
             let larger = self.append_note(note, &json, roomy_words);
@@ -59,6 +72,7 @@ impl Writer {
             }
             if id.is_some() {
                 self.record(id, length_words).set(note::LENGTH_BYTES, 0);
+                lock(&self.sites_in_notes).remove(&id);
             }
             ring.slots[ring.next] = (larger, roomy_words);
         }

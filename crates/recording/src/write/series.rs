@@ -56,11 +56,25 @@ impl Writer {
         }
         self.histories.fetch_add(1, Ordering::Relaxed);
         let open_tick = words.at(series::OPEN_TICK);
-        self.append(kind::HISTORY, history::WORDS, Need::Ordinary, |new| match words.at(series::HISTORY) {
+        let start = |new: &[AtomicU64]| match words.at(series::HISTORY) {
             // What is not known must not look like growth.
             series::SKIPPED => History(new).extend(open_tick, PackedRange::flat(level)),
             _ => History(new).begin(open_tick),
-        })
+        };
+        let spare = super::lock(&self.spare_histories).pop();
+        let spare = spare.inspect(|&id| start(self.record(id, history::WORDS)));
+        spare.unwrap_or_else(|| self.append(kind::HISTORY, history::WORDS, Need::Ordinary, start))
+    }
+
+    /// Leaves a series' history record, emptied, to another series.
+    pub(super) fn give_up_history(&self, words: &[AtomicU64]) {
+        let id = RecordId(words.at(series::HISTORY) as u32);
+        if id.is_some() {
+            words.set(series::HISTORY, 0);
+            (1..history::WORDS).for_each(|index| self.record(id, history::WORDS).set(index, 0));
+            self.histories.fetch_sub(1, Ordering::Relaxed);
+            super::lock(&self.spare_histories).push(id);
+        }
     }
 
     /// Counts one allocation, and returns the new time.

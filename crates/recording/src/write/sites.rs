@@ -5,7 +5,7 @@ use crate::layout::{LANES, RecordId, Words, account, kind, site};
 use crate::{Amount, Layer, Memory, SiteKind, SiteOrigin};
 use std::collections::HashMap;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 
 /// What the writer keeps about sites outside the file.
 #[derive(Default)]
@@ -13,6 +13,11 @@ pub(super) struct Sites {
     /// Each site with its own record, and with each of its shares.
     counters: Mutex<Vec<(RecordId, RecordId)>>,
     accounts: Mutex<HashMap<SiteKind, RecordId>>,
+}
+
+pub(super) fn set_origin(words: &[AtomicU64], origin: SiteOrigin) {
+    words.set(site::PYTHON_STACKS, RecordId::pack(origin.python, origin.carried));
+    words.set(site::NATIVE_STACK_AND_CALL, RecordId::pack(origin.native, origin.call));
 }
 
 impl Writer {
@@ -26,8 +31,7 @@ impl Writer {
         let id = self.append(kind::SITE, site::WORDS, need, |words| {
             words.set(site::KIND, kind.pack());
             words.set(site::ACCOUNT, account.0.into());
-            words.set(site::PYTHON_STACKS, RecordId::pack(origin.python, origin.carried));
-            words.set(site::NATIVE_STACK_AND_CALL, RecordId::pack(origin.native, origin.call));
+            set_origin(words, origin);
         });
         if id.is_some() {
             lock(&self.sites.counters).push((id, id));

@@ -1,7 +1,8 @@
-//! Text, frames and stacks. They never change once written; the caller avoids writing one twice.
+//! Text, frames and stacks. Text and frames never change once written; the caller avoids writing one twice.
 
 use super::{Need, Writer, store_bytes};
 use crate::layout::{NATIVE_OFFSET_BITS, RecordId, WORD_BYTES, Words, kind, python_frame, text};
+use std::sync::atomic::AtomicU64;
 
 /// An instruction, named so that it can be looked up after the process is gone.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,6 +25,19 @@ impl NativeFrame {
     }
 }
 
+pub(super) fn python_words(frames: &[RecordId]) -> Vec<u64> {
+    frames.chunks(2).map(|pair| RecordId::pack(pair[0], pair.get(1).copied().unwrap_or_default())).collect()
+}
+
+pub(super) fn native_words(frames: &[NativeFrame]) -> Vec<u64> {
+    frames.iter().map(|frame| frame.pack()).collect()
+}
+
+/// Fills a stack's record. Readers pass over the zeros after the last frame.
+pub(super) fn fill(record: &[AtomicU64], words: &[u64]) {
+    (1..record.len()).for_each(|index| record.set(index, words.get(index - 1).copied().unwrap_or(0)));
+}
+
 impl Writer {
     /// Adds a string.
     pub fn add_text(&self, bytes: &[u8]) -> RecordId {
@@ -41,21 +55,18 @@ impl Writer {
         })
     }
 
+    fn add_stack(&self, kind: u32, words: &[u64]) -> RecordId {
+        // With few different lengths, a record that has become spare soon finds another stack that fits it.
+        self.append(kind, (1 + words.len()).next_multiple_of(4), Need::Ordinary, |record| fill(record, words))
+    }
+
     /// Adds a stack of Python frames, innermost first.
     pub fn add_python_stack(&self, frames: &[RecordId]) -> RecordId {
-        self.append(kind::PYTHON_STACK, 1 + frames.len().div_ceil(2), Need::Ordinary, |words| {
-            for (index, pair) in frames.chunks(2).enumerate() {
-                words.set(1 + index, RecordId::pack(pair[0], pair.get(1).copied().unwrap_or_default()));
-            }
-        })
+        self.add_stack(kind::PYTHON_STACK, &python_words(frames))
     }
 
     /// Adds a native stack, innermost first.
     pub fn add_native_stack(&self, frames: &[NativeFrame]) -> RecordId {
-        self.append(kind::NATIVE_STACK, 1 + frames.len(), Need::Ordinary, |words| {
-            for (index, frame) in frames.iter().enumerate() {
-                words.set(1 + index, frame.pack());
-            }
-        })
+        self.add_stack(kind::NATIVE_STACK, &native_words(frames))
     }
 }

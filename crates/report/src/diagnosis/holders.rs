@@ -17,10 +17,15 @@ pub struct Answers<'a> {
 
 impl<'a> Answers<'a> {
     pub fn of(recording: &'a Recording) -> Self {
+        // An answer from before a site's first allocation is of a folded stack, whose record the site has taken over.
+        let is_current = |answer: &&SiteHolders| {
+            let position = recording.sites.binary_search_by_key(&answer.site, |site| site.id);
+            position.is_ok_and(|position| recording.sites[position].first_allocation_clock <= answer.clock)
+        };
         recording.notes.holders.iter().max_by_key(|walk| walk.number).map_or_else(
             Self::default,
             |Holders { sites, graphs, .. }| Self {
-                sites: sites.iter().map(|answer| (answer.site, answer)).collect(),
+                sites: sites.iter().filter(is_current).map(|answer| (answer.site, answer)).collect(),
                 graphs,
             },
         )

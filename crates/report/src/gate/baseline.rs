@@ -2,6 +2,7 @@
 
 use crate::model::{Finding, Process, Verdict};
 use gpuleak_recording::Memory;
+use gpuleak_secrets::{mask_command, mask_source};
 use serde::Deserialize;
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -91,15 +92,15 @@ impl Identity {
             (.., Some(_)) => true,
             _ => self.address.is_some() && self.address == place.address,
         };
-        let unspaced = |text: &String| text.split_whitespace().collect::<String>();
+        let unspaced = |text: &String| mask_source(text).split_whitespace().collect::<String>();
         let is_same_text = self.source.iter().zip(&place.source).all(|(one, other)| unspaced(one) == unspaced(other));
         is_same_kind && self.function == place.function && is_same_code && is_same_text
     }
 }
 
-/// A command without its folders, which differ between checkouts.
+/// A command without its folders, which differ between checkouts, and without secrets, which a baseline may have.
 fn without_folders(command: &[String]) -> Vec<String> {
-    command.iter().map(|word| word.rsplit('/').next().unwrap_or(word).into()).collect()
+    mask_command(command).iter().map(|word| word.rsplit('/').next().unwrap_or(word).into()).collect()
 }
 
 /// What is known already.

@@ -38,10 +38,19 @@ impl Report {
         Self { schema: 1, verdict: processes.first().map_or(Verdict::Unknown, |worst| worst.verdict), job, processes }
     }
 
-    /// Keeps the whole stacks of about the largest 5,000 sites. With 100,000, the JSON would be near a gigabyte.
+    /// Keeps the whole stacks of about the largest 5,000 sites, and of those that hold nothing up to 30,000 frames.
+    /// With 100,000 sites, the JSON would be near a gigabyte.
     pub fn cut_small_stacks(&mut self) {
-        let whole_each = 5000 / self.processes.len().max(1) + 1;
-        for site in self.processes.iter_mut().flat_map(|process| process.sites.iter_mut().skip(whole_each)) {
+        let [whole_each, idle_frames_each] = [5000, 30_000].map(|all| all / self.processes.len().max(1) + 1);
+        let small_sites = self.processes.iter_mut().flat_map(|process| {
+            let mut idle_frames = 0;
+            process.sites.iter_mut().enumerate().filter(move |(index, site)| {
+                let is_idle = site.live_bytes == 0 && site.bytes_at_peak == 0;
+                idle_frames += if is_idle { site.stack.len() } else { 0 };
+                *index >= whole_each || is_idle && idle_frames > idle_frames_each
+            })
+        });
+        for (_, site) in small_sites {
             let blamed = crate::symbols::blamed(&site.stack).map(|index| site.stack[index].clone());
             (site.stack_is_cut, site.stack) = (site.stack.len() > 1, blamed.into_iter().collect());
         }

@@ -2,6 +2,7 @@
 
 use gpuleak_recording::host;
 use gpuleak_recording::read::{Recording, open_regular};
+use gpuleak_secrets::mask_source;
 use std::collections::{BTreeSet, HashMap};
 use std::fs::Metadata;
 use std::io::Read;
@@ -65,7 +66,7 @@ impl Sources {
     fn lines_of(&mut self, text: &str) -> Vec<String> {
         let lines = text.trim_start_matches('\u{feff}').lines();
         let affordable = lines.take_while(|line| self.spend(line.len() + LINE_COST_BYTES));
-        affordable.map(|line| line.trim().chars().take(MAX_LINE_CHARS).collect()).collect()
+        affordable.map(|line| line.trim().into()).collect()
     }
 
     fn may_quote(&self, path: &Path, file: &Metadata) -> bool {
@@ -100,6 +101,9 @@ impl Sources {
             let lines = self.read(path).unwrap_or_default();
             self.files.insert(path.into(), lines);
         }
-        self.files[path].get((line as usize).checked_sub(1)?).cloned()
+        let text = self.files[path].get((line as usize).checked_sub(1)?)?;
+        // The cut falls where it would without masking, so the quote equals an unmasked baseline's once that is masked.
+        let length = mask_source(&text.chars().take(MAX_LINE_CHARS).collect::<String>()).chars().count();
+        Some(mask_source(text).chars().take(length).collect())
     }
 }

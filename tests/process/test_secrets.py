@@ -1,0 +1,51 @@
+"""Tokens and passwords reach no file and no output."""
+
+import json
+import sys
+import unittest
+
+from harness import PROGRAMS, ROOT, gpuleak, run
+
+SECRETS = ["--api-key", "FAKE-flag", "DB_PASSWORD=FAKE-variable", "postgres://me:FAKE-url@db/x"]
+MASKED = ["--api-key", "***", "DB_PASSWORD=***", "postgres://me:***@db/x"]
+ORDINARY = ["--max-tokens", "512", "--tokenizer", "gpt2"]
+COMMAND = [sys.executable, str(PROGRAMS / "with_secrets.py"), *SECRETS, *ORDINARY]
+RELEASED = ROOT / "tests" / "promises" / "version-1" / "secrets.gpuleak"
+
+
+class Secrets(unittest.TestCase):
+    def assert_no_output_has_any(self, source):
+        for command in (["report"], ["report", "--json"], ["check"], ["ls"], ["export", "--format", "prometheus"]):
+            result = gpuleak(*command, source.parent if command == ["ls"] else source)
+            self.assertIn(result.status, (0, 23), result.stderr)
+            self.assertNotIn("FAKE", result.stdout + result.stderr, command)
+        page = gpuleak("report", source, "--html", "page.html").folder / "page.html"
+        self.assertNotIn("FAKE", page.read_text())
+
+    def test_a_new_run(self):
+        result = run(COMMAND)
+        self.assertEqual(result.process["command"][2:], MASKED + ORDINARY)
+        self.assertIn('dict(token="***")', result.stderr)
+        for path in (result.folder / "gpuleak-out").iterdir():
+            self.assertNotIn(b"FAKE", path.read_bytes(), path)
+        self.assert_no_output_has_any(next(result.folder.glob("gpuleak-out/*.gpuleak")))
+
+    def test_a_recording_that_has_them(self):
+        self.assertIn(b"FAKE-flag", RELEASED.read_bytes())
+        self.assert_no_output_has_any(RELEASED)
+
+    def test_a_baseline_that_has_them_still_matches(self):
+        result = run(COMMAND)
+        (process,) = result.processes
+        larger = {**process, "command": ["other"], "devices": [{"peak_bytes": 1 << 40}], "findings": []}
+        process["command"] = COMMAND
+        process["findings"][0]["source"] = process["findings"][0]["source"].replace("***", "FAKE-source")
+
+        def check():
+            (result.folder / "baseline.json").write_text(json.dumps({"processes": [process, larger]}))
+            return gpuleak("check", "--baseline", "baseline.json", folder=result.folder).status
+
+        self.assertEqual(check(), 0)
+        # Had the commands not matched, the other one's peak would let this pass.
+        process["devices"][0]["peak_bytes"] //= 4
+        self.assertEqual(check(), 23)
