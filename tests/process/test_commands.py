@@ -1,9 +1,10 @@
 """gpuleak run, report and lib."""
 
 import json
+import sys
 import unittest
 
-from harness import LIBRARY, build_with_runtime, gpuleak, process_in, start, temporary_folder
+from harness import GPULEAK, LIBRARY, build_with_runtime, gpuleak, process_in, run, start, temporary_folder
 
 
 class Commands(unittest.TestCase):
@@ -14,6 +15,18 @@ class Commands(unittest.TestCase):
     def test_run_keeps_the_status_and_output(self):
         result = gpuleak("run", "--", build_with_runtime("endings.c"), "exit")
         self.assertEqual((result.status, result.stdout, result.process["end"]["code"]), (3, "working\n", 3))
+
+    def test_run_passes_on_ignored_signals_the_mask_and_closed_streams(self):
+        show = ["sh", "-c", "[ -e /proc/self/fd/0 ] && echo open; exec grep -E 'Sig(Ign|Blk)' /proc/self/status"]
+        for setup in [
+            "signal(SIGPIPE, SIG_DFL)",
+            "signal(SIGHUP, SIG_IGN); pthread_sigmask(SIG_BLOCK, [SIGUSR1, SIGPIPE]); os.close(0)",
+        ]:
+            script = f"import os, sys; from signal import *; {setup}; os.execvp(sys.argv[1], sys.argv[1:])"
+            for command in [show, ["grep", "SigBlk", "/proc/self/status"]]:
+                launch, env = [sys.executable, "-c", script], {"LD_PRELOAD": None}
+                plain, result = run([*launch, *command], env=env), run([*launch, GPULEAK, "run", *command], env=env)
+                self.assertEqual((result.status, result.stdout), (0, plain.stdout))
 
     def test_run_without_a_program(self):
         result = gpuleak("run", "./missing")

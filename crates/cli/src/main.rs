@@ -3,6 +3,7 @@
 mod card_holders;
 mod commands;
 mod html;
+mod inherited;
 mod library;
 mod reading;
 mod recordings;

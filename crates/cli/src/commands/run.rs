@@ -43,6 +43,7 @@ impl Run {
         if !self.own.is_empty() {
             command.env("GPULEAK_OWN", self.own.join(","));
         }
+        crate::inherited::pass_on(&mut command);
         let error = command.exec();
         bail!("cannot run {}: {error}. Check the name and PATH", program.display())
     }
