@@ -1,6 +1,7 @@
 //! Reading and judging many recordings at once, in bounded memory.
 
 use anyhow::{Context, Result, bail};
+use gpuleak_recording::folders;
 use gpuleak_recording::read::Recording;
 use gpuleak_report::diagnosis::diagnose;
 use gpuleak_report::model::Process;
@@ -17,7 +18,8 @@ const PROGRESS_FROM_RECORDINGS: usize = 16;
 /// Reads and judges one recording.
 pub fn one(path: &Path, symbolizer: &mut Symbolizer, own: &[String]) -> Result<(Recording, Process)> {
     let recording = Recording::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let process = diagnose(&recording, path, symbolizer, own);
+    let own: Vec<_> = own.iter().map(|entry| folders::expand_own(entry)).collect();
+    let process = diagnose(&recording, path, symbolizer, &own);
     Ok((recording, process))
 }
 

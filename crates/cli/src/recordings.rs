@@ -2,8 +2,8 @@
 
 use crate::{running, runs};
 use anyhow::{Context, Result, bail};
-use gpuleak_recording::EXTENSION;
 use gpuleak_recording::read::{Head, head_of};
+use gpuleak_recording::{EXTENSION, folders};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ type Run = Vec<(Head, PathBuf)>;
 
 /// Where recordings go unless told otherwise.
 pub fn default_folder() -> PathBuf {
-    std::env::var_os("GPULEAK_DIR").filter(|folder| !folder.is_empty()).unwrap_or("gpuleak-out".into()).into()
+    folders::setting("GPULEAK_DIR").unwrap_or(folders::DEFAULT.into())
 }
 
 /// Every recording in a folder.

@@ -3,6 +3,7 @@
 
 mod cancel;
 pub mod clock;
+pub mod folders;
 pub mod hint;
 mod history;
 pub mod host;
@@ -10,6 +11,8 @@ mod layout;
 pub mod mounts;
 pub mod notes;
 pub mod read;
+pub mod restored;
+pub mod signposts;
 mod site;
 pub mod wait;
 pub mod write;

@@ -1,6 +1,7 @@
 //! `gpuleak check`.
 
 mod inputs;
+mod strays;
 
 use crate::{reading, recordings};
 use anyhow::{Context, Result};
@@ -61,11 +62,21 @@ fn judge(
     Ok((limits.apply(process, is_incomplete), used))
 }
 
+/// The recordings at `path` and, for a folder, those that belong in it.
+fn with_strays(path: &Path) -> Result<Vec<PathBuf>> {
+    let own = inputs::recordings_at(path)?;
+    let strays = if path.is_dir() { strays::of(path, &own) } else { Vec::new() };
+    for stray in &strays {
+        crate::warn(&format!("also judging {}, which belongs with {}", stray.display(), path.display()));
+    }
+    Ok([own, strays].concat())
+}
+
 impl Check {
     pub fn execute(self) -> Result<ExitCode> {
         let (files, suppressions): (Vec<_>, Vec<_>) = inputs::suppressions(&self.suppressions)?.into_iter().unzip();
         let path = self.path.unwrap_or_else(recordings::default_folder);
-        let paths = inputs::recordings_at(&path)?;
+        let paths = with_strays(&path)?;
         let baseline = self.baseline.map(|baseline| inputs::baseline(&baseline, &path)).transpose()?;
         let limits = Limits { max_peak_bytes: self.max_peak, baseline, tolerance: self.tolerance };
 
