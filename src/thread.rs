@@ -11,6 +11,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 pub struct Thread {
     /// Inside gpuleak's own bookkeeping.
     pub in_recorder: Cell<bool>,
+    /// How many more times to ask the kernel whether this thread blocks SIGBUS. At 0 it is known not to.
+    pub mask_checks_left: Cell<u8>,
+    /// The program blocks SIGBUS on this thread, and gpuleak has unblocked it for a moment.
+    pub lets_bus_errors_through: Cell<bool>,
     /// Inside a driver call that a hook is already recording.
     pub in_driver: Cell<bool>,
     /// Counts allocation calls, so that a runtime hook can tell whether a driver hook fired beneath it.
@@ -49,6 +53,8 @@ thread_local! {
     static THREAD: Thread = const {
         Thread {
             in_recorder: Cell::new(false),
+            mask_checks_left: Cell::new(1),
+            lets_bus_errors_through: Cell::new(false),
             in_driver: Cell::new(false),
             allocation_calls: Cell::new(0),
             freeing: Cell::new(0),

@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -104,6 +105,25 @@ def wait_for(condition: Callable[[], object]) -> None:
         if time.monotonic() > deadline:
             raise AssertionError("it did not happen in time")
         time.sleep(0.02)
+
+
+def full_pipe() -> tuple[int, int]:
+    """The two ends of a pipe that takes no more."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            os.write(writer, bytes(4096))
+    os.set_blocking(writer, True)
+    return reader, writer
+
+
+def as_first_process(command: Command) -> Command:
+    """The command as PID 1 of a namespace of its own. Skips the test where that is not allowed."""
+    launcher = ["unshare", *(["--map-root-user"] if os.geteuid() else []), "--pid", "--kill-child", "--mount-proc"]
+    if not shutil.which("unshare") or subprocess.run([*launcher, "true"], capture_output=True, check=False).returncode:
+        raise unittest.SkipTest("cannot make a pid namespace")
+    return [*launcher, *command]
 
 
 def reports_in(folder: Path) -> list[Json]:

@@ -22,7 +22,7 @@ pub fn locate() {
 pub fn has_raised(context: usize) -> bool {
     let Some(code) = CODE.get() else { return false };
     let mut is_found = false;
-    helper::run(crash::TIMEOUT_MS, || {
+    helper::run(crash::TIME_LIMIT, || {
         crash::exit_on_fault();
         let mut frames = 0;
         let visit = |address| {

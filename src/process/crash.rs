@@ -1,6 +1,6 @@
 //! The crashing stack. It may be corrupt and any lock may be held, so a helper process reads it, without the heap.
 
-use super::{helper, signal_set, signals};
+use super::{change_mask, helper, signal_set, signals};
 use crate::loader::modules;
 use crate::python::{self, object::TextBuffer};
 use crate::stack::MAX_FRAMES;
@@ -9,16 +9,24 @@ use crate::stack::unwind::{self, Registers};
 use gpuleak_recording::notes::{CrashFrame, Module};
 use gpuleak_recording::write::Writer;
 use std::borrow::Cow;
+use std::time::Duration;
 
-pub const TIMEOUT_MS: u32 = 1000;
+pub const TIME_LIMIT: Duration = Duration::from_secs(1);
 /// So that runaway recursion leaves room in the record for both kinds of frame.
 const MAX_PYTHON_FRAMES: usize = 100;
 
 pub fn record_stack(writer: &Writer, context: usize) {
-    for record in [record_python_frames, record_native_frames] {
-        helper::run(TIMEOUT_MS, || {
+    let mut executable = [0; libc::PATH_MAX as usize];
+    // SAFETY: the buffer is as long as stated. A helper has no such link, since its first thread has ended.
+    let length =
+        unsafe { libc::readlink(c"/proc/self/exe".as_ptr(), executable.as_mut_ptr().cast(), executable.len()) };
+    let executable = &executable[..length.max(0) as usize];
+    let records: [&dyn Fn(); 2] =
+        [&|| record_python_frames(writer), &|| record_native_frames(writer, context, executable)];
+    for record in records {
+        helper::run(TIME_LIMIT, || {
             exit_on_fault();
-            record(writer, context);
+            record();
         });
     }
 }
@@ -32,15 +40,14 @@ pub fn exit_on_fault() {
     for signal in signals::CRASHES {
         signals::set_handler(signal, leave as *const () as libc::sighandler_t);
     }
-    // SAFETY: the set is valid.
-    unsafe { libc::sigprocmask(libc::SIG_UNBLOCK, &signal_set(&signals::CRASHES), std::ptr::null_mut()) };
+    change_mask(libc::SIG_UNBLOCK, &signal_set(&signals::CRASHES));
 }
 
 fn text(bytes: &[u8]) -> Cow<'_, str> {
     bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()).into()
 }
 
-fn record_python_frames(writer: &Writer, _context: usize) {
+fn record_python_frames(writer: &Writer) {
     let (mut file, mut function): (TextBuffer, TextBuffer) = ([0; _], [0; _]);
     for frame in python::interpreter().into_iter().flat_map(python::Interpreter::frames).take(MAX_PYTHON_FRAMES) {
         if let Some(line) = frame.line() {
@@ -50,12 +57,7 @@ fn record_python_frames(writer: &Writer, _context: usize) {
     }
 }
 
-fn record_native_frames(writer: &Writer, context: usize) {
-    let mut executable = [0; libc::PATH_MAX as usize];
-    // SAFETY: the buffer is as long as stated.
-    let length =
-        unsafe { libc::readlink(c"/proc/self/exe".as_ptr(), executable.as_mut_ptr().cast(), executable.len()) };
-    let executable = &executable[..length.max(0) as usize];
+fn record_native_frames(writer: &Writer, context: usize, executable: &[u8]) {
     let mut frames = 0;
     let record = |address: usize| {
         modules::with_module_at(address, |loaded| {

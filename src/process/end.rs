@@ -1,6 +1,6 @@
 //! The end of the process. Everything here may run in a signal handler: no allocation, no lock.
 
-use super::{SavedErrno, SignalsBlocked, crash, signals, truncation};
+use super::{SavedErrno, SignalsBlocked, background, crash, signals, truncation};
 use crate::loader::lookup::Next;
 use crate::recorder::{self, Recorder};
 use gpuleak_recording::End;
@@ -41,6 +41,7 @@ pub fn watch_for_exit() {
 
 pub fn reset_after_fork() {
     STATE.store(RUNNING, Ordering::Release);
+    background::reset_after_fork();
 }
 
 /// Takes the turn to report, and returns the state before. A thread that comes second waits: if it went on to exit, it
@@ -53,8 +54,9 @@ fn take_turn() -> Option<u8> {
 }
 
 fn report(recorder: &Recorder, occasion: Occasion) {
+    background::call_off();
     if let Some(reporter) = &recorder.reporter {
-        reporter.run(occasion);
+        reporter.run_at_end(occasion);
     }
 }
 

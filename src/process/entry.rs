@@ -1,14 +1,14 @@
 //! Where the library starts when it is run as the reporter. Its constructors have not run, and `std::env::args` is
 //! empty.
 
-use super::{signal_set, signals};
+use super::reporter::{FOUND_STATUS, LIFETIME};
+use super::{change_mask, signal_set, signals, stderr};
 use gpuleak_report::{Delivery, Occasion};
 use std::ffi::{CStr, OsStr, c_char};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-
-/// It may outlive the program, but not for ever.
-const LIFETIME_S: u32 = 300;
+use std::time::Duration;
 
 std::arch::global_asm!(
     ".globl gpuleak_reporter_entry",
@@ -24,25 +24,49 @@ std::arch::global_asm!(
     sym main,
 );
 
+fn end_after(time: Duration) {
+    // SAFETY: takes no pointers.
+    unsafe { libc::alarm(time.as_secs() as u32) };
+}
+
+/// In one write if there is room, so that the reports of several processes do not interleave. If nobody reads stderr,
+/// the alarm ends the reporter, whose files are in place by then.
+fn print(mut text: &[u8]) {
+    end_after(stderr::PATIENCE);
+    while !text.is_empty() {
+        // The program may have made its stderr non-blocking.
+        stderr::has_room(libc::STDERR_FILENO, stderr::PATIENCE);
+        match io::stderr().write(text) {
+            Ok(written) => text = &text[written..],
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            Err(_) => return,
+        }
+    }
+}
+
 unsafe extern "C" fn main(count: usize, arguments: *const *const c_char) -> ! {
     // SAFETY: the entry stack holds `count` C strings.
     let arguments: Vec<_> = unsafe { (1..count).map(|index| CStr::from_ptr(*arguments.add(index))).collect() };
     // All other signals stay blocked, so the Ctrl-C that ends the program does not end its report.
     signals::set_handler(libc::SIGALRM, libc::SIG_DFL);
-    // SAFETY: the set is valid.
-    unsafe {
-        libc::sigprocmask(libc::SIG_UNBLOCK, &signal_set(&[libc::SIGALRM]), std::ptr::null_mut());
-        libc::alarm(LIFETIME_S);
-    }
+    change_mask(libc::SIG_UNBLOCK, &signal_set(&[libc::SIGALRM]));
+    end_after(LIFETIME);
     let status = match (arguments.first(), arguments.get(1).and_then(|name| Occasion::named(name))) {
         (Some(recording), Some(occasion)) => {
             let recording = Path::new(OsStr::from_bytes(recording.to_bytes()));
             let delivery = arguments.get(2).map(|text| Delivery::decode(text.to_bytes())).unwrap_or_default();
-            let found = std::panic::catch_unwind(|| gpuleak_report::announce(recording, occasion, &delivery));
-            found.map_or(2, |found| if found { super::reporter::FOUND_STATUS } else { 0 })
+            if matches!(occasion, Occasion::End | Occasion::FilesOnly) {
+                // SAFETY: takes no pointers. The last report is finished even if the program is gone by then.
+                unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, 0usize) };
+            }
+            let answer = std::panic::catch_unwind(|| gpuleak_report::announce(recording, occasion, &delivery));
+            answer.map_or(2, |(text, is_found)| {
+                print(text.as_bytes());
+                if is_found { FOUND_STATUS } else { 0 }
+            })
         }
         _ => {
-            super::stderr::say("this is a library. Run your program with: LD_PRELOAD=/path/to/libgpuleak.so PROGRAM");
+            stderr::say("this is a library. Run your program with: LD_PRELOAD=/path/to/libgpuleak.so PROGRAM");
             2
         }
     };

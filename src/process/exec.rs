@@ -3,6 +3,7 @@
 //! No report is made: the call may fail, and a search of `PATH` fails many times. glibc's functions call one another
 //! directly, so each needs a hook. All of this may run in a signal handler or a `vfork` child.
 
+use super::background;
 use crate::loader::lookup::Next;
 use crate::recorder;
 use std::ffi::{c_char, c_int};
@@ -12,9 +13,12 @@ type List = *const Text;
 
 fn noted(exec: impl FnOnce() -> c_int) -> c_int {
     let Some(recorder) = recorder::for_signal_handler() else { return exec() };
+    background::call_off();
     // Programs often block every signal here, so a file that was cut short must be let go of first.
     super::truncation::has_lost(recorder);
-    recorder.writer.during_exec(exec)
+    let failure = recorder.writer.during_exec(exec);
+    background::resume();
+    failure
 }
 
 macro_rules! exec_hooks {

@@ -1,17 +1,22 @@
 //! The life of the watched process: start, fork, signals, exit, and starting the reporter.
 
 mod abort;
+mod background;
+pub mod bus_errors;
 mod crash;
+pub mod deletion;
 mod descriptors;
 mod end;
 mod entry;
 mod exec;
+mod first_process;
 mod folder;
 pub mod fork;
 mod helper;
 mod host_memory;
 mod identity;
 mod lineage;
+mod mask_hooks;
 pub mod reporter;
 mod settings;
 mod signal_hooks;
@@ -61,25 +66,30 @@ impl Drop for SavedErrno {
     }
 }
 
+/// Changes this thread's signal mask, and returns the one before. A raw call, which gpuleak's own hooks do not see.
+fn change_mask(how: c_int, set: &libc::sigset_t) -> u64 {
+    let mut old = 0u64;
+    // SAFETY: the kernel's 64 signals are one word, and that is the first of the set.
+    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, how, set, &mut old, size_of::<u64>()) };
+    old
+}
+
 /// Blocks every signal on this thread until dropped.
-struct SignalsBlocked(libc::sigset_t);
+struct SignalsBlocked(u64);
 
 impl SignalsBlocked {
     fn new() -> Self {
-        // SAFETY: both sets are valid, and all zeros is an empty one.
-        unsafe {
-            let (mut all, mut old) = std::mem::zeroed();
-            libc::sigfillset(&mut all);
-            libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut old);
-            Self(old)
-        }
+        let mut all = signal_set(&[]);
+        // SAFETY: the set is valid. glibc leaves out the two signals that it needs itself.
+        unsafe { libc::sigfillset(&mut all) };
+        Self(change_mask(libc::SIG_BLOCK, &all))
     }
 }
 
 impl Drop for SignalsBlocked {
     fn drop(&mut self) {
         // SAFETY: restores the mask that `new` saved.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, std::ptr::null_mut()) };
+        unsafe { libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &self.0, 0usize, size_of::<u64>()) };
     }
 }
 

@@ -1,12 +1,13 @@
 //! The `GPULEAK_*` settings. A bad value gets one line and the default.
 
 use super::stderr::say;
+use gpuleak_recording::folders;
 use std::ffi::c_int;
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub struct Settings {
-    /// As given, so possibly relative.
+    /// Possibly relative.
     pub folder: PathBuf,
     pub local_folder: Option<PathBuf>,
     pub request_signal: Option<c_int>,
@@ -36,10 +37,6 @@ fn parse_switch(text: &str) -> Option<bool> {
         "0" | "off" | "no" | "false" => Some(false),
         _ => None,
     }
-}
-
-fn folder(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from)
 }
 
 fn parse_keep(text: &str) -> Option<bool> {
@@ -84,14 +81,14 @@ impl Settings {
         let own = variable("GPULEAK_OWN").unwrap_or_default();
         let signals = "use URG (the default), USR1, USR2, WINCH, PWR, IO, RTMIN+N or none";
         Self {
-            folder: folder("GPULEAK_DIR").unwrap_or("gpuleak-out".into()),
-            local_folder: folder("GPULEAK_LOCAL_DIR"),
+            folder: folders::setting("GPULEAK_DIR").unwrap_or(folders::DEFAULT.into()),
+            local_folder: folders::setting("GPULEAK_LOCAL_DIR"),
             is_quiet: setting("GPULEAK_QUIET", false, parse_switch, "use 1 or 0 (the default)"),
             keeps_only_problems: setting("GPULEAK_KEEP", false, parse_keep, "use problems or all (the default)"),
             interval: setting("GPULEAK_INTERVAL", None, parse_interval, "use a time such as 30s, 5min or 1h"),
             request_signal: setting("GPULEAK_SIGNAL", Some(libc::SIGURG), parse_signal, signals),
             names_holders: setting("GPULEAK_HOLDERS", true, parse_switch, "use 1 (the default) or 0"),
-            own: own.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect(),
+            own: own.split(',').map(str::trim).filter(|name| !name.is_empty()).map(folders::expand_own).collect(),
         }
     }
 }

@@ -8,6 +8,8 @@ use std::ffi::c_int;
 
 type Signal = unsafe extern "C" fn(c_int, sighandler_t) -> sighandler_t;
 
+const SIG_HOLD: sighandler_t = 2;
+
 static SIGACTION: Next = Next::new(c"sigaction");
 
 #[unsafe(no_mangle)]
@@ -32,6 +34,10 @@ unsafe extern "C" fn sigaction(signal: c_int, new: *const libc::sigaction, old: 
 unsafe fn set_by(real: &Next, signal: c_int, handler: sighandler_t) -> sighandler_t {
     // SAFETY: that is its signature, and the caller vouches for the arguments.
     let old = unsafe { real.get::<Signal>().map_or(libc::SIG_ERR, |real| real(signal, handler)) };
+    // `sigset` can also block the signal.
+    if signal == libc::SIGBUS && handler == SIG_HOLD {
+        super::bus_errors::note_blocked();
+    }
     let mut old = signals::plain_action(old);
     signals::disguise(signal, &mut old);
     signals::step_in(signal);

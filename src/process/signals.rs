@@ -3,21 +3,38 @@
 //! the default and raising again (Python's Ctrl-C, `faulthandler`) still gets its report.
 //!
 //! Two kinds of handler get the default action back unseen, and so are entered through [`before_handler`]: a one-shot
-//! handler, and one for `SIGABRT`. So is one for `SIGBUS`, which must not get the faults of a recording that was cut short.
+//! handler, and one for `SIGABRT`. So is one for `SIGBUS`, which must not get the faults of a recording that was cut short,
+//! and one that runs with `SIGBUS` blocked, which [`bus_errors`] must know of.
 
-use super::{SavedErrno, SignalsBlocked, abort, end, watcher};
+use super::{SavedErrno, SignalsBlocked, abort, bus_errors, end, first_process, watcher};
 use crate::loader::jump::jump_by;
-use crate::loader::lookup::Next;
+use crate::loader::lookup::{self, Next};
 use crate::recorder;
 use libc::{SIG_DFL, sighandler_t};
 use std::ffi::{c_int, c_void};
 use std::ptr::null;
-use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 pub const CRASHES: [c_int; 7] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP, libc::SIGSYS];
-const TERMINATIONS: [c_int; 6] =
-    [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGPIPE, libc::SIGXCPU];
+/// With the real-time signals, these are all the others that can be caught and end a process by default.
+const TERMINATIONS: [c_int; 15] = [
+    libc::SIGHUP,
+    libc::SIGINT,
+    libc::SIGQUIT,
+    libc::SIGUSR1,
+    libc::SIGUSR2,
+    libc::SIGPIPE,
+    libc::SIGALRM,
+    libc::SIGTERM,
+    libc::SIGSTKFLT,
+    libc::SIGXCPU,
+    libc::SIGXFSZ,
+    libc::SIGVTALRM,
+    libc::SIGPROF,
+    libc::SIGIO,
+    libc::SIGPWR,
+];
 
 /// Bit `n - 1` is set for each signal `n` that is stood in for.
 static WATCHED: AtomicU64 = AtomicU64::new(0);
@@ -37,6 +54,8 @@ struct Replaced {
     handler: AtomicUsize,
     /// Those that it has besides.
     added_flags: AtomicI32,
+    is_one_shot: AtomicBool,
+    blocks_bus_errors: AtomicBool,
     default_flags: AtomicI32,
     default_mask: AtomicU64,
     default_restorer: AtomicUsize,
@@ -47,6 +66,8 @@ impl Replaced {
         Self {
             handler: AtomicUsize::new(0),
             added_flags: AtomicI32::new(0),
+            is_one_shot: AtomicBool::new(false),
+            blocks_bus_errors: AtomicBool::new(false),
             default_flags: AtomicI32::new(0),
             default_mask: AtomicU64::new(0),
             default_restorer: AtomicUsize::new(0),
@@ -59,8 +80,7 @@ impl Replaced {
 
     fn keep_default(&self, action: &libc::sigaction) {
         self.default_flags.store(action.sa_flags, Relaxed);
-        // SAFETY: the kernel's 64 signals are the set's first word.
-        self.default_mask.store(unsafe { (&raw const action.sa_mask).cast::<u64>().read() }, Relaxed);
+        self.default_mask.store(mask_of(action), Relaxed);
         self.default_restorer.store(action.sa_restorer.map_or(0, |restorer| restorer as usize), Relaxed);
     }
 
@@ -73,6 +93,11 @@ impl Replaced {
         }
         action
     }
+}
+
+fn mask_of(action: &libc::sigaction) -> u64 {
+    // SAFETY: the kernel's 64 signals are the set's first word.
+    unsafe { (&raw const action.sa_mask).cast::<u64>().read() }
 }
 
 pub fn plain_action(handler: sighandler_t) -> libc::sigaction {
@@ -118,33 +143,42 @@ fn is_watched(signal: c_int) -> bool {
 pub fn stand_in(request_signal: Option<c_int>) {
     REQUEST_SIGNAL.store(request_signal.unwrap_or(0), Relaxed);
     abort::locate();
-    // The first process of a container ignores what it has no handler for, and must go on doing so.
-    let terminations = TERMINATIONS.into_iter().filter(|_| std::process::id() != 1);
-    for signal in CRASHES.into_iter().chain(terminations).chain(request_signal) {
-        WATCHED.fetch_or(1 << (signal - 1), Relaxed);
-        step_in(signal);
-    }
+    // Libraries search these for a free one. Without the hooks, they would find each taken.
+    let real_time = libc::SIGRTMIN()..=if lookup::is_loaded_late() { 0 } else { libc::SIGRTMAX() };
+    // The first process of a container ignores all that is sent to it and has no handler, and must go on doing so.
+    let is_first = first_process::is_this_one();
+    let faults = CRASHES.into_iter().filter(|&signal| !(is_first && signal == libc::SIGABRT));
+    let terminations = TERMINATIONS.into_iter().chain(real_time).filter(|_| !is_first);
+    let watched = faults.chain(terminations).chain(request_signal);
+    WATCHED.store(watched.fold(0, |set, signal| set | 1 << (signal - 1)), Relaxed);
+    (1..=64).for_each(step_in);
+    bus_errors::note_handled();
 }
 
-/// Replaces the action that `signal` has now, if it could end the process unseen.
+/// Replaces the action that `signal` has now, if it could end the process or block SIGBUS unseen.
 pub fn step_in(signal: c_int) {
     // A `vfork` child has actions of its own, but shares its parent's memory.
-    if !is_watched(signal) || recorder::for_signal_handler().is_none() {
+    if WATCHED.load(Relaxed) == 0 || recorder::for_signal_handler().is_none() {
         return;
     }
     let (_errno, _blocked) = (SavedErrno::new(), SignalsBlocked::new());
     let theirs = swap_action(signal, None);
+    let is_one_shot = theirs.sa_flags & libc::SA_RESETHAND != 0;
+    let could_end_unseen = is_watched(signal) && (is_one_shot || matches!(signal, libc::SIGABRT | libc::SIGBUS));
+    let blocks_bus_errors = signal == libc::SIGBUS || mask_of(&theirs) & bus_errors::BIT != 0;
     let ours = match theirs.sa_sigaction {
-        SIG_DFL => {
+        SIG_DFL if is_watched(signal) => {
             Replaced::of(signal).keep_default(&theirs);
             our_action()
         }
-        handler if [libc::SIG_IGN, libc::SIG_ERR, our_handler(), our_entry()].contains(&handler) => return,
-        handler if theirs.sa_flags & libc::SA_RESETHAND != 0 || matches!(signal, libc::SIGABRT | libc::SIGBUS) => {
+        handler if [SIG_DFL, libc::SIG_IGN, libc::SIG_ERR, our_handler(), our_entry()].contains(&handler) => return,
+        handler if could_end_unseen || blocks_bus_errors => {
             // Only its address tells a fault in the recording from one of the program's.
             let added_flags = if signal == libc::SIGBUS { libc::SA_SIGINFO & !theirs.sa_flags } else { 0 };
             Replaced::of(signal).handler.store(handler, Relaxed);
             Replaced::of(signal).added_flags.store(added_flags, Relaxed);
+            Replaced::of(signal).is_one_shot.store(is_one_shot, Relaxed);
+            Replaced::of(signal).blocks_bus_errors.store(blocks_bus_errors, Relaxed);
             libc::sigaction { sa_sigaction: our_entry(), sa_flags: theirs.sa_flags | added_flags, ..theirs }
         }
         _ => return,
@@ -171,16 +205,21 @@ unsafe extern "C" fn before_handler() {
     jump_by!(route_to_handler)
 }
 
-extern "C" fn route_to_handler(signal: c_int, info: *mut libc::siginfo_t) -> usize {
+extern "C" fn route_to_handler(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) -> usize {
     extern "C" fn do_nothing() {}
     let handler = Replaced::of(signal).handler.load(Relaxed);
-    // If it is a one-shot handler, the kernel has just restored the default.
-    step_in(signal);
-    // SAFETY: for SIGBUS, it is the kernel's `info`.
-    if unsafe { super::truncation::absorb(signal, info) } {
+    // The kernel has then just restored the default.
+    if Replaced::of(signal).is_one_shot.load(Relaxed) {
+        step_in(signal);
+    }
+    // SAFETY: for SIGBUS, these are the kernel's arguments.
+    if unsafe { super::truncation::absorb(signal, info, context) } {
         return do_nothing as *const () as usize;
     }
-    if signal == libc::SIGABRT { around_abort_handler as *const () as usize } else { handler }
+    if Replaced::of(signal).blocks_bus_errors.load(Relaxed) {
+        bus_errors::note_blocked();
+    }
+    if signal == libc::SIGABRT && is_watched(signal) { around_abort_handler as *const () as usize } else { handler }
 }
 
 /// The handler may leave by `longjmp` or an exception, so nothing here needs cleaning up while it runs.
@@ -211,17 +250,20 @@ unsafe fn let_only_through(signal: c_int, context: *mut c_void) {
 }
 
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    // SAFETY: it is the kernel's `info`.
-    if unsafe { super::truncation::absorb(signal, info) } {
+    // SAFETY: these are the kernel's arguments.
+    if unsafe { super::truncation::absorb(signal, info, context) } {
         return;
     }
     let _errno = SavedErrno::new();
     // A handler that learned of ours behind the hooks passes signals on to it, as it would not to the default action.
     let is_passed_on = ![our_handler(), SIG_DFL].contains(&swap_action(signal, None).sa_sigaction);
     let is_request = signal == REQUEST_SIGNAL.load(Relaxed);
+    // SAFETY: it is the kernel's `info`.
+    let (is_first, details) = (first_process::is_this_one(), unsafe { info.as_ref() });
     match recorder::for_signal_handler() {
         _ if is_passed_on && !CRASHES.contains(&signal) => return,
         Some(_) if is_request => return watcher::request_report(),
+        _ if is_first && !details.is_some_and(|details| first_process::dies_of(signal, details)) => return,
         Some(recorder) => end::by_signal(recorder, signal, context as usize),
         None => {}
     }
@@ -229,6 +271,9 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
     unsafe {
         // The default action of the signal for requests may be to do nothing.
         let_only_through(signal, if is_request { std::ptr::null_mut() } else { context });
+        if let Some(details) = details.filter(|_| is_first) {
+            return first_process::repeat_fault(signal, details, context.cast());
+        }
         let (process, thread) = (libc::getpid(), libc::syscall(libc::SYS_gettid));
         if libc::syscall(libc::SYS_rt_tgsigqueueinfo, process, thread, signal, info) != 0 {
             libc::syscall(libc::SYS_tgkill, process, thread, signal);

@@ -23,6 +23,7 @@ extern "C" fn on_load() {
     crate::thread::fix_offset_if_preloaded();
     origin();
     super::signal_hooks::look_up_real_functions();
+    super::mask_hooks::look_up_real_functions();
     exec::look_up_real_functions();
     find_object::look_up_real_function();
     stderr::remember();

@@ -1,9 +1,9 @@
 //! Surviving a recording that another program cuts short. Touching the lost part of the mapping raises SIGBUS.
 
-use super::{SavedErrno, signal_set, stderr};
+use super::{SavedErrno, bus_errors, stderr};
 use crate::recorder::{self, Recorder};
 use libc::{SIGBUS, siginfo_t};
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 const LOST: &[u8] = b"gpuleak: the recording was cut short or written over, or its disk failed. The program goes on, \
@@ -30,42 +30,24 @@ pub fn has_lost(recorder: &Recorder) -> bool {
     is_known()
 }
 
-/// Whether a signal was a fault in the recording, which will not happen again when the handler returns.
+/// Whether a signal is none of the program's business: a fault in the recording, which will not happen again when the
+/// handler returns, or a SIGBUS that the program has blocked.
 ///
 /// # Safety
-/// For SIGBUS, `info` is null or valid.
-pub unsafe fn absorb(signal: c_int, info: *mut siginfo_t) -> bool {
+/// For SIGBUS, `info` and `context` are null or the kernel's.
+pub unsafe fn absorb(signal: c_int, info: *mut siginfo_t, context: *mut c_void) -> bool {
     if signal != SIGBUS {
         return false;
     }
     let _errno = SavedErrno::new();
+    // SAFETY: the caller vouches for both.
+    if unsafe { info.as_ref().is_some_and(|info| bus_errors::put_back(info, context)) } {
+        return true;
+    }
     // SAFETY: the caller vouches for `info`.
     let fault = unsafe { info.as_ref() }.filter(|info| info.si_code == libc::BUS_ADRERR);
     // SAFETY: a fault has an address.
     let address = fault.map(|info| unsafe { info.si_addr() } as usize);
     let hit = address.zip(recorder::for_signal_handler());
     hit.is_some_and(|(address, recorder)| recorder.writer.contains(address) && abandon(recorder))
-}
-
-/// Lets SIGBUS through on the watcher until dropped. The kernel ends a process whose faulting thread blocks it.
-pub struct FaultsCaught(());
-
-impl FaultsCaught {
-    pub fn new() -> Self {
-        let mut pending = signal_set(&[]);
-        // SAFETY: the sets are valid. A SIGBUS that was sent to the program, and waits for it, is left alone.
-        unsafe {
-            if libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, SIGBUS) == 0 {
-                libc::pthread_sigmask(libc::SIG_UNBLOCK, &signal_set(&[SIGBUS]), std::ptr::null_mut());
-            }
-        }
-        Self(())
-    }
-}
-
-impl Drop for FaultsCaught {
-    fn drop(&mut self) {
-        // SAFETY: the set is valid.
-        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &signal_set(&[SIGBUS]), std::ptr::null_mut()) };
-    }
 }

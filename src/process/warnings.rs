@@ -1,6 +1,7 @@
 //! When to tell a running program's user of a problem.
 
 use super::reporter::Reporter;
+use super::stderr;
 use crate::recorder::Recorder;
 use gpuleak_report::Occasion;
 use std::time::{Duration, Instant};
@@ -16,6 +17,8 @@ pub struct Warnings {
     is_suspicious: bool,
     pause_after_warning: Duration,
     seconds_since_error: u32,
+    /// What is in the report file, but has not reached stderr yet.
+    unheard: Vec<Occasion>,
 }
 
 impl Warnings {
@@ -25,22 +28,42 @@ impl Warnings {
             is_suspicious: false,
             pause_after_warning: FIRST_PAUSE_AFTER_WARNING,
             seconds_since_error: 0,
+            unheard: Vec::new(),
         }
+    }
+
+    /// Runs the reporter, and again later if it could not print. Says whether it found what the occasion is about.
+    pub fn tell(&mut self, reporter: &Reporter, occasion: Occasion) -> bool {
+        let outcome = reporter.run(occasion);
+        self.unheard.retain(|&earlier| earlier != occasion);
+        if outcome.is_unheard && (outcome.is_found || occasion == Occasion::Request) {
+            self.unheard.push(occasion);
+        }
+        outcome.is_found
     }
 
     /// To be called once a second.
     pub fn tick(&mut self, recorder: &Recorder, reporter: &Reporter) {
+        if let Some(&occasion) = self.unheard.first()
+            && stderr::find().is_some_and(|fd| stderr::has_room(fd, Duration::ZERO))
+        {
+            self.tell(reporter, occasion);
+        }
         // A program that dies of its first error gets its report then, and needs no warning.
         self.seconds_since_error =
             if recorder.alarms.has_run_out() { self.seconds_since_error.saturating_add(1) } else { 0 };
         if self.seconds_since_error == 3 {
-            reporter.run(Occasion::FirstError);
+            self.tell(reporter, Occasion::FirstError);
         }
         let began = Instant::now();
         if began < self.next_check || !(recorder.alarms.take_growth() || self.is_suspicious) {
             return;
         }
-        let found = reporter.run(if self.is_suspicious { Occasion::LeakWarning } else { Occasion::LeakCheck });
+        let found = if self.is_suspicious {
+            self.tell(reporter, Occasion::LeakWarning)
+        } else {
+            reporter.run(Occasion::LeakCheck).is_found
+        };
         let has_warned = found && self.is_suspicious;
         self.is_suspicious = found && !has_warned;
         self.next_check = began + LEAST_PAUSE.max(began.elapsed() * PAUSE_PER_CHECK_TIME);

@@ -2,7 +2,7 @@
 
 use super::descriptors::Polled;
 use super::warnings::Warnings;
-use super::{SignalsBlocked, host_memory};
+use super::{SignalsBlocked, bus_errors, deletion, host_memory};
 use crate::recorder::{self, Recorder};
 use gpuleak_recording::wait::wait_while;
 use gpuleak_report::Occasion;
@@ -11,6 +11,10 @@ use std::time::{Duration, Instant};
 
 const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
 const COPY_PERIOD: Duration = Duration::from_secs(60);
+/// How soon a copy that was deleted from a shared folder comes back.
+const COPY_CHECK_PERIOD: Duration = Duration::from_secs(5);
+/// Keeps the rewriting of a large deleted recording to a small share of one core.
+const PAUSE_PER_RESTORE_TIME: u32 = 30;
 
 const REPORT: u32 = 1;
 const LAST_SAMPLE: u32 = 2;
@@ -88,11 +92,11 @@ fn watch(
     let mut warnings = Warnings::new();
     let (mut sample, mut status_line) = (Chore::every(SAMPLE_PERIOD), interval.map(Chore::every));
     let mut copy = Chore { due: sample.due, ..Chore::every(COPY_PERIOD) };
+    let (mut copy_check, mut restore_due) = (Chore::every(COPY_CHECK_PERIOD), Instant::now());
     loop {
         wait(status_line.as_ref().map_or(sample.due, |line| line.due.min(sample.due)));
         let requests = REQUESTS.swap(0, Ordering::AcqRel);
-        let _faults = super::truncation::FaultsCaught::new();
-        // A thread that blocks SIGBUS would die of the loss, unless it is noticed here first.
+        let _caught = bus_errors::Caught::on(crate::thread::current());
         super::truncation::has_lost(recorder);
         if requests & LAST_SAMPLE != 0 {
             recorder::if_started(Recorder::sample_cards);
@@ -111,20 +115,27 @@ fn watch(
                 recorder.sample_cards_if_cheap();
             }
         });
+        let began = Instant::now();
+        if restore_due <= began {
+            recorder::if_started(deletion::restore);
+            restore_due = began + began.elapsed() * PAUSE_PER_RESTORE_TIME;
+        }
         if is_last_thread(&mut status) {
             return;
         }
         let is_line_due = status_line.as_mut().is_some_and(Chore::take_if_due);
         let Some(reporter) = &recorder.reporter else { continue };
-        let run_if_recording = |occasion| recorder::recording().is_some() && reporter.run(occasion);
+        let run_if_recording = |occasion| recorder::recording().map(|_| reporter.run(occasion));
         if is_requested {
-            reporter.run(Occasion::Request);
+            warnings.tell(reporter, Occasion::Request);
         }
         if is_line_due {
             run_if_recording(Occasion::Interval);
         }
         if reporter.publishes && copy.take_if_due() {
             run_if_recording(Occasion::Copy);
+        } else if reporter.publishes && copy_check.take_if_due() {
+            run_if_recording(if recorder.writer.is_deleted() { Occasion::Copy } else { Occasion::CopyIfMissing });
         }
         if is_sample_due && recorder::recording().is_some() {
             warnings.tick(recorder, reporter);

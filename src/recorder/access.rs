@@ -1,7 +1,7 @@
 //! The only way to the recorder. It keeps bookkeeping from harming the program, and a forked child from its parent's.
 
 use super::Recorder;
-use crate::process::{self, SavedErrno, start};
+use crate::process::{self, SavedErrno, bus_errors, start};
 use crate::thread::{self, Scoped};
 use gpuleak_recording::hint::rarely;
 use gpuleak_recording::wait::wait_while;
@@ -73,7 +73,8 @@ pub fn is_stopped() -> bool {
     SLOT.get().is_some_and(|slot| slot.phase.load(Ordering::Acquire) == STOPPED)
 }
 
-/// The recorder, unguarded, for a hot path that only reads and writes atomics.
+/// The recorder, unguarded, for a hot path that only reads and writes atomics. Touching its file takes a
+/// [`bus_errors::Caught`].
 #[inline]
 pub fn recording() -> Option<&'static Recorder> {
     SLOT.get().filter(|slot| slot.phase.load(Ordering::Acquire) == RECORDING)?.recorder()
@@ -117,6 +118,7 @@ pub(super) fn guarded_lightly<R>(work: impl FnOnce() -> R) -> Option<R> {
     }
     let _in_recorder = Scoped::set(&thread.in_recorder, true);
     let _errno = SavedErrno::of(thread);
+    let _caught = bus_errors::Caught::on(thread);
     let work = AssertUnwindSafe(|| {
         if thread.stack_bounds.get().is_none() {
             process::stacks::prepare_thread(thread);

@@ -1,6 +1,7 @@
 """Every way of ending gives a report, and leaves the program's status and output as they were."""
 
 import json
+import signal as signals
 import sys
 import time
 import unittest
@@ -64,6 +65,12 @@ class Endings(unittest.TestCase):
 
     def test_sighup(self):
         self.check(native("wait"), -SIGHUP, send=SIGHUP)
+
+    def test_every_other_signal_that_ends_a_process(self):
+        for name in ["USR1", "USR2", "ALRM", "VTALRM", "PROF", "IO", "PWR", "XFSZ", "RTMIN", "RTMAX"]:
+            with self.subTest(name):
+                signal = getattr(signals, f"SIG{name}")
+                self.assertIn(f"ended by SIG{name}", self.check(native("wait"), -signal, send=signal).stderr)
 
     def test_segv(self):
         self.check_crash("segv", SIGSEGV)

@@ -5,6 +5,7 @@ import select
 import shutil
 import signal
 import sys
+import time
 import unittest
 
 from harness import (
@@ -18,6 +19,7 @@ from harness import (
     sites_at,
     start,
     temporary_folder,
+    wait_for,
 )
 
 SOURCE = "mishaps.c"
@@ -80,6 +82,29 @@ class CutShort(unittest.TestCase):
         self.assertEqual((process["verdict"], process["end"]["how"]), ("unknown", "unknown"))
 
 
+class Blocking(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.program = build_with_driver("blocking.c", build("blocking.c", "-shared", "-DLIBRARY", name="libblocking.so"))
+
+    def test_a_thread_that_blocks_sigbus_survives(self):
+        ways = ["pthread_sigmask", "sighold", "sigset", "sigblock", "thread", "handler", "sigsuspend", "siglongjmp"]
+        cases = [(way, "tensor") for way in [*ways, "swapcontext"]]
+        for case in cases + [("sigprocmask", call) for call in ["block", "launch", "tensor"]]:
+            with self.subTest(case):
+                result = run([self.program, *case])
+                self.assertEqual((result.status, result.stdout), (0, "done\n"), result.stderr)
+                self.assertIn(LOST, result.stderr)
+
+    def test_other_threads_make_no_system_call_for_it(self):
+        result = run([self.program, "never", "tensor"])
+        self.assertEqual((result.status, process_in(folder=result.folder)["allocations"]), (0, 800), result.stderr)
+
+    def test_a_sigbus_that_was_sent_still_waits_for_the_program(self):
+        result = run([self.program, "sent", "block"])
+        self.assertEqual((result.status, result.process["allocations"]), (0, 400), result.stderr)
+
+
 class Deleted(unittest.TestCase):
     def check_restored(self, mishap):
         result = run_with(mishap, program())
@@ -93,6 +118,29 @@ class Deleted(unittest.TestCase):
 
     def test_with_its_folder(self):
         self.check_restored(lambda path, _: shutil.rmtree(path.parent))
+
+    def test_it_comes_back_while_the_program_runs(self):
+        def delete_twice(path, running):
+            for _ in range(2):
+                shutil.rmtree(path.parent)
+                deleted = time.monotonic()
+                wait_for(path.exists)
+                self.assertLess(time.monotonic() - deleted, 5)
+            self.assertEqual(process_in(running.child.pid)["end"]["how"], "running")
+
+        self.check_restored(delete_twice)
+
+    def test_what_came_back_follows_the_program_and_outlasts_a_kill(self):
+        with start([build_with_driver("long_job.c"), "leak"]) as running:
+            wait_for(lambda: list(running.report_folder.glob("*.gpuleak")))
+            (path,) = running.report_folder.glob("*.gpuleak")
+            path.unlink()
+            wait_for(path.exists)
+            first = process_in(path)["allocations"]
+            wait_for(lambda: process_in(path)["allocations"] > first + 100)
+        process = process_in(path)
+        self.assertEqual((process["verdict"], process["end"]["how"]), ("leak", "killed"))
+        self.assertIn("was deleted", " ".join(process["blind_spots"]))
 
     def test_links_in_its_place_are_not_written_through(self):
         victim = temporary_folder() / "victim"
@@ -130,7 +178,7 @@ class NoRoom(unittest.TestCase):
         self.assertEqual((result.status, result.stdout), (0, "ready\ndone\n"))
         self.assertIn("could not grow", result.stderr)
         self.assertIn("Full report: not written (File too large", result.stderr)
-        self.assertEqual([path.suffix for path in (result.folder / "gpuleak-out").iterdir()], [".gpuleak"])
+        self.assertEqual([path.suffix for path in (result.folder / "gpuleak-out").glob("*.*") if path.suffix], [".gpuleak"])
 
     def test_stderr_is_a_log_at_its_size_limit(self):
         script = 'head -c 4096 /dev/zero >log; ulimit -f 1; exec "$0" 2>>log'

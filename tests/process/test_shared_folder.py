@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 import unittest
 
 from harness import build_with_driver, gpuleak, run, start, temporary_folder, wait_for
@@ -23,7 +24,7 @@ class SharedFolder(unittest.TestCase):
 
     def test_the_files_end_up_in_the_shared_folder_alone(self):
         process = run([build_with_driver("rank.c"), "l"], env=self.env).process
-        self.assertEqual(sorted(path.suffix for path in self.shared.iterdir()), [".gpuleak", ".json", ".txt"])
+        self.assertEqual(sorted(path.suffix for path in self.shared.iterdir()), ["", ".gpuleak", ".json", ".txt"])
         self.assertEqual(list(self.local.iterdir()), [])
         self.assertEqual(self.process(self.shared), process)
 
@@ -38,6 +39,15 @@ class SharedFolder(unittest.TestCase):
         self.assertEqual((process["verdict"], process["end"]["how"]), ("leak", "unknown"))
         self.assertTrue(0 < process["end"]["age_seconds"] < 600)
         self.assertRegex(gpuleak("report", self.shared).stdout, r"this copy of its recording is \d+ s old")
+
+    def test_a_deleted_copy_comes_back(self):
+        with self.waiting() as running:
+            running.wait_until_ready()
+            wait_for(self.copies)
+            shutil.rmtree(self.shared)
+            deleted = time.monotonic()
+            wait_for(self.copies)
+            self.assertLess(time.monotonic() - deleted, 15)
 
     def test_a_namesake_from_another_container_is_not_overwritten(self):
         other = run([build_with_driver("rank.c"), "h"]).process

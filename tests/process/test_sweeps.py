@@ -9,7 +9,7 @@ SWEEP = {"GPULEAK_QUIET": "1", "GPULEAK_KEEP": "problems"}
 
 
 def files(result):
-    return sorted(path.suffix for path in result.folder.glob("gpuleak-out/*"))
+    return sorted(path.suffix for path in result.folder.glob("gpuleak-out/[!.]*"))
 
 
 class Sweeps(unittest.TestCase):

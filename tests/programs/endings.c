@@ -1,9 +1,11 @@
 /* Keeps 3 MiB, then ends in the way that its argument names. */
+#include "refuse.h"
 #include "support.h"
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 static volatile int zero, seven = 7, *volatile nowhere;
 
@@ -44,6 +46,9 @@ static NOINLINE void end(const char *how) {
     if (IS(how, "bus")) zero = *past_the_end; /* bus */
     if (IS(how, "ill")) __asm__ volatile("ud2"); /* ill */
     if (IS(how, "fpe")) zero = seven / zero; /* fpe */
+    if (IS(how, "trap")) __asm__ volatile("int3");
+    if (IS(how, "sys")) CHECK(refuse(SYS_getpgrp, SECCOMP_RET_TRAP) || !getpgrp());
+    for (int number = 1; number < SIGCHLD && IS(how, "raise-all"); number++) CHECK(raise(number));
     if (IS(how, "malloc")) corrupt_heap();
     if (IS(how, "own-exit")) CHECK(signal(SIGTERM, exit_quietly) != SIG_DFL || raise(SIGTERM));
     if (IS(how, "own-raise")) CHECK(signal(SIGTERM, raise_again) != SIG_DFL || raise(SIGTERM));

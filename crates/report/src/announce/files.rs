@@ -3,8 +3,8 @@
 
 use crate::model::Report;
 use crate::views::{full, json};
-use gpuleak_recording::names_in;
 use gpuleak_recording::read::{Recording, open_regular, process_of};
+use gpuleak_recording::{folders, names_in, signposts};
 use std::fs::{self, File, OpenOptions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -42,7 +42,8 @@ pub fn write_reports(path: &Path, report: &Report) -> io::Result<()> {
 
 /// Removes a recording and its reports.
 pub fn remove_all(path: &Path) {
-    for file in [path.with_extension("txt"), path.with_extension("json"), path.into(), path.with_extension("lock")] {
+    let beside = ["txt", "json", "lock", signposts::MEANT_FOR].map(|extension| path.with_extension(extension));
+    for file in beside.into_iter().chain([path.into()]) {
         let _ = fs::remove_file(file);
     }
 }
@@ -62,7 +63,7 @@ fn stem_of(path: &Path) -> String {
 }
 
 /// The copy that was published before, if any. Another container may have taken the first names.
-pub fn copy_in(folder: &Path, original: &Path, recording: &Recording) -> Option<PathBuf> {
+pub fn copy_in(folder: &Path, original: &Path, process_id: u64) -> Option<PathBuf> {
     /// Names that others have given up may lie before ours.
     const GAPS: usize = 16;
     let (stem, mut gaps) = (stem_of(original), 0);
@@ -70,14 +71,14 @@ pub fn copy_in(folder: &Path, original: &Path, recording: &Recording) -> Option<
         gaps += usize::from(name.symlink_metadata().is_err());
         gaps <= GAPS
     });
-    near.find(|name| process_of(name).is_ok_and(|process| process.id == recording.process.id))
+    near.find(|name| process_of(name).is_ok_and(|process| process.id == process_id))
 }
 
 /// Puts a copy of the recording in a shared folder, and returns its path.
 pub fn publish_copy(folder: &Path, original: &Path, recording: &Recording) -> io::Result<PathBuf> {
-    fs::create_dir_all(folder)?;
+    folders::create_again(folder)?;
     let draft = Draft::in_folder(folder, |out| recording.write_copy(out))?;
-    if let Some(earlier) = copy_in(folder, original, recording) {
+    if let Some(earlier) = copy_in(folder, original, recording.process.id) {
         return fs::rename(&draft.0, &earlier).map(|()| earlier);
     }
     for name in names_in(folder, &stem_of(original)) {

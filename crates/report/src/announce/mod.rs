@@ -1,4 +1,4 @@
-//! The reporter's job: put the files in place, and say on stderr what the occasion calls for.
+//! The reporter's job: put the files in place, and find the words that the occasion calls for.
 
 mod files;
 mod request;
@@ -10,8 +10,8 @@ use crate::model::{Confidence, How, Process, Report, Verdict};
 use crate::symbols::Symbolizer;
 use crate::views::{colour, one_line, summary, words::printable};
 use gpuleak_recording::host;
-use gpuleak_recording::read::{Error, Recording};
-use std::io::{self, Write};
+use gpuleak_recording::read::{Error, Recording, process_of};
+use std::io;
 use std::path::Path;
 
 fn line(text: String) -> String {
@@ -34,19 +34,23 @@ fn for_its_rank(process: &Process, full_report: Option<&str>) -> String {
 }
 
 /// Writes the reports beside `path`, and returns how to tell the user where they are.
-fn write_reports(path: &Path, report: &Report) -> String {
+fn leave_reports(path: &Path, mut process: Process) -> (Report, String) {
+    process.recording = path.to_string_lossy().into_owned();
+    let mut report = Report::new(vec![process]);
+    report.cut_small_stacks();
     let (text_path, folder) = (path.with_extension("txt"), &report.processes[0].folder);
-    match files::write_reports(path, report) {
+    let whereabouts = match files::write_reports(path, &report) {
         Ok(()) => text_path.strip_prefix(folder).unwrap_or(&text_path).display().to_string(),
         Err(error) => format!("not written ({error}). Run: gpuleak report {}", path.display()),
-    }
+    };
+    (report, whereabouts)
 }
 
 /// Leaves the files of a whole report, and returns the text for stderr.
 fn report_in_full(
     original: &Path,
     recording: &Recording,
-    mut process: Process,
+    process: Process,
     occasion: Occasion,
     delivery: &Delivery,
 ) -> String {
@@ -61,7 +65,7 @@ fn report_in_full(
     // A deleted recording's name may be another's by now.
     let own_original = Some(original).filter(|_| !delivery.is_deleted);
     if is_uneventful_end && delivery.keeps_only_problems {
-        let copy = shared.and_then(|folder| files::copy_in(folder, original, recording));
+        let copy = shared.and_then(|folder| files::copy_in(folder, original, recording.process.id));
         copy.as_deref().into_iter().chain(own_original).for_each(files::remove_all);
         return say(&process, None);
     }
@@ -81,11 +85,8 @@ fn report_in_full(
             text = line(format!("the recording was deleted during the run, and is restored as {}.", copy.display()));
         }
     }
-    let path = copy.as_deref().unwrap_or(original);
-    process.recording = path.to_string_lossy().into_owned();
-    let mut report = Report::new(vec![process]);
-    report.cut_small_stacks();
-    text + &say(&report.processes[0], Some(&write_reports(path, &report)))
+    let (report, whereabouts) = leave_reports(copy.as_deref().unwrap_or(original), process);
+    text + &say(&report.processes[0], Some(&whereabouts))
 }
 
 /// The text for stderr, and whether the recording shows the problem that a check or warning is about.
@@ -98,7 +99,7 @@ fn respond(path: &Path, recording: &Recording, occasion: Occasion, delivery: &De
             (report_in_full(path, recording, diagnosed(), occasion, delivery), false)
         }
         Occasion::Interval => (one_line::status(&diagnosed()), false),
-        Occasion::Copy => {
+        Occasion::Copy | Occasion::CopyIfMissing => {
             publish();
             (String::new(), false)
         }
@@ -110,8 +111,10 @@ fn respond(path: &Path, recording: &Recording, occasion: Occasion, delivery: &De
             if !is_found || occasion == Occasion::LeakCheck {
                 return (String::new(), is_found);
             }
-            publish();
-            (for_its_rank(&process, None), true)
+            // The warning may find no stderr to go to.
+            let warning = for_its_rank(&process, None);
+            leave_reports(publish().and_then(Result::ok).as_deref().unwrap_or(path), process);
+            (warning, true)
         }
     }
 }
@@ -123,21 +126,22 @@ fn from_stdin() -> Result<Recording, Error> {
     Ok(recording)
 }
 
-/// Reports on the recording at `path`, and says whether it shows the problem that a check or warning is about. Failures
-/// are printed, since nobody is there to be told of them.
-pub fn announce(path: &Path, occasion: Occasion, delivery: &Delivery) -> bool {
+/// Reports on the recording at `path`. Returns the text for stderr, failures included, and whether the recording shows
+/// the problem that a check or warning is about. The files are in place by then.
+pub fn announce(path: &Path, occasion: Occasion, delivery: &Delivery) -> (String, bool) {
+    let copy = || files::copy_in(delivery.published_in.as_ref()?, path, process_of(path).ok()?.id);
+    if occasion == Occasion::CopyIfMissing && copy().is_some() {
+        return (String::new(), false);
+    }
     let _turn = delivery.published_in.as_ref().and_then(|_| files::take_turn(path));
     let published_in =
         delivery.published_in.clone().or(path.parent().filter(|_| delivery.is_deleted).map(Path::to_owned));
     let opened = if delivery.is_deleted { from_stdin() } else { Recording::open(path) };
-    let (text, is_found) = match (opened, occasion) {
+    match (opened, occasion) {
         (Ok(recording), _) => respond(path, &recording, occasion, &Delivery { published_in, ..*delivery }),
         (Err(error), Occasion::End | Occasion::Request) => {
             (line(format!("cannot read {}: {error}.", path.display())), false)
         }
-        (Err(_), _) => return false,
-    };
-    // One write, so that the reports of several processes do not interleave.
-    let _ = io::stderr().write_all(text.as_bytes());
-    is_found
+        (Err(_), _) => (String::new(), false),
+    }
 }

@@ -23,9 +23,16 @@ pub enum Occasion {
     Interval,
     /// The copy in the shared folder is due.
     Copy,
+    /// That copy may have been deleted.
+    CopyIfMissing,
 }
 
 impl Occasion {
+    /// Whether the reporter needs the program's stderr.
+    pub fn may_print(self) -> bool {
+        !matches!(self, Self::LeakCheck | Self::Copy | Self::CopyIfMissing)
+    }
+
     /// The reporter's argument.
     pub fn name(self) -> &'static CStr {
         match self {
@@ -37,6 +44,7 @@ impl Occasion {
             Self::FirstError => c"first-error",
             Self::Interval => c"interval",
             Self::Copy => c"copy",
+            Self::CopyIfMissing => c"copy-if-missing",
         }
     }
 
@@ -51,6 +59,7 @@ impl Occasion {
             Self::FirstError,
             Self::Interval,
             Self::Copy,
+            Self::CopyIfMissing,
         ]
         .into_iter()
         .find(|occasion| occasion.name() == name)
