@@ -40,7 +40,8 @@ class Settings(unittest.TestCase):
 
     def test_any_other_tilde_is_a_name(self):
         for name in ["a/~", "~nobody-has-this-name"]:
-            self.assertEqual(run([build_with_driver("rank.c"), "l"], env={"GPULEAK_DIR": name}).process["verdict"], "leak")
+            result = run([build_with_driver("rank.c"), "l"], env={"GPULEAK_DIR": name})
+            self.assertEqual(result.process["verdict"], "leak")
 
 
 class Strays(unittest.TestCase):

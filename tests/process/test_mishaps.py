@@ -85,7 +85,8 @@ class CutShort(unittest.TestCase):
 class Blocking(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.program = build_with_driver("blocking.c", build("blocking.c", "-shared", "-DLIBRARY", name="libblocking.so"))
+        framework = build("blocking.c", "-shared", "-DLIBRARY", name="libblocking.so")
+        cls.program = build_with_driver("blocking.c", framework)
 
     def test_a_thread_that_blocks_sigbus_survives(self):
         ways = ["pthread_sigmask", "sighold", "sigset", "sigblock", "thread", "handler", "sigsuspend", "siglongjmp"]

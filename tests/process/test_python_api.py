@@ -13,7 +13,7 @@ def use(how, **env):
 class PythonApi(unittest.TestCase):
     def test_a_leak_names_its_line(self):
         line = line_of("python_api.py", "ALLOCATES")
-        for how in ("leak", "garbage_from_before"):
+        for how in ("leak", "garbage_from_before", "leak_after_deletion"):
             with self.subTest(how):
                 self.assertRegex(use(how).stderr, rf"LeakError: 3 MiB of GPU memory was left behind:\n.*api.py:{line} ")
 

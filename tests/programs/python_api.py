@@ -1,6 +1,7 @@
 """Uses the gpuleak package in the way that the argument names. Runs on Python 3.6."""
 
 import ctypes
+import shutil
 import sys
 
 import gpuleak
@@ -19,6 +20,12 @@ class Block:
 
     def __del__(self, free=driver.cuMemFree_v2):
         free(self.address)
+
+
+def leak_after_deletion():
+    Block()
+    shutil.rmtree("gpuleak-out")
+    leak()
 
 
 def leak():
