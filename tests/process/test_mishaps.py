@@ -179,7 +179,8 @@ class NoRoom(unittest.TestCase):
         self.assertEqual((result.status, result.stdout), (0, "ready\ndone\n"))
         self.assertIn("could not grow", result.stderr)
         self.assertIn("Full report: not written (File too large", result.stderr)
-        self.assertEqual([path.suffix for path in (result.folder / "gpuleak-out").glob("*.*") if path.suffix], [".gpuleak"])
+        left = sorted(path.suffix or path.name for path in (result.folder / "gpuleak-out").iterdir())
+        self.assertEqual(left, [".gitignore", ".gpuleak"])
 
     def test_stderr_is_a_log_at_its_size_limit(self):
         script = 'head -c 4096 /dev/zero >log; ulimit -f 1; exec "$0" 2>>log'
