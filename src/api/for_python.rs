@@ -51,6 +51,7 @@ unsafe extern "C-unwind" fn gpuleak_python_look() {
     if let (Some(recorder), Some(gil)) = (recorder::recording(), unsafe { Gil::assume() }) {
         recorder.holders.walk_now(recorder, gil);
         recorder::if_started(Recorder::sample_cards);
+        recorder::if_started(crate::process::deletion::restore);
     }
 }
 

@@ -191,6 +191,7 @@ pub fn launch(call: Call<impl Real>, handle: u64) -> Status {
     if rarely(launches.get().is_multiple_of(LAUNCH_BATCH))
         && let Some(recorder) = recorder::recording()
     {
+        let _caught = crate::process::bus_errors::Caught::on(thread::current());
         recorder.writer.add_launches(LAUNCH_BATCH.into());
     }
     first_use(call, handle)

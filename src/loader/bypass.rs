@@ -152,6 +152,7 @@ pub fn check() {
     for suspect in suspects().filter(|suspect| suspect.admitted_by.load(Relaxed) != pid && suspect.hides_calls()) {
         // All of its use of CUDA may be hidden, and silence would look like health. A forked child only inherits it.
         if let Some(recorder) = recorder::recording() {
+            let _caught = crate::process::bus_errors::Caught::on(crate::thread::current());
             suspect.admit(recorder);
         } else if suspect.pid == pid {
             recorder::starting(|recorder| suspect.admit(recorder));

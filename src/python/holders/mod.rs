@@ -170,6 +170,7 @@ impl Holders {
 
     fn walk_if_wanted(&self, recorder: &Recorder, gil: Gil) {
         let _errno = crate::process::SavedErrno::new();
+        let _caught = crate::process::bus_errors::Caught::on(crate::thread::current());
         let for_report = self.for_report.load(Relaxed);
         if self.is_wanted.swap(false, Relaxed) {
             self.walk(recorder, gil);
@@ -217,7 +218,7 @@ extern "C-unwind" fn at_exit(_: Raw, _: Raw, _: Raw) -> Raw {
     if let Some(recorder @ Recorder { holders, .. }) = recorder::recording() {
         holders.walk_now(recorder, gil);
         recorder::if_started(Recorder::sample_cards);
-        let _ = holders.exit_clock.set(recorder.writer.clock());
+        recorder::if_started(|recorder| holders.exit_clock.set(recorder.writer.clock()));
     }
     gil.none()
 }

@@ -26,7 +26,7 @@ fn folders_of(process: &Process) -> Vec<PathBuf> {
     let variable = |prefix| environment.split('\0').find_map(|entry| entry.strip_prefix(prefix));
     let folder = variable("GPULEAK_DIR=").filter(|folder| !folder.is_empty()).unwrap_or("gpuleak-out");
     let starts = [process.folder.join("cwd").read_link().ok(), variable("PWD=").map(PathBuf::from)];
-    starts.into_iter().flatten().map(|start| start.join(folder)).collect()
+    starts.into_iter().flatten().map(|start| start.join(gpuleak_recording::folders::expand_home(folder))).collect()
 }
 
 fn made_here(folder: &Path) -> Vec<(PathBuf, notes::Process)> {

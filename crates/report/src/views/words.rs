@@ -126,9 +126,14 @@ pub fn ending(end: &Ending) -> String {
         How::Exit => end
             .code
             .map_or("replaced itself with another program by exec".into(), |code| format!("exited with status {code}")),
-        How::Signal => SIGNALS
-            .get(signal.wrapping_sub(1))
-            .map_or(format!("ended by signal {signal}"), |name| format!("ended by SIG{name}")),
+        How::Signal => match (SIGNALS.get(signal.wrapping_sub(1)), signal) {
+            (Some(name), _) => format!("ended by SIG{name}"),
+            // glibc keeps 32 and 33 for itself.
+            (None, 34) => "ended by SIGRTMIN".into(),
+            (None, 35..64) => format!("ended by SIGRTMIN+{}", signal - 34),
+            (None, 64) => "ended by SIGRTMAX".into(),
+            (None, _) => format!("ended by signal {signal}"),
+        },
         How::Killed => "was killed without warning, as by kill -9".into(),
         How::Running => "is still running".into(),
         How::Unknown => format!(
