@@ -36,6 +36,12 @@ class Card(unittest.TestCase):
     def test_neighbours_too_many_to_list_are_all_counted(self):
         self.assertEqual(mib_by_kind(self.device(SIM_NEIGHBOURS="40")[0]), mib_by_kind(self.device()[0]))
 
+    def test_a_neighbour_that_is_not_listed_is_not_the_drivers(self):
+        device, _ = self.device(SIM_NEIGHBOURS="0")
+        rows = mib_by_kind(device)
+        self.assertEqual((rows["others"], rows.get("driver"), rows["unexplained"]), (1009, None, 0))
+        self.assertIn("another container", device["card"]["caveat"])
+
     def test_each_overhead_has_its_line(self):
         rows = {row["kind"]: row["lines"] for row in self.device()[0]["card"]["rows"]}
         expected = {

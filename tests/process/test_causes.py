@@ -37,9 +37,9 @@ class CudaCalls(CauseCase):
         self.assertIn(f"pid {os.getpid()} ({Path('/proc/self/comm').read_text().strip()})", finding["evidence"])
 
     def test_a_neighbour_that_cannot_be_named_is_an_estimate(self):
-        for switch in ["SIM_CONTAINER", "SIM_NVML_FAILS"]:
+        for switch in [{"SIM_CONTAINER": "1"}, {"SIM_NVML_FAILS": "1"}, {"SIM_NEIGHBOURS": "0"}]:
             with self.subTest(switch):
-                process = self.fail_with("fill", env={**NEIGHBOUR, switch: "1"})
+                process = self.fail_with("fill", env={**NEIGHBOUR, **switch})
                 evidence = self.cause(process, "oom-neighbour", SOURCE, "REQUEST")["evidence"]
                 self.assertIn("estimate", evidence)
                 self.assertNotIn("pid", evidence)

@@ -8,6 +8,11 @@ use gpuleak_recording::{Layer, Memory, Role};
 
 const LINES_PER_ROW: usize = 5;
 
+/// The most that the driver keeps under no process: a little for the card, and a little for each process.
+pub fn drivers_allowance_bytes(processes: usize) -> u64 {
+    (64 << 20) + (16 << 20) * processes as u64
+}
+
 fn signed(bytes: u64) -> i64 {
     bytes.min(1 << 50) as i64
 }
@@ -86,10 +91,21 @@ fn own_rows(case: &Case, sample: &notes::Card) -> Vec<CardRow> {
     rows
 }
 
+fn named_bytes(usage: &Usage) -> u64 {
+    usage.others.iter().filter_map(|other| other.bytes).fold(usage.unlisted_bytes, u64::saturating_add)
+}
+
+/// What NVML puts down to no process although it lists this one, if that is too much to be the driver's. It leaves out
+/// the processes of other containers.
+pub fn unnamed_bytes(usage: &Usage) -> u64 {
+    let rest = usage.own_bytes.map(|own| usage.used_bytes.saturating_sub(own).saturating_sub(named_bytes(usage)));
+    rest.filter(|&bytes| bytes > drivers_allowance_bytes(1 + usage.others.len())).unwrap_or(0)
+}
+
 /// What other processes use. Where NVML does not list this one, it is what `own_bytes` leaves of the card's use.
 pub fn others_bytes(usage: &Usage, own_bytes: u64) -> u64 {
     match usage.own_bytes {
-        Some(_) => usage.others.iter().filter_map(|other| other.bytes).fold(usage.unlisted_bytes, u64::saturating_add),
+        Some(_) => named_bytes(usage).saturating_add(unnamed_bytes(usage)),
         None => usage.used_bytes.saturating_sub(own_bytes),
     }
 }
@@ -117,6 +133,9 @@ pub fn explain(case: &Case, device: u8) -> (Card, Option<i64>) {
         Some(_) if process_bytes.is_none() || sample.is_estimate => {
             Some("NVML does not list this process, so the context, kernels and other processes are estimates.")
         }
+        Some(usage) if unnamed_bytes(usage) > 0 => Some(
+            "NVML does not name all the other processes. They may be in another container, or be graphics programs.",
+        ),
         Some(_) => None,
     };
     let is_final = sample.clock == case.recording.grid.clock();

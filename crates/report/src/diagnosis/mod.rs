@@ -14,6 +14,8 @@ mod out_of_memory;
 mod purpose;
 mod unfreed;
 
+pub use card::drivers_allowance_bytes;
+
 use crate::model::{Confidence, Device, Finding, Holding, Process, Purpose, Verdict};
 use crate::symbols::{Located, Namer, Symbolizer};
 use foldhash::{HashMap, HashMapExt, HashSet};

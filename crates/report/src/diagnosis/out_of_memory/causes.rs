@@ -154,7 +154,10 @@ impl Failure<'_> {
             .filter(|usage| !usage.others.is_empty())
         {
             Some(usage) => {
-                format!(": {}", usage.others.iter().take(3).map(advice::neighbour).collect::<Vec<_>>().join(", "))
+                let unnamed = Some(card::unnamed_bytes(usage)).filter(|&bytes| bytes > 0);
+                let unnamed = unnamed.map(|bytes| format!("{} that cannot be named from here", size(bytes)));
+                let named = usage.others.iter().take(3).map(advice::neighbour);
+                format!(": {}", named.chain(unnamed).collect::<Vec<_>>().join(", "))
             }
             None => " (an estimate; they cannot be named from here)".into(),
         };
