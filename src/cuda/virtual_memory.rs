@@ -3,8 +3,8 @@
 use super::allocate::{Location, forward_innermost};
 use super::{Real, SUCCESS, Status};
 use crate::loader::{Call, Out};
-use crate::recorder::{self, CudaRequest};
-use gpuleak_ledger::{Charge, Hold, VirtualMemory};
+use crate::recorder::{self, CudaRequest, Recorder};
+use gpuleak_ledger::{Hold, VirtualMemory};
 use gpuleak_recording::write::Release;
 
 pub fn create(call: Call<impl Real>, out: Out<u64>, bytes: u64, location: impl FnOnce() -> Location) -> Status {
@@ -14,7 +14,7 @@ pub fn create(call: Call<impl Real>, out: Out<u64>, bytes: u64, location: impl F
         let Location { memory, device } = location();
         let request = CudaRequest { call: name, memory, device, is_ordered: false, bytes };
         recorder::starting(|recorder| match status {
-            SUCCESS => recorder.virtual_memory.create(out.get(), recorder.cuda_allocated(&request)),
+            SUCCESS => recorder.created(out.get(), &request),
             _ => recorder.cuda_refused(&request),
         });
     }
@@ -22,11 +22,7 @@ pub fn create(call: Call<impl Real>, out: Out<u64>, bytes: u64, location: impl F
 }
 
 pub fn map(call: Call<impl Real>, address: u64, bytes: u64, handle: u64) -> Status {
-    super::on_success(call, |recorder| {
-        if let Some(charge) = recorder.virtual_memory.map(address, bytes, handle) {
-            recorder.place(address, Charge { bytes, ..charge });
-        }
-    })
+    super::on_success(call, |recorder| recorder.mapped(&(address..address.saturating_add(bytes)), handle))
 }
 
 pub fn retain(call: Call<impl Real>, out: Out<u64>, address: u64) -> Status {
@@ -34,22 +30,41 @@ pub fn retain(call: Call<impl Real>, out: Out<u64>, address: u64) -> Status {
 }
 
 pub fn release(call: Call<impl Real>, handle: u64) -> Status {
-    end(call, |memory| memory.take_handle(handle))
+    end(call, |memory| memory.take_handle(handle), |_, _| {})
 }
 
 pub fn unmap(call: Call<impl Real>, address: u64, bytes: u64) -> Status {
-    recorder::if_started(|recorder| recorder.segments.remove(address, bytes));
-    end(call, |memory| memory.take_mappings(address, bytes))
+    let segments = recorder::if_started(|recorder| recorder.segments.remove(address, bytes)).unwrap_or_default();
+    // The segments' sites must still hold them when their kind is looked up.
+    let settle = |recorder: &Recorder, status| match status {
+        SUCCESS => recorder.unmapped(&segments),
+        _ => segments.iter().for_each(|&(start, segment)| recorder.segments.insert(start, segment)),
+    };
+    end(call, |memory| memory.take_mappings(address, bytes), settle)
 }
 
-fn end(call: Call<impl Real>, take: impl FnOnce(&VirtualMemory) -> Vec<Hold>) -> Status {
+pub fn free_addresses(call: Call<impl Real>, address: u64, bytes: u64) -> Status {
+    recorder::if_started(|recorder| recorder.addresses_freed(&(address..address.saturating_add(bytes))));
+    call.forward()
+}
+
+fn end(
+    call: Call<impl Real>,
+    take: impl FnOnce(&VirtualMemory) -> Vec<Hold>,
+    settle: impl FnOnce(&Recorder, Status),
+) -> Status {
     let holds = recorder::if_started(|recorder| take(&recorder.virtual_memory)).unwrap_or_default();
     let status = call.forward();
-    recorder::if_started(|recorder| match status {
-        SUCCESS => {
-            recorder.virtual_memory.end(holds).into_iter().for_each(|charge| recorder.released(charge, Release::Freed))
+    recorder::if_started(|recorder| {
+        settle(recorder, status);
+        match status {
+            SUCCESS => recorder
+                .virtual_memory
+                .end(holds)
+                .into_iter()
+                .for_each(|charge| recorder.released(charge, Release::Freed)),
+            _ => recorder.virtual_memory.put_back(holds),
         }
-        _ => recorder.virtual_memory.put_back(holds),
     });
     status
 }

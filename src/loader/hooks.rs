@@ -10,6 +10,8 @@ pub struct Call<F> {
     pub provider: Provider,
     /// The real function's address.
     pub target: usize,
+    /// The return address, or 0 for a call through a fetched pointer.
+    pub caller: usize,
     pub real: F,
 }
 
@@ -79,12 +81,12 @@ macro_rules! hooks {
                 );
 
                 #[inline(always)]
-                fn hook(target: usize, $($argument: $type),*) -> $result {
+                fn hook(target: usize, caller: usize, $($argument: $type),*) -> $result {
                     // SAFETY: `target` was found under this row's name, and the row gives that name's signature.
                     let real = move || unsafe {
                         std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($type),*) -> $result>(target)($($argument),*)
                     };
-                    let $call = $crate::loader::Call { entry: &ENTRY, provider: Provider::$provider, target, real };
+                    let $call = $crate::loader::Call { entry: &ENTRY, provider: Provider::$provider, target, caller, real };
                     if $call.provider == Provider::Driver && gpuleak_recording::hint::rarely($crate::thread::current().in_driver.get()) {
                         return $call.forward();
                     }
@@ -93,13 +95,14 @@ macro_rules! hooks {
 
                 #[unsafe(link_section = concat!(".text.hook.", stringify!($name)))]
                 extern "C-unwind" fn fetched<const SLOT: usize>($($argument: $type),*) -> $result {
-                    hook(ENTRY.target_in(SLOT), $($argument),*)
+                    hook(ENTRY.target_in(SLOT), 0, $($argument),*)
                 }
 
                 #[unsafe(link_section = concat!(".text.hook.", stringify!($name)))]
                 extern "C-unwind" fn linked($($argument: $type,)* caller: f64) -> $result {
-                    match ENTRY.target_for(caller.to_bits() as usize) {
-                        Some(target) => hook(target, $($argument),*),
+                    let caller = caller.to_bits() as usize;
+                    match ENTRY.target_for(caller) {
+                        Some(target) => hook(target, caller, $($argument),*),
                         None => ENTRY.provider.result_without_library() as $result,
                     }
                 }

@@ -90,21 +90,44 @@ impl<'a> Loaded<'a> {
         String::from_utf8_lossy(file_name(self.path))
     }
 
+    fn dynamic_entry(&self, tag: usize) -> Option<usize> {
+        let dynamic = self.ranges(libc::PT_DYNAMIC).next()?;
+        let (words, _) = self.bytes_from(dynamic.start)?.get(..dynamic.len())?.as_chunks();
+        words.chunks_exact(2).find(|entry| entry[0] == tag.to_ne_bytes()).map(|entry| usize::from_ne_bytes(entry[1]))
+    }
+
+    /// Its bytes from the start of one of the loader's tables.
+    fn dynamic_table(&self, tag: usize) -> Option<&'a [u8]> {
+        // The loader adds the bias to the entry only where it can write to it.
+        let table = self.dynamic_entry(tag)?;
+        self.bytes_from(table).or_else(|| self.bytes_from(table.wrapping_add(self.bias)))
+    }
+
     /// The names of the libraries that it needs and the symbols that it imports and exports, each ended by a zero.
     pub fn dynamic_names(&self) -> Option<&'a [u8]> {
         const DT_STRTAB: usize = 5;
         const DT_STRSZ: usize = 10;
-        let dynamic = self.ranges(libc::PT_DYNAMIC).next()?;
-        let (words, _) = self.bytes_from(dynamic.start)?.get(..dynamic.len())?.as_chunks();
-        let value = |tag: usize| {
-            words
-                .chunks_exact(2)
-                .find(|entry| entry[0] == tag.to_ne_bytes())
-                .map(|entry| usize::from_ne_bytes(entry[1]))
+        self.dynamic_table(DT_STRTAB)?.get(..self.dynamic_entry(DT_STRSZ)?)
+    }
+
+    /// Whether it has the loader bind any of these symbols.
+    pub fn links_to(&self, wanted: &[&CStr]) -> bool {
+        const DT_SYMTAB: usize = 6;
+        /// The tags of the address and size of the relocations for calls, and of all others.
+        const RELOCATIONS: [(usize, usize); 2] = [(23, 2), (7, 8)];
+        /// Of a relocation, and of a symbol.
+        const ENTRY_BYTES: usize = 24;
+        let (Some(symbols), Some(names)) = (self.dynamic_table(DT_SYMTAB), self.dynamic_names()) else { return false };
+        let field = |bytes: &[u8], at: usize| Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?) as usize);
+        let name_of = |relocation: &[u8]| {
+            let symbol = field(relocation, 12).filter(|&symbol| symbol != 0)?;
+            names.get(field(symbols, symbol * ENTRY_BYTES)?..)
         };
-        // The loader adds the bias to the entry only where it can write to it.
-        let table = value(DT_STRTAB)?;
-        self.bytes_from(table).or_else(|| self.bytes_from(table.wrapping_add(self.bias)))?.get(..value(DT_STRSZ)?)
+        RELOCATIONS
+            .into_iter()
+            .filter_map(|(table, size)| self.dynamic_table(table)?.get(..self.dynamic_entry(size)?))
+            .flat_map(|table| table.chunks_exact(ENTRY_BYTES).filter_map(name_of))
+            .any(|name| wanted.iter().any(|wanted| name.starts_with(wanted.to_bytes_with_nul())))
     }
 }
 
@@ -113,7 +136,7 @@ pub fn file_name(path: &CStr) -> &[u8] {
 }
 
 /// The first answer that `visit` gives. It runs under the loader's lock, so it must call neither loader nor driver.
-pub(super) fn find_map<R>(mut visit: impl FnMut(&Loaded) -> Option<R>) -> Option<R> {
+pub fn find_map<R>(mut visit: impl FnMut(&Loaded) -> Option<R>) -> Option<R> {
     type Visit<'a> = &'a mut dyn FnMut(&Loaded) -> bool;
 
     unsafe extern "C" fn callback(info: *mut libc::dl_phdr_info, _size: usize, visit: *mut c_void) -> c_int {

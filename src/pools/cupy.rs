@@ -4,15 +4,19 @@
 //! `cupy.cuda.memory_hook`. Replacing them just before adds our hook on every thread, from the first array on, and the
 //! program's own list of hooks stays as it is. A table entry's name is its C signature, which checks the ABI.
 
+use super::needs::Callers;
 use crate::cuda::driver;
 use crate::loader::modules;
 use crate::python::api::{Gil, Kept, Method, Object, Raw};
-use crate::{recorder, thread};
+use crate::recorder::{self, Recorder};
+use crate::thread;
 use gpuleak_recording::{Layer, Memory, SiteKind};
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+const MODULE: &str = "/cupy/cuda/memory.";
+const UNSEEN: &str = "This CuPy's arrays cannot be seen; its memory is blamed on the lines that grew its pool.";
 const HAS_HOOKS: (&CStr, &CStr) = (c"_has_memory_hooks", c"int (int __pyx_skip_dispatch)");
 const GET_HOOKS: (&CStr, &CStr) = (c"get_memory_hooks", c"PyObject *(int __pyx_skip_dispatch)");
 
@@ -35,8 +39,9 @@ static METHODS: [Method; 6] = [
     Method::new(c"free_postprocess", ignore),
 ];
 
+/// From Python 3.15 a module may have either of two entry points. Both take nothing and return a pointer.
 pub fn wrap_module_init(real: usize) -> usize {
-    let is_cupy = modules::with_module_at(real, |module| module.path_contains("/cupy/cuda/memory.")) == Some(true);
+    let is_cupy = modules::with_module_at(real, |module| module.path_contains(MODULE)) == Some(true);
     if is_cupy && MODULE_INIT.compare_exchange(0, real, Relaxed, Relaxed).is_ok() {
         module_init as *const () as usize
     } else {
@@ -45,9 +50,13 @@ pub fn wrap_module_init(real: usize) -> usize {
 }
 
 pub fn blind_spot() -> Option<&'static str> {
-    IS_UNKNOWN_VERSION
-        .load(Relaxed)
-        .then_some("This CuPy's arrays cannot be seen; its memory is blamed on the lines that grew its pool.")
+    IS_UNKNOWN_VERSION.load(Relaxed).then_some(UNSEEN)
+}
+
+pub fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
+    if MODULE_INIT.load(Relaxed) == 0 && callers.iter().any(|caller| caller.path.contains(MODULE)) {
+        recorder.blind_spot(UNSEEN);
+    }
 }
 
 extern "C-unwind" fn module_init() -> Raw {

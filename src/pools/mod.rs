@@ -2,17 +2,19 @@
 
 mod cupy;
 mod jax;
+mod messages;
 mod mxnet;
+mod needs;
 mod pytorch;
 mod tensorflow;
 mod theano;
 
 pub use jax::buffer_asked_about;
 
-use crate::loader::modules;
 use crate::recorder::{CudaRequest, Recorder};
 use crate::thread;
 use gpuleak_recording::{Layer, Memory, RecordId, Role};
+use needs::Callers;
 use std::ffi::CStr;
 
 /// Work that a thread does for another: whose Python line it belongs to.
@@ -42,22 +44,35 @@ pub struct Adapters {
 /// Whether a CUDA call with this native stack is a pool's, and what the block is to that pool. It must be known
 /// before the block is counted, or a segment would raise the peak.
 pub fn claim(recorder: &Recorder, request: &CudaRequest, stack: &[usize]) -> Option<(Layer, Role)> {
-    // Pinned host pools are not followed, so their blocks are judged as CUDA's.
-    if request.memory == Memory::Pinned {
+    let callers = Callers::of(stack);
+    note_missing_hooks(recorder, &callers);
+    let in_pool = thread::current().in_pool.get();
+    // Pinned host pools are not followed, so their blocks are judged as CUDA's, unless tensors turn out to lie in them.
+    if request.memory == Memory::Pinned && in_pool != Some(Layer::PyTorch) {
         return None;
     }
-    if let Some(pool) = thread::current().in_pool.get() {
-        return Some((pool, Role::Segment));
-    }
-    let is_cuda = |address| modules::with_module_at(address, |module| module.is_named("libcuda")) == Some(true);
-    let caller = stack.iter().copied().find(|&address| !is_cuda(address))?;
-    pytorch::claim(recorder, request, caller).or_else(|| jax::claim(caller))
+    // Another pool may take its memory from PyTorch's.
+    let of_pytorch = || pytorch::claim(request, &callers);
+    (pytorch::is_growing().then(of_pytorch).flatten())
+        .or(in_pool.map(|pool| (pool, Role::Segment)))
+        .or_else(of_pytorch)
+        .or_else(|| jax::claim(request, &callers))
+}
+
+/// Has the report say what is lost of each framework among `callers` that gets around one of its hooks.
+fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
+    pytorch::note_missing_hooks(recorder, callers);
+    cupy::note_missing_hooks(recorder, callers);
+    jax::note_missing_hooks(recorder, callers);
+    mxnet::note_missing_hooks(recorder, callers);
+    tensorflow::note_missing_hooks(recorder, callers);
+    theano::note_missing_hooks(recorder, callers);
 }
 
 /// For a plug-in's entry point, which is only ever fetched with `dlsym`: what to hand out in place of the real one.
 pub fn plugin_wrapper(name: &CStr) -> Option<fn(usize) -> usize> {
     match name.to_bytes() {
-        b"PyInit_memory" => Some(cupy::wrap_module_init),
+        b"PyInit_memory" | b"PyModExport_memory" => Some(cupy::wrap_module_init),
         b"GetPjrtApi" => Some(jax::wrap_get_api),
         _ => None,
     }

@@ -1,5 +1,6 @@
 //! TensorFlow's BFC allocator. Host pools are of the same class, so only what lies in a device segment counts.
 
+use super::needs::{Callers, Need};
 use crate::cuda::driver;
 use crate::loader::lookup::{self, Library};
 use crate::loader::{Call, Out, modules};
@@ -29,6 +30,16 @@ hooks! {
         => |call| on_allocate(call, allocator, bytes, None);
     old_deallocate "_ZN10tensorflow12BFCAllocator13DeallocateRawEPv" (allocator: usize, address: u64)
         => |call| on_deallocate(call, address);
+}
+
+const LIBRARIES: &[&str] = &["libtensorflow", "_pywrap_tensorflow"];
+const UNSEEN: &str = "This TensorFlow's tensors cannot be seen; its memory is blamed on the lines that grew its pool.";
+
+pub fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
+    static TENSORS: Need = Need::new(LIBRARIES, &[&allocate::ENTRY, &old_allocate::ENTRY], UNSEEN);
+    if LIBRARIES.iter().any(|library| callers.include(library)) {
+        TENSORS.note_if_unmet(recorder);
+    }
 }
 
 /// The allocators that have handed out device memory.
@@ -98,9 +109,7 @@ fn on_allocate(call: Call<impl FnOnce() -> usize>, allocator: usize, bytes: u64,
         }
         let address = call.forward();
         recorder::if_started(|recorder| {
-            recorder.blind_spot(
-                "This TensorFlow's tensors cannot be seen; its memory is blamed on the lines that grew its pool.",
-            );
+            recorder.blind_spot(UNSEEN);
         });
         return address;
     };

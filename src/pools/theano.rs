@@ -1,6 +1,7 @@
 //! Theano's two pools: libgpuarray's cache, and CNMeM in the old backend.
 
 use super::StackArguments;
+use super::needs::{Callers, Need};
 use crate::cuda::driver;
 use crate::loader::{Call, Out, modules};
 use crate::python;
@@ -33,6 +34,15 @@ hooks! {
 
 const CNMEM_SUCCESS: i32 = 0;
 const CNMEM_OUT_OF_MEMORY: i32 = 4;
+
+const UNSEEN: &str = "This libgpuarray's arrays cannot be seen; its memory is blamed on the lines that grew its pool.";
+
+pub fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
+    static ARRAYS: Need = Need::new(&["libgpuarray"], &[&gpudata_alloc::ENTRY], UNSEEN);
+    if callers.include("libgpuarray") {
+        ARRAYS.note_if_unmet(recorder);
+    }
+}
 
 /// What is known of libgpuarray's objects.
 #[derive(Default)]
@@ -93,9 +103,7 @@ fn on_new_buffer(call: Call<impl FnOnce() -> usize>, context: usize, bytes: u64)
     if !has_known_abi(call.target) {
         let handle = call.forward();
         recorder::if_started(|recorder| {
-            recorder.blind_spot(
-                "This libgpuarray's arrays cannot be seen; its memory is blamed on the lines that grew its pool.",
-            );
+            recorder.blind_spot(UNSEEN);
         });
         return handle;
     }

@@ -5,10 +5,11 @@
 
 use super::{Recorder, access};
 use crate::thread;
-use gpuleak_ledger::Charge;
+use gpuleak_ledger::{Charge, Sleeper};
 use gpuleak_recording::hint::rare_path;
 use gpuleak_recording::write::Release;
-use gpuleak_recording::{Layer, SiteKind};
+use gpuleak_recording::{Amount, Layer, RecordId, SiteKind};
+use std::collections::HashMap;
 
 /// Counts a framework's array against the calling stack, and starts the recording if need be.
 #[inline(always)]
@@ -44,9 +45,29 @@ impl Recorder {
 
     #[inline(always)]
     pub fn array_freed(&self, address: u64) {
-        if let Some(charge) = self.arrays.take(address) {
-            self.count_release(charge, Release::Freed);
+        match self.arrays.take(address) {
+            Ok(charge) => self.count_release(charge, Release::Freed),
+            Err(Some(sleeper)) => self.sleeper_freed(sleeper),
+            Err(None) => {}
         }
+    }
+
+    #[cold]
+    fn sleeper_freed(&self, Sleeper { charge, asleep_bytes }: Sleeper) {
+        let why = self.true_cause(RecordId(charge.site), Release::Freed);
+        self.writer.released_asleep(RecordId(charge.counter), charge.bytes, asleep_bytes, why);
+    }
+
+    /// Every site that holds memory now, without what is asleep.
+    pub(super) fn holdings_awake(&self) -> Vec<(RecordId, Amount)> {
+        let mut asleep = HashMap::<u32, Amount>::new();
+        for Sleeper { charge, asleep_bytes } in self.arrays.sleepers() {
+            let sum = asleep.entry(charge.site).or_default();
+            *sum = *sum + Amount { bytes: asleep_bytes, blocks: (asleep_bytes == charge.bytes).into() };
+        }
+        let awake =
+            |(site, held): (RecordId, Amount)| (site, held.less(asleep.get(&site.0).copied().unwrap_or_default()));
+        self.writer.holdings().into_iter().map(awake).filter(|(_, held)| held.blocks > 0).collect()
     }
 
     /// Every live array, with its address.

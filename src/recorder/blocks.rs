@@ -1,7 +1,7 @@
 //! CUDA's blocks coming and going, and the counting that they share with arrays.
 
 use super::Recorder;
-use crate::python;
+use crate::{python, thread};
 use gpuleak_ledger::{Block, Charge};
 use gpuleak_recording::hint::rarely;
 use gpuleak_recording::write::Release;
@@ -30,6 +30,9 @@ impl Recorder {
     /// Counts a CUDA block against the calling stack.
     pub fn cuda_allocated(&self, request: &CudaRequest) -> Charge {
         self.cuda_granted(request.bytes);
+        if request.is_ordered {
+            thread::current().segment_refused.set(false);
+        }
         self.charge(self.cuda_site(request), request.bytes)
     }
 
@@ -74,14 +77,16 @@ impl Recorder {
     pub(super) fn count_release(&self, charge: Charge, why: Release) {
         let site = RecordId(charge.site);
         if site.is_some() {
-            let is_shutdown =
-                why == Release::Freed && rarely(self.is_python_shutting_down()) && self.belongs_to_python(site);
-            self.writer.released(
-                RecordId(charge.counter),
-                charge.bytes,
-                if is_shutdown { Release::AtShutdown } else { why },
-            );
+            self.writer.released(RecordId(charge.counter), charge.bytes, self.true_cause(site, why));
         }
+    }
+
+    /// Tells Python's shutdown from the program's own frees.
+    #[inline(always)]
+    pub(super) fn true_cause(&self, site: RecordId, why: Release) -> Release {
+        let is_shutdown =
+            why == Release::Freed && rarely(self.is_python_shutting_down()) && self.belongs_to_python(site);
+        if is_shutdown { Release::AtShutdown } else { why }
     }
 
     /// Exit callbacks count as shutdown, since Numba frees its arrays in one, unless they go on to allocate.

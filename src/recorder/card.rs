@@ -38,7 +38,7 @@ fn is_on_card(kind: Option<SiteKind>, device: u8) -> bool {
 
 impl Recorder {
     fn sample(&self, device: u8) -> Card {
-        let mut holdings = self.writer.holdings();
+        let mut holdings = self.holdings_awake();
         holdings.retain(|&(site, _)| is_on_card(self.writer.site_kind(site), device));
         let (rounding_bytes, driver_cache_bytes) = self.rounding_and_driver_cache(device);
         let (overheads, is_estimate) = self.overheads.of(device);

@@ -5,9 +5,11 @@ use super::{Budget, CudaRequest, Recorder};
 use crate::cuda::driver;
 use crate::loader::lookup;
 use crate::thread;
-use gpuleak_ledger::{Charge, Family, Map, Misuse, space};
+use gpuleak_ledger::{Charge, Family, Map, Misuse, lock, space};
 use gpuleak_recording::notes::{FailedFree, FreeFault, Holes, Note, OutOfMemory, Segment};
+use gpuleak_recording::write::NoteRing;
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Explaining a refused free looks at every block, so after this many at one stack they are only counted.
@@ -20,6 +22,12 @@ pub struct Failures {
     details: Budget,
     /// The size of the last segment that CUDA refused.
     refused_segment_bytes: AtomicU64,
+    /// One more than the clock at that moment, until an error has been put down to it.
+    segment_refused_at: AtomicU64,
+    refused_segments: Mutex<NoteRing>,
+    /// A pool that keeps emptying itself must not use up the time for real errors.
+    segment_details: Budget,
+    latest_number: AtomicU64,
     noted_frees: Map<(RecordId, FreeFault), ()>,
 }
 
@@ -30,6 +38,10 @@ impl Default for Failures {
             retries: Postscripts::default(),
             details: Budget::new(500, 20),
             refused_segment_bytes: AtomicU64::new(0),
+            segment_refused_at: AtomicU64::new(0),
+            refused_segments: Mutex::new(NoteRing::new(1)),
+            segment_details: Budget::new(100, 2),
+            latest_number: AtomicU64::new(0),
             noted_frees: Map::default(),
         }
     }
@@ -40,9 +52,12 @@ impl Recorder {
     pub fn cuda_refused(&self, request: &CudaRequest) {
         let site = self.cuda_site(request);
         match site.is_some().then(|| self.writer.site_kind(site)).flatten() {
-            Some(SiteKind { role: Role::Segment, .. }) => {
-                self.failures.refused_segment_bytes.store(request.bytes, Relaxed);
-                thread::current().segment_refused.set(true);
+            Some(SiteKind { role: Role::Segment, pool: Some(pool), memory, device, .. }) => {
+                self.segment_refused(site, SiteKind::new(pool, memory, device), request.bytes);
+            }
+            // PyTorch's async backend also retries, and tries sizes out. Its exception says when it has given up.
+            Some(SiteKind { role: Role::Unpooled, layer, memory, device, .. }) if request.is_ordered => {
+                self.segment_refused(site, SiteKind::new(layer, memory, device), request.bytes);
             }
             Some(kind) => {
                 let number = self.out_of_memory(site, kind, Some(request.bytes), true);
@@ -50,6 +65,17 @@ impl Recorder {
             }
             None => {}
         }
+    }
+
+    /// Keeps a snapshot in case the process ends here, before the pool can say that it gave up.
+    fn segment_refused(&self, site: RecordId, arrays: SiteKind, bytes: u64) {
+        let failures = &self.failures;
+        thread::current().segment_refused.set(true);
+        failures.refused_segment_bytes.store(bytes, Relaxed);
+        failures.segment_refused_at.store(self.writer.clock() + 1, Relaxed);
+        let describe = self.describe(site, arrays, Some(bytes), true, &failures.segment_details);
+        let note = Note::RefusedSegment(describe(failures.latest_number.load(Relaxed) + 1));
+        self.writer.add_note_to(&mut lock(&failures.refused_segments), &note);
     }
 
     /// A CUDA call succeeded. If it repeats one that just failed, the caller made room, as Numba does, and all is well.
@@ -64,7 +90,10 @@ impl Recorder {
     pub fn pool_refused(&self, kind: SiteKind, bytes: Option<u64>) {
         let site = self.array_site(kind);
         if site.is_some() {
-            let saw_refusal = thread::current().segment_refused.replace(false);
+            // JAX may have asked CUDA on another thread.
+            let was_just_refused = self.failures.segment_refused_at.swap(0, Relaxed) == self.writer.clock() + 1;
+            let saw_refusal =
+                thread::current().segment_refused.replace(false) || kind.layer == Layer::Jax && was_just_refused;
             let segment_bytes = saw_refusal.then(|| self.failures.refused_segment_bytes.load(Relaxed));
             // Without the preload, the pool's own calls may have gone unseen.
             let is_card_full = || lookup::is_loaded_late() && kind.device.and_then(driver::free_bytes) < bytes;
@@ -84,8 +113,10 @@ impl Recorder {
     fn holes(&self, arrays: SiteKind) -> Option<Holes> {
         const PINNING_SITES: usize = 16;
         const MAPPED_PIECES: usize = 2000;
-        let is_the_pools =
-            |kind: SiteKind| kind.pool == Some(arrays.layer) && kind.device == arrays.device && !kind.captured;
+        let is_the_pools = |kind: SiteKind| {
+            (kind.pool, kind.memory, kind.device) == (Some(arrays.layer), arrays.memory, arrays.device)
+                && !kind.captured
+        };
         let mut segments = self.segments.all();
         segments.retain(|&(_, segment)| self.kind_of(segment).is_some_and(is_the_pools));
         if segments.is_empty() || arrays.layer == Layer::Jax {
@@ -107,15 +138,28 @@ impl Recorder {
 
     /// Stores a snapshot, and returns its number.
     fn out_of_memory(&self, site: RecordId, kind: SiteKind, request_bytes: Option<u64>, cuda_refused: bool) -> u64 {
+        let describe = self.describe(site, kind, request_bytes, cuda_refused, &self.failures.details);
+        self.alarms.ran_out(self);
+        let number = self.failures.snapshots.take(&self.writer, |number| Note::OutOfMemory(describe(number)));
+        self.failures.latest_number.fetch_max(number, Relaxed);
+        number
+    }
+
+    /// Asks the driver and NVML about a failed request. What is returned gives the snapshot, and may run under a lock.
+    fn describe(
+        &self,
+        site: RecordId,
+        kind: SiteKind,
+        request_bytes: Option<u64>,
+        cuda_refused: bool,
+        budget: &Budget,
+    ) -> impl FnOnce(u64) -> OutOfMemory {
         self.writer.failed(site);
         let card_free_bytes = kind.device.and_then(driver::free_bytes);
-        let details = self
-            .failures
-            .details
-            .spend(&self.writer, || (kind.device.and_then(|device| self.usage(device)), self.holes(kind)));
+        let details =
+            budget.spend(&self.writer, || (kind.device.and_then(|device| self.usage(device)), self.holes(kind)));
         let (usage, holes) = details.unwrap_or_default();
-        self.alarms.ran_out(self);
-        let describe = |number| OutOfMemory {
+        move |number| OutOfMemory {
             number,
             clock: self.writer.clock(),
             elapsed_ms: self.writer.elapsed_ms(),
@@ -126,12 +170,11 @@ impl Recorder {
             request_bytes,
             cuda_refused,
             card_free_bytes,
-            holdings: self.writer.holdings(),
+            holdings: self.holdings_awake(),
             launches: self.writer.launches(),
             usage,
             holes,
-        };
-        self.failures.snapshots.take(&self.writer, |number| Note::OutOfMemory(describe(number)))
+        }
     }
 
     pub fn free_refused(&self, call: &'static str, family: Family, address: u64, code: i32) {

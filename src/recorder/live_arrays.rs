@@ -1,12 +1,17 @@
 //! Frameworks' live arrays, by address.
 
 use foldhash::fast::FixedState;
-use gpuleak_ledger::Charge;
+use gpuleak_ledger::{Charge, Sleeper, Sleepers, overlap};
 use gpuleak_recording::write::retry;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use std::collections::hash_map::{Entry, HashMap};
+use std::ops::Range;
 
-type Table = HashMap<u64, Charge, FixedState>;
+#[derive(Default)]
+struct Table {
+    awake: HashMap<u64, Charge, FixedState>,
+    sleepers: Sleepers,
+}
 
 /// A framework's allocator has a lock of its own, so few threads come at once. One table then stays in the processor's
 /// caches where shards would not, and a lock that is given back with a plain store does not wait for those caches.
@@ -28,7 +33,7 @@ impl LiveArrays {
     #[inline(always)]
     pub fn insert(&self, address: u64, charge: Charge) -> Option<Charge> {
         // Unlike `insert`, this is inlined.
-        match self.table().entry(address) {
+        match self.table().awake.entry(address) {
             Entry::Occupied(mut stale) => Some(stale.insert(charge)),
             Entry::Vacant(place) => {
                 place.insert(charge);
@@ -37,13 +42,51 @@ impl LiveArrays {
         }
     }
 
+    /// Takes out an array. The error is that array if it sleeps, and nothing if there is none.
     #[inline(always)]
-    pub fn take(&self, address: u64) -> Option<Charge> {
-        self.table().remove(&address)
+    pub fn take(&self, address: u64) -> Result<Charge, Option<Sleeper>> {
+        let mut table = self.table();
+        table.awake.remove(&address).ok_or_else(|| Self::take_sleeper(&mut table, address))
+    }
+
+    #[cold]
+    fn take_sleeper(table: &mut Table, address: u64) -> Option<Sleeper> {
+        table.sleepers.take(address)
+    }
+
+    /// Has the arrays in these sorted ranges fall asleep, if they are `wanted`. `lost` is told how many bytes each lost,
+    /// under the lock, so that no free comes in between.
+    pub fn put_to_sleep(
+        &self,
+        ranges: &[Range<u64>],
+        wanted: impl Fn(Charge) -> bool,
+        mut lost: impl FnMut(Charge, u64),
+    ) {
+        let Table { awake, sleepers } = &mut *self.table();
+        let is_unmapped = |array: Range<u64>| {
+            let first = ranges.get(ranges.partition_point(|range| range.end <= array.start));
+            first.is_some_and(|range| overlap(range, &array) > 0)
+        };
+        awake
+            .extract_if(|&address, charge| is_unmapped(address..address + charge.bytes) && wanted(*charge))
+            .for_each(|(address, charge)| sleepers.insert(address, charge));
+        ranges.iter().for_each(|range| sleepers.unmap(range, &mut lost));
+    }
+
+    /// Wakes the arrays in a range. `regained` is told how many bytes each got back.
+    pub fn wake(&self, range: &Range<u64>, regained: impl FnMut(Charge, u64)) {
+        let Table { awake, sleepers } = &mut *self.table();
+        awake.extend(sleepers.map(range, regained));
+    }
+
+    pub fn sleepers(&self) -> Vec<Sleeper> {
+        self.table().sleepers.iter().map(|(_, sleeper)| sleeper).collect()
     }
 
     /// In no order.
     pub fn all(&self) -> Vec<(u64, Charge)> {
-        self.table().iter().map(|(&address, &charge)| (address, charge)).collect()
+        let table = self.table();
+        let sleepers = table.sleepers.iter().map(|(address, sleeper)| (address, sleeper.charge));
+        table.awake.iter().map(|(&address, &charge)| (address, charge)).chain(sleepers).collect()
     }
 }

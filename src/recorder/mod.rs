@@ -10,6 +10,7 @@ mod failures;
 mod live_arrays;
 mod modules;
 mod nvml;
+mod segments;
 mod sites;
 mod snapshots;
 mod stacks;
@@ -50,6 +51,7 @@ pub struct Recorder {
     cards: card::Cards,
     /// Where pools' segments lie.
     pub segments: Segments,
+    sleep: segments::Sleep,
     arrays: live_arrays::LiveArrays,
     sites: sites::Sites,
     stacks: stacks::Stacks,
@@ -79,6 +81,7 @@ impl Recorder {
             holders: crate::python::holders::Holders::new(names_holders),
             cards: card::Cards::default(),
             segments: Segments::default(),
+            sleep: segments::Sleep::default(),
             arrays: live_arrays::LiveArrays::default(),
             sites: sites::Sites::default(),
             stacks: stacks::Stacks::default(),

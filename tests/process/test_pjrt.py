@@ -31,6 +31,23 @@ class Pjrt(unittest.TestCase):
         self.assertEqual((request["kind"], request["bytes"]), ("oom-working-set", 600 * MIB))
         self.assertEqual(request["line"], line_of("pjrt_user.c", "RUNS"))
 
+    def test_out_of_memory_without_a_pool(self):
+        process = self.process("too-big", status=1, PJRT_PLATFORM="1", SIM_CARD_BYTES=str(1000 * MIB))
+        (error,) = process["out_of_memory"]
+        self.assertEqual((error["request_bytes"], error["line"]), (600 * MIB, line_of("pjrt_user.c", "RUNS")))
+        self.assertEqual((process["verdict"], error["in_use_bytes"]), ("oom-working-set", 600 * MIB))
+        self.assertNotIn("own limit", process["findings"][0]["advice"])
+
+    def test_an_error_that_comes_late(self):
+        for name, slot in [("asked for", "12"), ("awaited", "13"), ("called back", "14")]:
+            with self.subTest(name):
+                process = self.process("too-big", status=1, PJRT_LATE=slot)
+                self.assertEqual([error["request_bytes"] for error in process["out_of_memory"]], [600 * MIB])
+
+    def test_another_resource_is_no_out_of_memory(self):
+        process = self.process("too-big", status=1, PJRT_ERROR="Shared memory size limit exceeded")
+        self.assertEqual(process["out_of_memory"], [])
+
     def test_an_unknown_version_is_a_blind_spot(self):
         process = self.process("keep", PJRT_MAJOR="1")
         self.assertEqual([site["layer"] for site in process["sites"]], ["cuda"])

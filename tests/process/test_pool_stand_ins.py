@@ -56,6 +56,29 @@ class UnknownGpuarray(unittest.TestCase):
         self.assertIn("libgpuarray", " ".join(result.process["blind_spots"]))
 
 
+class MissingHooks(unittest.TestCase):
+    def test_the_report_names_what_it_lost(self):
+        for library, losses in [
+            ("libc10_cuda.so", ["PyTorch's tensors", "MemPool", "out-of-memory events", "exceptions"]),
+            ("libtorch_cpu.so", ["backward passes"]),
+            ("libtorch_cuda.so", ["workspaces"]),
+            ("cupy/cuda/memory.abi3.so", ["CuPy's arrays"]),
+            ("xla_cuda_future.so", ["JAX's arrays"]),
+            ("libtensorflow_framework.so.9", ["TensorFlow's tensors"]),
+            ("libmxnet.so", ["MXNet's arrays", "MXNet's engine"]),
+            ("libgpuarray.so.9", ["libgpuarray's arrays"]),
+            ("libother.so", []),
+        ]:
+            with self.subTest(library):
+                source = "unhooked_framework.c"
+                framework = build_with_runtime(source, "-shared", "-DLIBRARY", name=f"unhooked/{library}")
+                process = run([build(source), framework]).process
+                self.assertEqual(len(process["blind_spots"]), len(losses), process["blind_spots"])
+                for loss, text in zip(losses, process["blind_spots"]):
+                    self.assertIn(loss, text)
+                self.assertEqual(process["devices"][0]["peak_bytes"], 100 * MIB)
+
+
 class OldTensorFlow(unittest.TestCase):
     def process(self, version):
         program = with_library("old_tensorflow.c", "old_tensorflow.c", "libtensorflow_framework.so.1")

@@ -1,5 +1,6 @@
 /* A stand-in for JAX's CUDA plug-in: the same table positions and structure fields, over one preallocated pool.
-   PJRT_MAJOR sets the version that it claims. Every computation has one output, the size of its first input. */
+   PJRT_MAJOR sets the version that it claims. Every computation has one output, the size of its first input.
+   With PJRT_PLATFORM there is no pool, with PJRT_LATE no result is ready at once, and PJRT_ERROR replaces the message. */
 #include "sim.h"
 #include <stdlib.h>
 #include <string.h>
@@ -14,8 +15,13 @@ static Word new_buffer(Word *out, size_t bytes) {
     Buffer *buffer = calloc(1, sizeof *buffer);
     buffer->bytes = bytes;
     /* As on a real GPU, the call succeeds and the buffer holds the error. */
-    if (used_bytes + bytes > POOL_BYTES) buffer->error = "Out of memory while trying to allocate 600.00MiB.";
-    else used_bytes += bytes;
+    void *block;
+    if (getenv("PJRT_PLATFORM")) {
+        if (cudaMalloc(&block, bytes)) buffer->error = "Failed to allocate request for 600.00MiB (629145600B) on device ordinal 0";
+    } else if (used_bytes + bytes > POOL_BYTES) {
+        buffer->error = getenv("PJRT_ERROR") ?: "Out of memory while trying to allocate 600.00MiB.";
+    }
+    if (!buffer->error) used_bytes += bytes;
     *out = (Word)buffer;
     return 0;
 }
@@ -28,6 +34,8 @@ static void release(Buffer *buffer) {
 static Word nothing(Word *fields) { (void)fields; return 0; }
 static Word one(Word *fields) { fields[3] = 1; return 0; }
 static Word message(Word *fields) { fields[3] = fields[2]; fields[4] = strlen((char *)fields[2]); return 0; }
+static Word resource_exhausted(Word *fields) { *(int *)&fields[3] = 8; return 0; }
+static Word is_ready(Word *fields) { *(char *)&fields[3] = !getenv("PJRT_LATE"); return 0; }
 static Word memory_kind(Word *fields) { fields[3] = (Word) "device"; fields[4] = 6; return 0; }
 static Word size(Word *fields) { fields[3] = ((Buffer *)fields[2])->bytes; return 0; }
 static Word is_deleted(Word *fields) { *(char *)&fields[3] = ((Buffer *)fields[2])->is_deleted; return 0; }
@@ -35,12 +43,13 @@ static Word delete(Word *fields) { release((Buffer *)fields[2]); return 0; }
 static Word destroy(Word *fields) { delete(fields); free((void *)fields[2]); return 0; }
 static Word ready_event(Word *fields) { fields[3] = fields[2]; return 0; }
 static Word event_error(Word *fields) { return (Word)((Buffer *)fields[2])->error; }
+static Word on_ready(Word *fields) { ((void (*)(Word, Word))fields[3])(event_error(fields), fields[4]); return 0; }
 static Word from_host(Word *fields) { return new_buffer(&fields[14], fields[3]); }
 
 static Word create_client(Word *fields) {
     void *pool;
     (void)fields;
-    return cudaMalloc(&pool, POOL_BYTES) ? (Word) "no pool" : 0;
+    return !getenv("PJRT_PLATFORM") && cudaMalloc(&pool, POOL_BYTES) ? (Word) "no pool" : 0;
 }
 
 /* Executable 2 takes its input as a donation. */
@@ -56,7 +65,8 @@ const Word *GetPjrtApi(void) {
         [36] = (Word)nothing, [41] = (Word)memory_kind, [45] = (Word)nothing, [49] = (Word)one, [56] = (Word)one,
         [60] = (Word)execute, [63] = (Word)destroy, [69] = (Word)size, [70] = (Word)one, [71] = (Word)one,
         [72] = (Word)delete, [73] = (Word)is_deleted, [77] = (Word)ready_event,
-        [10] = (Word)nothing, [11] = (Word)one, [12] = (Word)event_error,
+        [7] = (Word)resource_exhausted, [10] = (Word)nothing, [11] = (Word)is_ready, [12] = (Word)event_error,
+        [13] = (Word)event_error, [14] = (Word)on_ready,
     };
     table[4] = (Word)115 << 32 | (getenv("PJRT_MAJOR") ? atoi(getenv("PJRT_MAJOR")) : 0);
     return table;

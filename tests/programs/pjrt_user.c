@@ -1,12 +1,16 @@
-/* Drives a PJRT plug-in as jaxlib does. Each step's old state is kept, donated, deleted or destroyed. */
+/* Drives a PJRT plug-in as jaxlib does. Each step's old state is kept, donated, deleted or destroyed.
+   PJRT_LATE names the call that gives the last result's error. Its message is never asked for through the table. */
 #include "sim.h"
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef uintptr_t Word;
 static const Word *table;
 
 #define CALL(slot, fields) ((Word(*)(Word *))table[slot])(fields)
+
+static void store(Word error, Word *out) { *out = error; }
 
 int main(int count, char **arguments) {
     if (count != 3) return 2;
@@ -24,6 +28,7 @@ int main(int count, char **arguments) {
         if (!strcmp(mode, "destroy")) CALL(63, old);
         state = next;
     }
-    Word result[4] = {sizeof result, 0, state};
-    return CALL(12, result) != 0;
+    Word error = 0, result[5] = {sizeof result, 0, state, (Word)store, (Word)&error};
+    Word returned = CALL(atoi(getenv("PJRT_LATE") ?: "12"), result);
+    return returned || error;
 }

@@ -46,7 +46,7 @@ typedef struct {
     int multiprocessor_threads;
 } DeviceProperties;
 
-int cudaGetDeviceCount(int *count) { *count = SIM_DEVICES; return OK; }
+int cudaGetDeviceCount(int *count) { *count = SIM_DEVICES; return DRIVER(cuInit)(0); }
 int cudaRuntimeGetVersion(int *version) { *version = RUNTIME_VERSION; return OK; }
 int cudaDriverGetVersion(int *version) { return DRIVER(cuDriverGetVersion)(version); }
 

@@ -9,6 +9,7 @@ mod blocks;
 mod contexts;
 mod memo;
 mod segments;
+mod sleep;
 pub mod space;
 mod virtual_memory;
 
@@ -16,6 +17,7 @@ pub use blocks::{Block, Blocks, Family, Misuse};
 pub use contexts::{Contexts, Owner};
 pub use memo::Memo;
 pub use segments::Segments;
+pub use sleep::{Sleeper, Sleepers, Vacancies, overlap};
 pub use virtual_memory::{Hold, VirtualMemory};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -14,12 +14,11 @@ impl Segments {
         self.0.write().unwrap_or_else(PoisonError::into_inner).insert(address, charge);
     }
 
-    /// Removes the segments that start in a range.
-    pub fn remove(&self, address: u64, bytes: u64) {
+    /// Takes out the segments that start in a range, sorted by address.
+    pub fn remove(&self, address: u64, bytes: u64) -> Vec<(u64, Charge)> {
         let mut segments = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        while let Some((&start, _)) = segments.range(address..address.saturating_add(bytes)).next() {
-            segments.remove(&start);
-        }
+        let starts: Vec<_> = segments.range(address..address.saturating_add(bytes)).map(|(&start, _)| start).collect();
+        starts.into_iter().filter_map(|start| segments.remove_entry(&start)).collect()
     }
 
     /// Every segment, by address.

@@ -1,7 +1,9 @@
 //! Memory from `cuMemCreate`. It is freed only when its last handle is released and its last mapping is gone.
 
+use crate::sleep::starts_in;
 use crate::{Charge, lock};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Mutex;
 
 /// One thing that keeps an allocation alive, taken out for the length of a call.
@@ -63,6 +65,25 @@ impl VirtualMemory {
         let &(allocation, _) = state.handles.get(&handle)?;
         state.add(allocation, Through::Mapping { address, bytes });
         state.allocations.get(&allocation).map(|&(charge, _)| charge)
+    }
+
+    /// One mapping of each allocation that is mapped in `range`, with the allocation's charge.
+    pub fn mappings_in(&self, range: &Range<u64>) -> Vec<(Range<u64>, Charge)> {
+        let state = lock(&self.0);
+        let mut seen = HashSet::new();
+        let describe = |start: u64| {
+            let &(allocation, bytes) = state.mappings.get(&start).filter(|mapping| seen.insert(mapping.0))?;
+            Some((start..start + bytes, state.allocations.get(&allocation)?.0))
+        };
+        starts_in(&state.mappings, range, |&(_, bytes)| bytes).into_iter().filter_map(describe).collect()
+    }
+
+    /// Replaces the charge of the allocation that is mapped at `address`.
+    pub fn set_charge(&self, address: u64, charge: Charge) {
+        let mut state = lock(&self.0);
+        if let Some(&(allocation, _)) = state.mappings.get(&address) {
+            state.allocations.entry(allocation).and_modify(|entry| entry.0 = charge);
+        }
     }
 
     /// Notes a `cuMemRetainAllocationHandle`, whose address may lie anywhere inside a mapping.

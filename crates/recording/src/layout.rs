@@ -123,6 +123,8 @@ pub mod site {
     pub const FREED_AT_SHUTDOWN: usize = 18;
     pub const TORN_DOWN: usize = 20;
     pub const LAST_TORN_DOWN: usize = 22;
+    /// The part of `LIVE` that has no memory beneath it. Only arrays in a pool sleep, and those are never torn down.
+    pub const ASLEEP_BYTES: usize = LAST_TORN_DOWN;
     pub const LAST_TEARDOWN_CLOCK: usize = 24;
     pub const FAILURES: usize = 25;
     pub const PYTHON_STACKS: usize = 26;
@@ -134,6 +136,12 @@ pub mod site {
     /// The [`checksum`] of `LIVE` and `ALLOCATED`, written last. It shows a reader that it came in the middle of a change.
     pub const CHECKSUM: usize = 31;
     pub const WORDS: usize = 32;
+
+    #[inline]
+    pub fn asleep_bytes(word_at: impl Fn(usize) -> u64) -> u64 {
+        let [_, is_array, is_cuda_block] = crate::SiteKind::totals_of_packed(word_at(KIND));
+        if is_array && !is_cuda_block { word_at(ASLEEP_BYTES).min(word_at(LIVE)) } else { 0 }
+    }
 
     #[inline]
     pub fn checksum(word_at: impl Fn(usize) -> u64) -> u64 {

@@ -20,6 +20,8 @@ pub enum Note {
     FailedFree(FailedFree),
     /// A request that could not be met.
     OutOfMemory(OutOfMemory),
+    /// The latest segment that CUDA refused a pool, with the number that it has if it turns out to be an error.
+    RefusedSegment(OutOfMemory),
     /// The failed CUDA call of this number was at once made again, and succeeded.
     Retried(u64),
     /// The longest stretch so far in which MXNet's engine always had work waiting.

@@ -1,16 +1,23 @@
 //! JAX. Its CUDA plug-in exports only a table of functions, so it is handed a copy with the buffer calls wrapped.
 //! Arrays are known by their buffer handles.
 
+mod errors;
 mod pjrt;
 
+use super::needs::{Caller, Callers};
+use crate::loader::lookup::Library;
 use crate::loader::modules;
-use crate::recorder::{self, Recorder};
+use crate::recorder::{self, CudaRequest, Recorder};
 use crate::thread;
 use gpuleak_ledger::Map;
 use gpuleak_recording::{Layer, Memory, Role, SiteKind};
 use once_cell::race::OnceBox;
 use pjrt::{Arguments, Error, Function, SUBJECT, Table, slot};
+use std::ffi::CString;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::Relaxed};
+
+const PLUGINS: [&str; 2] = ["xla_cuda", "pjrt_c_api_gpu"];
+const UNSEEN: &str = "This JAX's arrays cannot be seen; its whole pool is counted as one block.";
 
 static GET_API: AtomicUsize = AtomicUsize::new(0);
 /// The plug-in's table, and our copy.
@@ -20,7 +27,7 @@ static IS_UNKNOWN_VERSION: AtomicBool = AtomicBool::new(false);
 static LATEST_DEVICE: AtomicU8 = AtomicU8::new(0);
 
 /// Each wrapper of a call that makes a buffer names the field that receives it.
-const WRAPPERS: [(usize, Function); 13] = [
+const WRAPPERS: [(usize, Function); 20] = [
     (slot::BUFFER_FROM_HOST, creates::<{ slot::BUFFER_FROM_HOST }, 14>),
     (slot::COPY_TO_DEVICE, creates::<{ slot::COPY_TO_DEVICE }, 4>),
     (slot::COPY_TO_MEMORY, creates::<{ slot::COPY_TO_MEMORY }, 4>),
@@ -31,7 +38,14 @@ const WRAPPERS: [(usize, Function); 13] = [
     (slot::BUFFER_DESTROY, frees::<{ slot::BUFFER_DESTROY }>),
     (slot::BUFFER_DELETE, frees::<{ slot::BUFFER_DELETE }>),
     (slot::IS_DELETED, is_deleted),
-    (slot::ERROR_MESSAGE, error_message),
+    (slot::ERROR_MESSAGE, errors::message),
+    (slot::EVENT_ON_READY, errors::on_ready),
+    (slot::EVENT_ERROR, errors::returns::<{ slot::EVENT_ERROR }>),
+    (slot::EVENT_AWAIT, errors::returns::<{ slot::EVENT_AWAIT }>),
+    (slot::CLIENT_CREATE, errors::returns::<{ slot::CLIENT_CREATE }>),
+    (slot::COMPILE, errors::returns::<{ slot::COMPILE }>),
+    (slot::DESERIALIZE_AND_LOAD, errors::returns::<{ slot::DESERIALIZE_AND_LOAD }>),
+    (slot::COPY_TO_HOST, errors::returns::<{ slot::COPY_TO_HOST }>),
     (slot::EXECUTE, execute),
     (slot::LOADED_EXECUTABLE_DESTROY, forget_executable),
 ];
@@ -46,23 +60,31 @@ pub struct Plugin {
 }
 
 pub fn wrap_get_api(real: usize) -> usize {
-    let is_cuda =
-        modules::with_module_at(real, |module| module.is_named("xla_cuda") || module.is_named("pjrt_c_api_gpu"));
+    let is_cuda = modules::with_module_at(real, |module| PLUGINS.iter().any(|name| module.is_named(name)));
     let is_first = || GET_API.compare_exchange(0, real, Relaxed, Relaxed).unwrap_or_else(|other| other ^ real) == 0;
     if is_cuda == Some(true) && is_first() { get_api as *const () as usize } else { real }
 }
 
 pub fn blind_spot() -> Option<&'static str> {
-    IS_UNKNOWN_VERSION
-        .load(Relaxed)
-        .then_some("This JAX's arrays cannot be seen; its whole pool is counted as one block.")
+    IS_UNKNOWN_VERSION.load(Relaxed).then_some(UNSEEN)
 }
 
-/// All that the plug-in takes from CUDA is its pool.
-pub fn claim(caller: usize) -> Option<(Layer, Role)> {
+pub fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
+    if TABLES.get().is_none() && PLUGINS.iter().any(|name| callers.include(name)) {
+        recorder.blind_spot(UNSEEN);
+    }
+}
+
+/// All that the plug-in itself takes from CUDA is its pool. A preloaded wrapper of the call may lie in between.
+pub fn claim(request: &CudaRequest, callers: &Callers) -> Option<(Layer, Role)> {
     TABLES.get()?;
-    modules::with_module_at(GET_API.load(Relaxed), |plugin| plugin.range().contains(&caller))?
-        .then_some((Layer::Jax, Role::Segment))
+    let call = CString::new(request.call).ok()?;
+    let passes_on = |caller: &Caller| {
+        let its_own = || Library::holding(caller.range.start)?.symbol(&call);
+        caller.is_named("libcuda") || its_own().is_some_and(|function| caller.range.contains(&function))
+    };
+    let inner = callers.iter().position(|caller| caller.range.contains(&GET_API.load(Relaxed)))?;
+    callers.iter().take(inner).all(passes_on).then_some((Layer::Jax, Role::Segment))
 }
 
 extern "C-unwind" fn get_api() -> *const usize {
@@ -88,29 +110,10 @@ extern "C-unwind" fn get_api() -> *const usize {
 fn forward(slot: usize, arguments: Arguments, record: impl FnOnce(&Recorder, &Table)) -> Error {
     let Some((table, _)) = TABLES.get() else { return 0 };
     let error = table.call(slot, arguments);
-    recorder::starting(
-        |recorder| if error == 0 { record(recorder, table) } else { note_error(recorder, &table.message(error)) },
-    );
+    recorder::starting(|recorder| {
+        if error == 0 { record(recorder, table) } else { errors::note(recorder, &table.failure(error)) }
+    });
     error
-}
-
-/// The size in a message such as "Out of memory while trying to allocate 1.50GiB."
-fn requested_bytes(message: &str) -> Option<u64> {
-    let (_, size) = message.split_once("allocate ")?;
-    let (number, unit) = size.split_at(size.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-    let power =
-        ["KiB", "MiB", "GiB", "TiB"].iter().position(|name| unit.starts_with(name)).map_or(0, |index| index + 1);
-    Some((number.parse::<f64>().ok()? * 1024f64.powi(power as i32)) as u64)
-}
-
-fn note_error(recorder: &Recorder, message: &str) {
-    if message.to_ascii_lowercase().contains("out of memory") {
-        recorder.adapters.jax.has_run_out.store(true, Relaxed);
-        recorder.pool_refused(
-            SiteKind::new(Layer::Jax, Memory::Device, Some(LATEST_DEVICE.load(Relaxed))),
-            requested_bytes(message),
-        );
-    }
 }
 
 fn add(recorder: &Recorder, table: &Table, buffer: usize) {
@@ -146,17 +149,6 @@ extern "C-unwind" fn frees<const SLOT: usize>(arguments: Arguments) -> Error {
         recorder.array_freed(arguments.get(SUBJECT) as u64);
     });
     forward(SLOT, arguments, |_, _| {})
-}
-
-/// Catches an error that came about later than its call, where it is first read.
-extern "C-unwind" fn error_message(arguments: Arguments) -> Error {
-    let Some((table, _)) = TABLES.get() else { return 0 };
-    recorder::if_started(|recorder| {
-        if !recorder.adapters.jax.has_run_out.load(Relaxed) {
-            note_error(recorder, &table.message(arguments.get(SUBJECT)));
-        }
-    });
-    table.call(slot::ERROR_MESSAGE, arguments)
 }
 
 extern "C-unwind" fn is_deleted(arguments: Arguments) -> Error {
@@ -202,7 +194,7 @@ extern "C-unwind" fn execute(arguments: Arguments) -> Error {
         };
         let failed = &recorder.adapters.jax.failed_buffers;
         if !buffers(inputs, input_count).any(|input| failed.contains_key(&input)) {
-            note_error(recorder, &failure);
+            errors::note(recorder, &failure);
         }
         outputs().for_each(|buffer| _ = failed.insert(buffer, ()));
     })

@@ -8,9 +8,14 @@ pub mod slot {
     pub const VERSION: usize = 4;
     pub const ERROR_DESTROY: usize = 5;
     pub const ERROR_MESSAGE: usize = 6;
+    pub const ERROR_CODE: usize = 7;
     pub const EVENT_DESTROY: usize = 10;
     pub const EVENT_IS_READY: usize = 11;
     pub const EVENT_ERROR: usize = 12;
+    pub const EVENT_AWAIT: usize = 13;
+    pub const EVENT_ON_READY: usize = 14;
+    pub const CLIENT_CREATE: usize = 15;
+    pub const COMPILE: usize = 25;
     pub const BUFFER_FROM_HOST: usize = 27;
     pub const LOCAL_HARDWARE_ID: usize = 36;
     pub const MEMORY_KIND: usize = 41;
@@ -19,6 +24,7 @@ pub mod slot {
     pub const LOADED_EXECUTABLE_DESTROY: usize = 55;
     pub const GET_EXECUTABLE: usize = 56;
     pub const EXECUTE: usize = 60;
+    pub const DESERIALIZE_AND_LOAD: usize = 61;
     pub const BUFFER_DESTROY: usize = 63;
     pub const ON_DEVICE_SIZE: usize = 69;
     pub const BUFFER_DEVICE: usize = 70;
@@ -26,6 +32,7 @@ pub mod slot {
     pub const BUFFER_DELETE: usize = 72;
     pub const IS_DELETED: usize = 73;
     pub const COPY_TO_DEVICE: usize = 74;
+    pub const COPY_TO_HOST: usize = 75;
     pub const READY_EVENT: usize = 77;
     pub const COPY_TO_MEMORY: usize = 97;
     pub const RETRIEVE_BUFFER: usize = 109;
@@ -43,6 +50,12 @@ const OLDEST_MINOR_VERSION: usize = 40;
 pub type Error = usize;
 pub type Function = extern "C-unwind" fn(Arguments) -> Error;
 
+/// What an error says.
+pub struct Failure {
+    pub message: String,
+    pub is_resource_exhausted: bool,
+}
+
 /// A call's structure. Only a caller of the table can make one.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
@@ -53,6 +66,21 @@ impl Arguments {
     pub fn get(self, field: usize) -> usize {
         // SAFETY: the structure starts with its own size.
         unsafe { if (field + 1) * 8 <= self.0.read() { self.0.add(field).read() } else { 0 } }
+    }
+
+    /// Has two fields, from `first` on, hold other values for the length of `call`.
+    pub fn with_fields(self, first: usize, values: [usize; 2], call: impl FnOnce() -> Error) -> Error {
+        // SAFETY: the structure starts with its own size, and is the callee's to write to until the call returns.
+        unsafe {
+            if (first + values.len()) * 8 > self.0.read() {
+                return call();
+            }
+            let fields = self.0.add(first).cast::<[usize; 2]>();
+            let before = fields.replace(values);
+            let error = call();
+            fields.write(before);
+            error
+        }
     }
 }
 
@@ -101,20 +129,26 @@ impl Table {
         if text == 0 { &[] } else { unsafe { std::slice::from_raw_parts(text as *const u8, length) } }
     }
 
-    pub fn message(&self, error: Error) -> String {
+    pub fn failure(&self, error: Error) -> Failure {
+        const RESOURCE_EXHAUSTED: u32 = 8;
         // SAFETY: the text lives as long as the error.
-        String::from_utf8_lossy(unsafe { Self::text(self.call_about(slot::ERROR_MESSAGE, error, 16).1) }).into_owned()
+        let message = unsafe { Self::text(self.call_about(slot::ERROR_MESSAGE, error, 16).1) };
+        let code = self.ask(slot::ERROR_CODE, error, 4).map(|[code, _]| code as u32);
+        Failure {
+            message: String::from_utf8_lossy(message).into_owned(),
+            is_resource_exhausted: code == Some(RESOURCE_EXHAUSTED),
+        }
     }
 
-    /// The message of the error that a buffer already holds in place of data. Never waits.
-    pub fn failure_of(&self, buffer: usize) -> Option<String> {
+    /// The error that a buffer already holds in place of data. Never waits.
+    pub fn failure_of(&self, buffer: usize) -> Option<Failure> {
         let event = self.ask_word(slot::READY_EVENT, buffer)?;
         let is_ready = self.ask(slot::EVENT_IS_READY, event, 1).is_some_and(|[ready, _]| ready as u8 != 0);
         let error = is_ready.then(|| self.call_about(slot::EVENT_ERROR, event, 0).0).filter(|&error| error != 0);
-        let message = error.map(|error| self.message(error));
+        let failure = error.map(|error| self.failure(error));
         error.map(|error| self.call_about(slot::ERROR_DESTROY, error, 0));
         self.ask(slot::EVENT_DESTROY, event, 0);
-        message
+        failure
     }
 
     pub fn size_bytes(&self, buffer: usize) -> Option<u64> {

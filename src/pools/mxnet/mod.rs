@@ -9,8 +9,9 @@ mod virtual_table;
 
 pub use backlog::Backlog;
 
+use super::needs::{Callers, Need};
 use crate::loader::{Call, lookup};
-use crate::recorder;
+use crate::recorder::{self, Recorder};
 use std::ffi::c_int;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -29,6 +30,21 @@ hooks! {
     get_storage "_ZN5mxnet7Storage3GetEv" () => |call| on_get(call, &storage::CLASS, storage::overrides);
     get_engine "_ZN5mxnet6Engine3GetEv" () => |call| on_get(call, &engine::CLASS, engine::overrides);
 }
+
+const LIBRARY: &str = "libmxnet";
+
+static NEEDS: [Need; 2] = [
+    Need::new(
+        &[LIBRARY],
+        &[&get_storage::ENTRY],
+        "This MXNet's arrays cannot be seen; its memory is blamed on whatever grew its pool.",
+    ),
+    Need::new(
+        &[LIBRARY],
+        &[&get_engine::ENTRY],
+        "This MXNet's engine cannot be followed, so most arrays have no line.",
+    ),
+];
 
 /// `mxnet::Context`.
 #[repr(C)]
@@ -67,6 +83,12 @@ fn is_known_release(address_in_library: usize) -> bool {
         std::mem::transmute::<usize, unsafe extern "C" fn(*mut c_int) -> c_int>(get_version)(&raw mut version)
     };
     status == 0 && KNOWN_VERSIONS.contains(&version)
+}
+
+pub fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
+    if callers.include(LIBRARY) {
+        NEEDS.iter().for_each(|need| need.note_if_unmet(recorder));
+    }
 }
 
 pub fn blind_spot() -> Option<&'static str> {

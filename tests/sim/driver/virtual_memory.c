@@ -59,6 +59,11 @@ int cuMemAddressReserve(Address *out, size_t bytes, size_t alignment, Address hi
     return (*out = new_address(bytes)) ? OK : OUT_OF_MEMORY;
 }
 
+int cuMemAddressFree(Address address, size_t bytes) {
+    LOCKED;
+    return mapping_in(address, bytes) ? INVALID_VALUE : OK;
+}
+
 int cuMemMap(Address address, size_t bytes, size_t offset, Handle handle, uint64_t flags) {
     LOCKED;
     Allocation *allocation = allocation_of(handle);

@@ -4,6 +4,7 @@ use super::names::Names;
 use gpuleak_recording::RecordId;
 use gpuleak_recording::notes::{Holes, Segment};
 use gpuleak_recording::read::Recording;
+use gpuleak_report::diagnosis::out_of_memory_events;
 use gpuleak_report::model::{OutOfMemory, Place, Process};
 use gpuleak_report::views::words;
 use serde_json::{Value, json};
@@ -32,9 +33,10 @@ fn map<'a>(holes: &Holes, places: &HashMap<RecordId, &'a Place>, names: &mut Nam
 /// The latest first, which is also the order in which they get room for a map.
 pub fn describe<'a>(recording: &Recording, process: &'a Process, limit: usize, names: &mut Names<'a>) -> Value {
     let places = process.sites.iter().map(|site| (site.id, &*site.place)).collect();
+    let events = out_of_memory_events(recording);
     let mut maps_left = limit.saturating_add(SITES_PER_MAP * 3 / 4) / SITES_PER_MAP;
     let describe = |error: &'a OutOfMemory| {
-        let noted = recording.notes.out_of_memory.iter().find(|noted| noted.number == error.number)?;
+        let noted = events.iter().find(|noted| noted.number == error.number)?;
         let holes = noted.holes.as_ref().filter(|holes| !holes.segments.is_empty());
         let shown = holes.filter(|_| maps_left > 0);
         maps_left -= usize::from(shown.is_some());

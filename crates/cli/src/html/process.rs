@@ -47,6 +47,7 @@ fn card<'a>(device: &'a Device, names: &mut Names<'a>) -> Value {
         "name": device.name,
         "totalBytes": device.total_bytes,
         "rows": device.card.rows.iter().map(row).collect::<Value>(),
+        "asleepBytes": device.asleep_bytes,
         "caveat": device.card.caveat,
         "earlierAtSeconds": device.card.earlier_at_seconds,
     })

@@ -15,6 +15,8 @@ pub struct Notes {
     pub failed_frees: Vec<FailedFree>,
     /// See [`Note::OutOfMemory`].
     pub out_of_memory: Vec<OutOfMemory>,
+    /// See [`Note::RefusedSegment`].
+    pub refused_segments: Vec<OutOfMemory>,
     /// See [`Note::Retried`].
     pub retried: HashSet<u64>,
     /// See [`Note::Backlog`].
@@ -50,6 +52,7 @@ impl Notes {
             // A program can make more, but they would add nothing.
             Note::FailedFree(free) => _ = push(&mut self.failed_frees, free, NOTES_OF_A_KIND),
             Note::OutOfMemory(event) => push(&mut self.out_of_memory, event, SNAPSHOTS)?,
+            Note::RefusedSegment(event) => push(&mut self.refused_segments, event, SNAPSHOTS)?,
             Note::Retried(number) => _ = self.retried.insert(number),
             Note::Backlog(backlog) => push(&mut self.backlogs, backlog, SNAPSHOTS)?,
             Note::Card(card) => push(&mut self.cards, card, NOTES_OF_A_KIND)?,

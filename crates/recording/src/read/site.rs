@@ -19,6 +19,8 @@ pub struct Site {
     pub origin: SiteOrigin,
     /// Held at the end of the program's work, including what only the last teardown of a context took away.
     pub live: Amount,
+    /// The part of that whose pool has unmapped its memory.
+    pub asleep_bytes: u64,
     /// What was never freed, not even by Python's shutdown, and what no teardown took away.
     pub never_freed: Amount,
     /// What was still live when its context was destroyed or reset, over the whole run.
@@ -85,6 +87,11 @@ impl Account {
 }
 
 impl Site {
+    /// What is live and has memory beneath it. A sleeping array still counts as a block.
+    pub fn awake(&self) -> Amount {
+        self.live.less(Amount { bytes: self.asleep_bytes, blocks: 0 })
+    }
+
     pub(super) fn parse(id: RecordId, words: &[u64], peak_of: impl Fn(RecordId) -> Option<u64>) -> Option<Self> {
         let words = words.get(..site::WORDS)?;
         let amount = |index: usize| Amount { bytes: words[index], blocks: words[index + 1] };
@@ -97,16 +104,18 @@ impl Site {
         let changed_since_peak = words[site::PEAK_SEEN] == peak_of(RecordId(words[site::ACCOUNT] as u32))?;
         let last_teardown =
             Some((words[site::LAST_TEARDOWN_CLOCK], amount(site::LAST_TORN_DOWN))).filter(|it| it.1.blocks > 0);
+        let asleep_bytes = site::asleep_bytes(|index| words[index]);
         Some(Self {
             id,
             kind: SiteKind::unpack(words[site::KIND])?,
             origin: SiteOrigin { python, carried, native, call },
             live,
+            asleep_bytes,
             never_freed: live.less(amount(site::FREED_AT_SHUTDOWN)),
             torn_down: amount(site::TORN_DOWN),
             allocated,
             after_last_allocation: amount(site::AFTER_LAST_ALLOCATION),
-            bytes_at_peak: if changed_since_peak { words[site::BYTES_AT_PEAK] } else { live.bytes },
+            bytes_at_peak: if changed_since_peak { words[site::BYTES_AT_PEAK] } else { live.bytes - asleep_bytes },
             first_allocation_clock: words[site::FIRST_ALLOCATION_CLOCK],
             first_allocation_launches: words[site::FIRST_ALLOCATION_LAUNCHES],
             last_allocation_clock: words[site::LAST_ALLOCATION_CLOCK],
@@ -126,6 +135,7 @@ impl Site {
         }
         limits::push(&mut self.shares, Share::of(&share), limits::SHARES_OF_A_SITE);
         self.live = self.live + share.live;
+        self.asleep_bytes = self.asleep_bytes.saturating_add(share.asleep_bytes);
         self.never_freed = self.never_freed + share.never_freed;
         self.torn_down = self.torn_down + share.torn_down;
         self.allocated = self.allocated + share.allocated;

@@ -99,7 +99,7 @@ impl Writer {
         let account = self.record(RecordId(words.at(site::ACCOUNT) as u32), account::WORDS_WITH_SLACK);
         let peak = account.at(account::IN_USE + account::PEAK);
         if rarely(words.at(site::PEAK_SEEN) != peak) {
-            words.set(site::BYTES_AT_PEAK, words.at(site::LIVE));
+            words.set(site::BYTES_AT_PEAK, words.at(site::LIVE) - site::asleep_bytes(|index| words.at(index)));
             words.set(site::PEAK_SEEN, peak);
         }
         account
@@ -151,7 +151,7 @@ impl Writer {
     #[inline(always)]
     pub fn released(&self, id: RecordId, bytes: u64, why: Release) {
         match self.turn() {
-            Some(_turn) => self.count_release(Alone, id, bytes, why),
+            Some(_turn) => self.count_release(Alone, id, bytes, 0, why),
             None => {
                 rare_path();
                 self.released_in_crowd(id, bytes, why)
@@ -161,19 +161,22 @@ impl Writer {
 
     #[inline(never)]
     fn released_in_crowd(&self, id: RecordId, bytes: u64, why: Release) {
-        self.count_release(Crowd, id, bytes, why);
+        self.count_release(Crowd, id, bytes, 0, why);
     }
 
     #[inline(always)]
-    fn count_release(&self, company: Company, id: RecordId, bytes: u64, why: Release) {
+    fn count_release(&self, company: Company, id: RecordId, bytes: u64, asleep_bytes: u64, why: Release) {
         let clock = if why == Release::Teardown && company == Crowd { self.date_teardown() } else { self.clock() };
         let locked = self.locked(company, id);
         let words = locked.0;
         let account = self.before_change(words);
-        gauges::lower(company, account, words, bytes);
+        gauges::lower(company, account, words, bytes - asleep_bytes);
         if rarely(why == Release::AtShutdown) {
             add_block(words, site::FREED_AT_SHUTDOWN, bytes);
             return;
+        }
+        if asleep_bytes > 0 {
+            words.set(site::ASLEEP_BYTES, words.at(site::ASLEEP_BYTES) - asleep_bytes);
         }
         let before = amount_at(words, site::LIVE);
         let live = before.less(Amount { bytes, blocks: 1 });
@@ -187,6 +190,36 @@ impl Writer {
             words.set(site::LAST_TEARDOWN_CLOCK, clock);
             add_block(words, site::LAST_TORN_DOWN, bytes);
         }
+    }
+
+    fn in_turn(&self, count: impl FnOnce(Company)) {
+        let turn = self.turn();
+        count(if turn.is_some() { Alone } else { Crowd });
+    }
+
+    /// Takes bytes of an array off the card. The array stays live, so sleep does not show in its site's history.
+    pub fn fell_asleep(&self, id: RecordId, bytes: u64) {
+        self.in_turn(|company| {
+            let locked = self.locked(company, id);
+            let words = locked.0;
+            gauges::lower(company, self.before_change(words), words, bytes);
+            words.set(site::ASLEEP_BYTES, words.at(site::ASLEEP_BYTES) + bytes);
+        });
+    }
+
+    /// Undoes [`Self::fell_asleep`].
+    pub fn woke(&self, id: RecordId, bytes: u64) {
+        self.in_turn(|company| {
+            let locked = self.locked(company, id);
+            let (words, account) = (locked.0, self.before_change(locked.0));
+            words.set(site::ASLEEP_BYTES, words.at(site::ASLEEP_BYTES) - bytes);
+            self.raise_gauges(company, account, words, bytes);
+        });
+    }
+
+    /// As [`Self::released`], for an array of which `asleep_bytes` are off the card already.
+    pub fn released_asleep(&self, id: RecordId, bytes: u64, asleep_bytes: u64, why: Release) {
+        self.in_turn(|company| self.count_release(company, id, bytes, asleep_bytes, why));
     }
 
     /// Counts a failed call, and returns how many its site has had.

@@ -36,7 +36,7 @@ pub fn sample(case: &Case, device: u8) -> notes::Card {
                 .sites
                 .iter()
                 .filter(|site| (site.kind.device, site.kind.memory) == (Some(device), Memory::Device));
-            let holdings = sites.map(|site| (site.id, site.live)).collect();
+            let holdings = sites.map(|site| (site.id, site.awake())).collect();
             notes::Card { device, clock: case.recording.grid.clock(), holdings, ..notes::Card::default() }
         })
 }

@@ -20,7 +20,11 @@ fn device(case: &Case, index: u8) -> Device {
     let here: Vec<_> = case.suspects().filter(|suspect| suspect.site.kind.device == Some(index)).collect();
     let sites = |memory| here.iter().copied().filter(move |suspect| suspect.site.kind.memory == memory);
     let live_bytes = |memory, counts: fn(SiteKind) -> bool| {
-        sites(memory).filter(|suspect| counts(suspect.site.kind)).map(|suspect| suspect.site.live).sum::<Amount>().bytes
+        sites(memory)
+            .filter(|suspect| counts(suspect.site.kind))
+            .map(|suspect| suspect.site.awake())
+            .sum::<Amount>()
+            .bytes
     };
     let peaks = case
         .recording
@@ -49,6 +53,7 @@ fn device(case: &Case, index: u8) -> Device {
         managed_bytes: live_bytes(Memory::Managed, SiteKind::is_cuda_block),
         pinned_bytes: live_bytes(Memory::Pinned, SiteKind::is_cuda_block),
         imported_bytes: live_bytes(Memory::Device, |kind| kind.role == Role::Imported),
+        asleep_bytes: here.iter().map(|suspect| suspect.site.asleep_bytes).fold(0, u64::saturating_add),
         unexplained_bytes,
         card,
         at_peak,
@@ -65,6 +70,7 @@ pub fn sites(case: &Case) -> Vec<Site> {
         call: case.recording.text(site.origin.call),
         live_bytes: site.live.bytes,
         live_blocks: site.live.blocks,
+        asleep_bytes: site.asleep_bytes,
         bytes_at_peak: site.bytes_at_peak,
         allocations: site.allocated.blocks,
         allocated_bytes: site.allocated.bytes,

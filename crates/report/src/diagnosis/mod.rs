@@ -15,6 +15,7 @@ mod purpose;
 mod unfreed;
 
 pub use card::drivers_allowance_bytes;
+pub use out_of_memory::events as out_of_memory_events;
 
 use crate::model::{Confidence, Device, Finding, Holding, Process, Purpose, Verdict};
 use crate::symbols::{Located, Namer, Symbolizer};

@@ -77,6 +77,8 @@ pub struct Device {
     pub pinned_bytes: u64,
     /// Other processes' memory, opened through IPC.
     pub imported_bytes: u64,
+    /// Live arrays whose pool has unmapped their memory. They are off the card, and in no other figure of it.
+    pub asleep_bytes: u64,
     /// Where the card's memory went.
     pub card: Card,
     /// The process's use of the card that no row accounts for.
@@ -108,6 +110,8 @@ pub struct Site {
     pub live_bytes: u64,
     /// In this many blocks.
     pub live_blocks: u64,
+    /// The part of `live_bytes` whose pool has unmapped its memory.
+    pub asleep_bytes: u64,
     /// Held when the device's memory of this kind peaked.
     pub bytes_at_peak: u64,
     /// Blocks ever allocated.

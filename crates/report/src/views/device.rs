@@ -11,6 +11,7 @@ pub(super) fn write_breakdown(page: &mut Page, device: &Device, detail: &Detail)
     let total = device.total_bytes.map(|total| format!(", {}", size(total))).unwrap_or_default();
     let heading = format!("GPU {}{total}   ", device.index);
     let elsewhere = [
+        ("arrays asleep off the card", device.asleep_bytes),
         ("managed", device.managed_bytes),
         ("pinned host memory", device.pinned_bytes),
         ("opened from other processes", device.imported_bytes),

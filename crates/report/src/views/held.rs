@@ -33,9 +33,11 @@ fn write_lines(page: &mut Page, sites: Vec<(&Site, u64)>) {
 
 /// What a running process holds now.
 pub fn now(process: &Process) -> String {
-    let is_held =
-        |site: &&Site| site.live_blocks > 0 && !site.segment && !site.imported && site.memory != Memory::Pinned;
-    let sites: Vec<_> = process.sites.iter().filter(is_held).map(|site| (site, site.live_bytes)).collect();
+    let is_held = |site: &&Site| {
+        site.live_bytes > site.asleep_bytes && !site.segment && !site.imported && site.memory != Memory::Pinned
+    };
+    let sites: Vec<_> =
+        process.sites.iter().filter(is_held).map(|site| (site, site.live_bytes - site.asleep_bytes)).collect();
     let mut page = Page::default();
     page.line(0, format_args!("gpuleak: {} in use.", size(total(&sites))));
     write_lines(&mut page, sites);

@@ -37,6 +37,8 @@ function cardSection(card, lines) {
     note([card.name, card.totalBytes && size(card.totalBytes)].filter(Boolean).join(", ")),
     html("div.card", { "aria-hidden": true }, parts.map(part)),
     html("div.entries", {}, card.rows.map(entry)),
+    card.asleepBytes > 0 &&
+      note(`Besides, ${size(card.asleepBytes)} of arrays are asleep, off the card. The lines still count them as live.`),
     (earlier || card.caveat) && note(earlier, card.caveat),
   );
 }

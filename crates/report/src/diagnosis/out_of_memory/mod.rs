@@ -9,7 +9,7 @@ use super::{Case, Suspect, grouped, holdings_by_line, sum_by_line};
 use crate::model::{self, Purpose, Share};
 use gpuleak_recording::notes::OutOfMemory;
 use gpuleak_recording::read::Recording;
-use gpuleak_recording::{Amount, Memory, SiteKind};
+use gpuleak_recording::{Amount, End, Memory, SiteKind};
 
 /// A program that makes this many more allocations or launches has worked on.
 const RECOVERY_STEPS: u64 = 100;
@@ -19,8 +19,24 @@ pub fn events(recording: &Recording) -> Vec<&OutOfMemory> {
     let notes = &recording.notes;
     let mut events: Vec<_> =
         notes.out_of_memory.iter().filter(|event| !notes.retried.contains(&event.number)).collect();
+    events.extend(fatal_refusal(recording));
     events.sort_by_key(|event| event.number);
     events
+}
+
+/// A refused segment after which the process failed, with no allocation and no word from the pool. Some allocators exit
+/// or abort there.
+fn fatal_refusal(recording: &Recording) -> Option<&OutOfMemory> {
+    let has_failed = match recording.end {
+        Some(End::Exit(0) | End::Exec) => false,
+        Some(_) => true,
+        None => !recording.has_writer && !recording.is_copy() && !recording.is_incomplete(),
+    };
+    let notes = &recording.notes;
+    let last = notes.refused_segments.iter().max_by_key(|refusal| (refusal.clock, refusal.elapsed_ms))?;
+    let was_followed =
+        last.clock < recording.grid.clock() || notes.out_of_memory.iter().any(|it| it.clock >= last.clock);
+    (has_failed && !was_followed).then_some(last)
 }
 
 /// Whether the program worked on after its last error, for much longer than it used to between errors.

@@ -1,0 +1,83 @@
+//! Which of the plug-in's errors mean that memory ran out, and catching those that come later than their call.
+
+use super::pjrt::{Arguments, Error, Failure, SUBJECT};
+use super::{LATEST_DEVICE, TABLES, pjrt::slot};
+use crate::pools::messages;
+use crate::recorder::{self, Recorder};
+use gpuleak_recording::{Layer, Memory, SiteKind};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Each allocator has its own words. The code alone also stands for a kernel with too many registers.
+fn is_out_of_memory(failure: &Failure) -> bool {
+    let message = failure.message.to_ascii_lowercase();
+    message.contains("out of memory") || failure.is_resource_exhausted && message.contains("allocat")
+}
+
+/// The size in "Out of memory while trying to allocate 1.50GiB." or "Failed to allocate request for 1.00KiB (1025B)".
+fn requested_bytes(message: &str) -> Option<u64> {
+    match message.split_once("allocate request for ") {
+        Some((_, sizes)) => messages::size_after(sizes, "("),
+        None => messages::size_after(message, "allocate "),
+    }
+}
+
+pub fn note(recorder: &Recorder, failure: &Failure) {
+    if is_out_of_memory(failure) {
+        recorder.adapters.jax.has_run_out.store(true, Relaxed);
+        let device = messages::number_after(&failure.message, "device ordinal ").unwrap_or(LATEST_DEVICE.load(Relaxed));
+        let kind = SiteKind::new(Layer::Jax, Memory::Device, Some(device));
+        recorder.pool_refused(kind, requested_bytes(&failure.message));
+    }
+}
+
+/// One error reaches the program by many ways and many times, so only the first counts here.
+fn note_if_first(error: Error) {
+    let Some((table, _)) = TABLES.get().filter(|_| error != 0) else { return };
+    recorder::if_started(|recorder| {
+        if !recorder.adapters.jax.has_run_out.load(Relaxed) {
+            note(recorder, &table.failure(error));
+        }
+    });
+}
+
+fn call(slot: usize, arguments: Arguments) -> Error {
+    TABLES.get().map_or(0, |(table, _)| table.call(slot, arguments))
+}
+
+/// Before PJRT 0.107 every error is read through this. Later ones have a table of their own, so they are also looked
+/// at where they are handed over.
+pub extern "C-unwind" fn message(arguments: Arguments) -> Error {
+    note_if_first(arguments.get(SUBJECT));
+    call(slot::ERROR_MESSAGE, arguments)
+}
+
+pub extern "C-unwind" fn returns<const SLOT: usize>(arguments: Arguments) -> Error {
+    let error = call(SLOT, arguments);
+    note_if_first(error);
+    error
+}
+
+/// The plug-in calls it once, with the event's error.
+type Callback = extern "C-unwind" fn(Error, usize);
+
+pub extern "C-unwind" fn on_ready(arguments: Arguments) -> Error {
+    const CALLBACK: usize = 3;
+    const CONTEXT: usize = 4;
+
+    extern "C-unwind" fn ready(error: Error, theirs: usize) {
+        // SAFETY: this is the box that was made below, and the program gave a function of that type.
+        let (callback, context) = unsafe {
+            let [callback, context] = *Box::from_raw(theirs as *mut [usize; 2]);
+            (std::mem::transmute::<usize, Callback>(callback), context)
+        };
+        note_if_first(error);
+        callback(error, context);
+    }
+
+    let theirs = [arguments.get(CALLBACK), arguments.get(CONTEXT)];
+    if theirs[0] == 0 {
+        return call(slot::EVENT_ON_READY, arguments);
+    }
+    let ours = [ready as Callback as usize, Box::into_raw(Box::new(theirs)) as usize];
+    arguments.with_fields(CALLBACK, ours, || call(slot::EVENT_ON_READY, arguments))
+}

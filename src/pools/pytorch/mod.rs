@@ -1,0 +1,108 @@
+//! PyTorch 1.13 and later. Its caching allocator tells the profiler of every tensor, whether or not one is running.
+
+mod backward;
+mod errors;
+mod growth;
+
+pub use backward::{BackwardPasses, errand};
+pub use growth::is_growing;
+
+use super::needs::{Callers, Need};
+use crate::loader::{Call, modules};
+use crate::recorder::{self, CudaRequest, Recorder};
+use crate::thread::{self, Scoped};
+use gpuleak_recording::hint::rarely;
+use gpuleak_recording::{Layer, Memory, Role, SiteKind};
+
+/// The library that has the allocators.
+const ALLOCATOR: &str = "libc10_cuda";
+
+hooks! {
+    /// 1.13 has the totals signed, later releases unsigned. A result that is a class takes the first argument.
+    pub static HOOKS: Framework -> usize;
+
+    usage "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+        (address: u64, bytes: i64, allocated: u64, reserved: u64, device: u16)
+        => |call| on_usage(call, address, bytes, device);
+    usage_1_13 "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE"
+        (address: u64, bytes: i64, allocated: u64, reserved: u64, device: u16)
+        => |call| on_usage(call, address, bytes, device);
+
+    blas_handle "_ZN2at4cuda24getCurrentCUDABlasHandleEv"() => |call| on_workspace(call);
+    blas_handle_to_set_up "_ZN2at4cuda24getCurrentCUDABlasHandleEb"(sets_up: usize) => |call| on_workspace(call);
+    blas_handle_with_workspace "_ZN2at4cuda37getCurrentCUDABlasHandleWithWorkspaceEv"(result: usize)
+        => |call| on_workspace(call);
+    blas_workspace "_ZN2at4cuda25allocateCUDABlasWorkspaceEm"(result: usize, bytes: u64) => |call| on_workspace(call);
+    blas_lt_workspace "_ZN2at4cuda22getCUDABlasLtWorkspaceEv"() => |call| on_workspace(call);
+    blas_lt_workspace_of_size "_ZN2at4cuda22getCUDABlasLtWorkspaceEm"(bytes: u64) => |call| on_workspace(call);
+}
+
+static TENSORS: Need = Need::new(
+    &[ALLOCATOR],
+    &[&usage::ENTRY, &usage_1_13::ENTRY],
+    "This PyTorch's tensors cannot be seen; its memory is blamed on the lines that grew its pool.",
+);
+static WORKSPACES: Need = Need::new(
+    &["libtorch_cuda"],
+    &[&blas_handle::ENTRY, &blas_handle_with_workspace::ENTRY],
+    "This PyTorch's cuBLAS workspaces cannot be told from its tensors.",
+);
+
+fn is_in_allocator(address: usize) -> bool {
+    modules::with_module_at(address, |module| module.is_named(ALLOCATOR)) == Some(true)
+}
+
+/// `c10::Device` is a type byte and an index byte. CPU tensors come through the same functions.
+#[inline]
+fn tensors_on(device: u16) -> Option<SiteKind> {
+    const CUDA: u8 = 1;
+    let [kind, index] = device.to_le_bytes();
+    (kind == CUDA).then_some(SiteKind::new(Layer::PyTorch, Memory::Device, Some(index)))
+}
+
+#[inline(always)]
+fn on_usage(call: Call<impl FnOnce() -> usize>, address: u64, bytes: i64, device: u16) -> usize {
+    count_tensor(address, bytes, device);
+    call.forward()
+}
+
+#[inline(never)]
+fn count_tensor(address: u64, bytes: i64, device: u16) {
+    match tensors_on(device) {
+        Some(mut kind) if bytes > 0 => {
+            if rarely(growth::must_look_beneath()) {
+                kind.memory = growth::look_beneath(address, bytes as u64);
+            }
+            recorder::array_allocated(kind, address, bytes as u64);
+        }
+        Some(_) if bytes < 0 => recorder::array_freed(address),
+        _ => {}
+    }
+}
+
+/// cuBLAS's workspace comes from the tensors' pool, on the line of a matrix product.
+fn on_workspace(call: Call<impl FnOnce() -> usize>) -> usize {
+    let _workspace = Scoped::set(&thread::current().in_workspace, true);
+    call.forward()
+}
+
+pub fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
+    if callers.include("libc10") || callers.include("libtorch") {
+        let needs = [&TENSORS, &WORKSPACES, &growth::NEED].into_iter().chain(&errors::NEEDS).chain(&backward::NEEDS);
+        needs.for_each(|need| need.note_if_unmet(recorder));
+    }
+}
+
+/// A `MemPool`'s own allocator, or a preloaded wrapper, may lie between PyTorch's allocator and CUDA.
+pub fn claim(request: &CudaRequest, callers: &Callers) -> Option<(Layer, Role)> {
+    if !callers.include(ALLOCATOR) {
+        return None;
+    }
+    let is_off = || std::env::var_os("PYTORCH_NO_CUDA_MEMORY_CACHING").is_some_and(|value| value == "1");
+    let is_segment = if growth::NEED.is_met() { is_growing() } else { !(request.is_ordered || is_off()) };
+    if is_segment {
+        return TENSORS.is_met().then_some((Layer::PyTorch, Role::Segment));
+    }
+    // With `backend:cudaMallocAsync`, or with caching off, there are no events, but each tensor is one CUDA call.
+    Some((Layer::PyTorch, Role::Unpooled))
+}
