@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import json
+from pathlib import Path
 
 import elf
 import harness
+import simulator
 import stubs
 from environments import Environment
 from framework_case import PROGRAMS, FrameworkCase
 from harness import MIB
 
+NEEDED = ("filelock", "fsspec", "jinja2", "networkx", "sympy", "typing-extensions")
+TORCH_NEWEST = Environment("torch-2.16.0", conda=("python=3.11",), pip=NEEDED, pip_alone=("torch==2.16.0",))
 TORCH_2 = Environment(
     "torch-2.11.0",
     conda=("python=3.11",),
-    pip=("filelock", "fsspec", "jinja2", "networkx", "sympy", "typing-extensions", "ipykernel", "pytest"),
+    pip=(*NEEDED, "ipykernel", "pytest"),
     pip_alone=("torch==2.11.0",),
 )
 TORCH_1 = Environment("torch-1.13.1", conda=("python=3.11",), pip=("typing-extensions",), pip_alone=("torch==1.13.1",))
@@ -23,6 +27,11 @@ STEPS = 300
 KEPT_BYTES = 256 * 1000 * 4
 NO_CACHING = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
 SMALL_CARD = {"SIM_CARD_BYTES": str(1024 * MIB)}
+OWN_ALLOCATOR = "torch_own_allocator.py"
+
+
+def mib(figures: harness.Json, *names: str) -> list[float]:
+    return [figures[f"{name}_bytes"] / MIB for name in names]
 
 
 class PyTorchCase(FrameworkCase):
@@ -41,6 +50,8 @@ class PyTorchCase(FrameworkCase):
         for fragment, owner, caller in [
             ("reportMemoryUsageToProfiler", "libc10.so", "libc10_cuda.so"),
             ("reportOutOfMemoryToProfiler", "libc10.so", "libc10_cuda.so"),
+            ("FreeCudaMemoryCallbacksRegistry", "libc10_cuda.so", "libc10_cuda.so"),
+            ("c105ErrorC2", "libc10.so", "libc10_cuda.so"),
             ("Engine7execute", "libtorch_cpu.so", "libtorch_python.so"),
             ("Engine11thread_init", "libtorch_cpu.so", "libtorch_python.so"),
         ]:
@@ -54,8 +65,12 @@ class PyTorchCase(FrameworkCase):
         self.assertEqual([site for process in result.processes for site in process["sites"]], [])
 
 
-class PyTorch2(PyTorchCase):
-    environment = TORCH_2
+class OnTheSimulator(PyTorchCase):
+    """What is tried on each release that runs on the simulated driver."""
+
+    def compile(self, name: str, source: str, *arguments: str | Path) -> Path:
+        output = harness.BUILD / self.environment.name / Path(source).stem / name
+        return simulator.compile_c(output, "-shared", PROGRAMS / source, *arguments)
 
     def assert_matches_pytorchs_account(self, result: harness.Result) -> None:
         (device,) = result.process["devices"]
@@ -85,10 +100,10 @@ class PyTorch2(PyTorchCase):
     def test_healthy(self) -> None:
         result = self.run_program("torch_healthy.py")
         self.assertEqual((result.process["verdict"], result.process["findings"]), ("healthy", []))
+        self.assertEqual(result.process["blind_spots"], [])
         self.assert_matches_pytorchs_account(result)
-
-    def test_an_ordinary_run_has_no_blind_spots(self) -> None:
-        self.assertEqual(self.run_program("torch_healthy.py").process["blind_spots"], [])
+        workspaces = [site for site in result.process["sites"] if site["purpose"] == "workspace"]
+        self.assertIn("pytorch", [site["layer"] for site in workspaces])
 
     def test_out_of_memory(self) -> None:
         result = self.run_program("torch_out_of_memory.py", env=SMALL_CARD, status=1)
@@ -106,6 +121,28 @@ class PyTorch2(PyTorchCase):
         sites = harness.sites_at(result.process, PROGRAMS / "torch_backward_raises.py", "GOOD")
         self.assertEqual(sum(site["live_bytes"] for site in sites if not site["segment"]), MIB)
 
+    def test_errors_of_the_async_backend(self) -> None:
+        env = {**SMALL_CARD, "PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+        process = self.run_program("torch_async_errors.py", env=env, status=1).process
+        # CUDA refuses the first, and PyTorch the others.
+        requests = [error["request_bytes"] for error in process["out_of_memory"]]
+        self.assertEqual(requests, [900 * MIB, 1 << 60, 400 * MIB])
+        self.assertEqual(process["verdict"], "oom-working-set")
+        self.assert_place(process["findings"][0], "torch_async_errors.py", "REQUEST")
+
+
+class PyTorch2(OnTheSimulator):
+    environment = TORCH_2
+
+    def test_out_of_memory_on_mig(self) -> None:
+        nvml = self.compile(
+            "libnvidia-ml.so.1", "nvml_on_mig.c", simulator.SOURCES / "nvml.c", self.stub_folder / stubs.DRIVER
+        )
+        env = {**SMALL_CARD, "LD_LIBRARY_PATH": f"{self.stub_folder}:{nvml.parent}"}
+        result = self.run_program("torch_out_of_memory.py", env=env, status=1)
+        self.assertIn("NVML_SUCCESS == r INTERNAL ASSERT FAILED", result.stderr)
+        self.assert_out_of_memory(result.process)
+
     def test_leak_without_caching(self) -> None:
         leak = self.only_leak(self.run_program("torch_leak.py", env=NO_CACHING).process, "torch_leak.py")
         self.assertEqual((leak["blocks"], leak["bytes"]), (STEPS, STEPS * KEPT_BYTES))
@@ -118,6 +155,62 @@ class PyTorch2(PyTorchCase):
     def test_out_of_memory_without_caching(self) -> None:
         result = self.run_program("torch_out_of_memory.py", env={**SMALL_CARD, **NO_CACHING}, status=1)
         self.assert_out_of_memory(result.process)
+
+
+class NewestPyTorch(OnTheSimulator):
+    environment = TORCH_NEWEST
+
+    def with_own_allocator(self, mode: str, status: int = 0) -> harness.Result:
+        libraries = [self.stub_folder / name for name in (stubs.DRIVER, "libcudart.so")]
+        library = self.compile("liballocators.so", "torch_allocators.c", *libraries)
+        env = {**SMALL_CARD, "PYTHONPATH": harness.PACKAGE_PATH}
+        return self.run_program(OWN_ALLOCATOR, str(library), mode, env=env, status=status)
+
+    def test_tensors_count_once_whatever_gave_their_memory(self) -> None:
+        process = self.with_own_allocator("kinds").process
+        self.assertEqual((process["verdict"], process["blind_spots"]), ("healthy", []))
+        figures = mib(process["devices"][0], "peak", "pool_live", "pool_reserved", "cuda_peak", "managed")
+        self.assertEqual(figures, [600, 600, 700, 700, 20])
+
+    def test_sleeping_tensors_are_off_the_card(self) -> None:
+        steps = dict(map(json.loads, self.with_own_allocator("sleep").stdout.splitlines()))
+        for step, expected, rows in [
+            ("asleep", [300, 402, 300, 402], {"arrays": 300}),
+            ("awake", [402, 0, 420, 402], {"arrays": 402, "cache": 18}),
+            ("freed in its sleep", [302, 0, 420, 402], {"arrays": 302, "cache": 118}),
+            ("range reused", [100, 302, 100, 402], {"blocks": 100}),
+        ]:
+            with self.subTest(step):
+                device = steps[step]
+                self.assertEqual(mib(device, "in_use", "asleep", "cuda", "peak"), expected)
+                self.assertEqual({row["kind"]: row["bytes"] / MIB for row in device["card"]["rows"]}, rows)
+                (at_peak,) = device["at_peak"]
+                self.assert_place(at_peak, OWN_ALLOCATOR, "BLOCK")
+                self.assertEqual(at_peak["bytes"], 402 * MIB)
+
+    def test_sleep_hides_no_leak(self) -> None:
+        leak = self.only_leak(self.with_own_allocator("leak").process, OWN_ALLOCATOR)
+        self.assertEqual((leak["blocks"], leak["bytes"]), (100, 100 * MIB))
+
+    def test_no_room_to_wake(self) -> None:
+        (error,) = self.with_own_allocator("no-room-to-wake", status=2).process["out_of_memory"]
+        self.assertEqual(mib(error, "request", "in_use", "cached"), [600, 700, 0])
+
+    def test_an_allocator_that_exits_when_it_is_refused(self) -> None:
+        process = self.with_own_allocator("exits", status=1).process
+        (error,) = process["out_of_memory"]
+        self.assertEqual((process["verdict"], mib(error, "request", "in_use")), ("oom-working-set", [400, 800]))
+        self.assert_place(error, OWN_ALLOCATOR, "BLOCK")
+
+    def test_caching_is_told_by_what_pytorch_does_even_through_a_wrapper(self) -> None:
+        wrapper = self.compile("libwrapper.so", "malloc_wrapper.c")
+        env = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "true", "LD_PRELOAD": f"{wrapper}:{harness.LIBRARY}"}
+        (device,) = self.run_program("torch_caching_switched.py", env=env).process["devices"]
+        self.assertEqual(mib(device, "peak", "pool_peak", "cuda_peak"), [500, 500, 500])
+
+
+# The loader would run it too, with no environment.
+del OnTheSimulator
 
 
 class PyTorch1(PyTorchCase):

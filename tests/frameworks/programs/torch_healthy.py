@@ -7,7 +7,7 @@ import torch
 weights = torch.ones(512, 512, device="cuda", requires_grad=True)
 for _ in range(300):
     batch = torch.ones(512, 512, device="cuda")
-    loss = (batch * weights).relu().sum()
+    loss = (batch @ weights).relu().sum()
     loss.backward()
     with torch.no_grad():
         weights -= 0.1 * weights.grad
