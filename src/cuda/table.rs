@@ -79,6 +79,8 @@ hooks! {
         => |call| unseen(call, "The program exported memory to share it. That can stay on the card after it is freed here.");
     cuMemUnmap(address: u64, bytes: u64) since 10020
         => |call| virtual_memory::unmap(call, address, bytes);
+    cuMemAddressFree(address: u64, bytes: u64) since 10020
+        => |call| virtual_memory::free_addresses(call, address, bytes);
     cuMemRelease(handle: u64) since 10020
         => |call| virtual_memory::release(call, handle);
 

@@ -2,11 +2,8 @@
 
 use super::processes::Processes;
 use gpuleak_nvml::{Listings, Nvml};
+use gpuleak_report::diagnosis::drivers_allowance_bytes;
 use gpuleak_report::views::words::size;
-
-/// The driver keeps some memory that it lists under no process: a little for the card, and a little for each process.
-const DRIVERS_BYTES_A_CARD: u64 = 64 << 20;
-const DRIVERS_BYTES_A_PROCESS: u64 = 16 << 20;
 
 #[derive(Default)]
 pub struct Card {
@@ -48,7 +45,7 @@ impl Card {
             return Some(format!("NVML does not say what is on {}.", self.title()));
         };
         let unlisted_bytes = used_bytes.saturating_sub(listings.values().flatten().sum());
-        (unlisted_bytes > DRIVERS_BYTES_A_CARD + DRIVERS_BYTES_A_PROCESS * listings.len() as u64)
+        (unlisted_bytes > drivers_allowance_bytes(listings.len()))
             .then(|| format!("NVML names no process for {} of {}.", size(unlisted_bytes), self.title()))
     }
 }

@@ -42,7 +42,7 @@ impl Writer {
 
     fn keep_sites_of(&self, id: RecordId, note: &Note) {
         let holdings = match note {
-            Note::OutOfMemory(error) => &error.holdings,
+            Note::OutOfMemory(error) | Note::RefusedSegment(error) => &error.holdings,
             Note::Card(card) => &card.holdings,
             Note::Mark(mark) => &mark.holdings,
             Note::Backlog(Backlog { holdings_after: Some(holdings), .. }) => holdings,
