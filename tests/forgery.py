@@ -39,6 +39,12 @@ def checksum(data: bytes) -> int:
     return total
 
 
+def note_record(kind: str, content: object) -> bytes:
+    data = json.dumps({kind: content}, separators=(",", ":")).encode()
+    body = words(checksum(data), len(data)) + data + bytes(-len(data) % 8)
+    return words(NOTE | (1 + len(body) // 8) << 32) + body
+
+
 class Forgery:
     def __init__(self, **process: object) -> None:
         self.header = {0: int.from_bytes(b"GPULEAK\0", "little"), 1: 1, CLOCK: 1000}
@@ -52,8 +58,7 @@ class Forgery:
         return offset
 
     def note(self, kind: str, content: object, times: int = 1) -> int:
-        data = json.dumps({kind: content}, separators=(",", ":")).encode()
-        return self.add(NOTE, words(checksum(data), len(data)) + data, times)
+        return self.add(NOTE, note_record(kind, content)[8:], times)
 
     def text(self, text: str) -> int:
         return self.add(TEXT, words(len(text.encode())) + text.encode())

@@ -4,7 +4,7 @@ import json
 import sys
 import unittest
 
-from harness import PROGRAMS, ROOT, gpuleak, run
+from harness import PROGRAMS, ROOT, gpuleak, process_in, run
 
 SECRETS = ["--api-key", "FAKE-flag", "DB_PASSWORD=FAKE-variable", "postgres://me:FAKE-url@db/x"]
 MASKED = ["--api-key", "***", "DB_PASSWORD=***", "postgres://me:***@db/x"]
@@ -33,6 +33,11 @@ class Secrets(unittest.TestCase):
     def test_a_recording_that_has_them(self):
         self.assertIn(b"FAKE-flag", RELEASED.read_bytes())
         self.assert_no_output_has_any(RELEASED)
+
+    def test_an_exported_copy_of_it(self):
+        copy = gpuleak("export", "--format", "recording", RELEASED, "-o", "copy.gpuleak").folder / "copy.gpuleak"
+        self.assertNotIn(b"FAKE", copy.read_bytes())
+        self.assertEqual(process_in(copy)["command"][2:6], MASKED)
 
     def test_a_baseline_that_has_them_still_matches(self):
         result = run(COMMAND)

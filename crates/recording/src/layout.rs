@@ -165,6 +165,16 @@ pub mod note {
     pub const LENGTH_BYTES: usize = 2;
     pub const DATA: usize = 3;
 
+    /// A whole record for a note.
+    pub fn record(note: &impl serde::Serialize) -> Vec<u64> {
+        let mut json = serde_json::to_vec(note).unwrap_or_default();
+        let (sum, length_bytes) = (checksum(&json), json.len());
+        json.resize(length_bytes.next_multiple_of(super::WORD_BYTES), 0);
+        let head = u64::from(super::kind::NOTE) | ((DATA + json.len() / super::WORD_BYTES) as u64) << 32;
+        let data = json.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+        [head, sum, length_bytes as u64].into_iter().chain(data).collect()
+    }
+
     /// 64-bit FNV-1a.
     pub fn checksum(bytes: &[u8]) -> u64 {
         bytes.iter().fold(0xcbf2_9ce4_8422_2325, |sum, &byte| (sum ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))

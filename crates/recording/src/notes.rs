@@ -36,6 +36,32 @@ pub enum Note {
     Mark(Mark),
     /// Source that is in no file.
     Cell(Cell),
+    /// The names of native frames, in a copy that is to be read without the program's binaries.
+    Names(Vec<NamedAddress>),
+}
+
+/// The functions at one address.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NamedAddress {
+    /// The [`Module::path`].
+    pub module: String,
+    /// The address in the module's file.
+    pub offset: u64,
+    /// Inlined functions first. Empty if the file has no symbol there.
+    pub names: Vec<Name>,
+}
+
+/// One function at an address.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Name {
+    /// The function, demangled.
+    pub function: Option<String>,
+    /// Its source file.
+    pub file: Option<String>,
+    /// The line in that file.
+    pub line: Option<u32>,
 }
 
 /// A notebook's cell.

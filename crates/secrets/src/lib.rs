@@ -50,7 +50,9 @@ pub fn mask_command(arguments: impl IntoIterator<Item = impl AsRef<str>>) -> Vec
         }
         // The shell has taken the quotes away, so the value runs to the argument's end, unless that is a script.
         match argument.split_once('=') {
-            Some((name, value)) if flag != "-c" && is_name(name) && names::is_secret(name, value) => format!("{name}={MASK}"),
+            Some((name, value)) if flag != "-c" && is_name(name) && names::is_secret(name, value) => {
+                format!("{name}={MASK}")
+            }
             _ => mask(argument, Syntax::Command),
         }
     };

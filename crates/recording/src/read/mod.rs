@@ -17,8 +17,8 @@ pub use site::{Account, Site};
 use crate::clock::{Grid, MAX_CLOCK, tick_of};
 use crate::history::{self, History, PackedRange, Range};
 use crate::host;
-use crate::layout::{End, Gap, RecordId, WORD_BYTES, Words, header, kind, python_frame, series, text};
-use crate::notes::{CrashFrame, Module, Process};
+use crate::layout::{self, End, Gap, RecordId, WORD_BYTES, Words, header, kind, python_frame, series, text};
+use crate::notes::{CrashFrame, Module, Note, Process};
 use crate::wait::wait_while;
 use crate::write::NativeFrame;
 use site::Series;
@@ -160,6 +160,25 @@ impl Recording {
             header::BIRTHMARK.into_iter().zip(birthmark).for_each(|(index, word)| head[index] = word);
         }
         head.iter().chain(records).try_for_each(|word| out.write_all(&word.to_le_bytes()))
+    }
+
+    /// The bytes of a copy to give to someone else, with one more note. It has no secret that an old writer stored.
+    pub fn copy_with(&self, note: &Note) -> Vec<u8> {
+        let mut words = self.words.clone();
+        let is_process = |record: &[u64]| record.get(layout::note::DATA) == Some(&u64::from_le_bytes(*br#"{"proces"#));
+        let first = records(&self.words).find(|&(_, kind, record)| kind == kind::NOTE && is_process(record));
+        if let Some((offset, _, old)) = first {
+            // The note stays first if it fits, since listings read only the head of a file.
+            let new = layout::note::record(&Note::Process(self.process.clone()));
+            words[offset + 1..][..old.len() - 1].fill(0);
+            match new.len() <= old.len() {
+                true => words[offset + 1..][..new.len() - 1].copy_from_slice(&new[1..]),
+                false => words.extend(new),
+            }
+        }
+        words.extend(layout::note::record(note));
+        (words[header::IS_COPY], words[header::COMMITTED]) = (1, words.len() as u64);
+        words.into_iter().flat_map(u64::to_le_bytes).collect()
     }
 
     /// Whether this is a published copy, which its process may have outlived.

@@ -1,7 +1,7 @@
 //! A recording's notes, sorted by kind.
 
 use super::limits::{self, NOTES_OF_A_KIND, SNAPSHOTS, push};
-use crate::notes::{Backlog, Card, Cell, Device, FailedFree, Holders, HostMemory, Mark, Note, OutOfMemory};
+use crate::notes::{Backlog, Card, Cell, Device, FailedFree, Holders, HostMemory, Mark, Name, Note, OutOfMemory};
 use std::collections::{HashMap, HashSet};
 
 /// Each list is in the file's order, which for notes that reuse their room is not the order in time.
@@ -31,6 +31,8 @@ pub struct Notes {
     pub marks: Vec<Mark>,
     /// The latest [`Note::Cell`] for each file name.
     pub cells: HashMap<String, Cell>,
+    /// From [`Note::Names`], by module and address.
+    pub names: HashMap<(String, u64), Vec<Name>>,
 }
 
 /// A report repeats these paths for many sites.
@@ -60,6 +62,7 @@ impl Notes {
             Note::HostMemory(sample) => push(&mut self.host_memory, sample, SNAPSHOTS)?,
             Note::Mark(mark) => push(&mut self.marks, mark, SNAPSHOTS)?,
             Note::Cell(cell) => _ = self.cells.insert(cell.file.clone(), cell),
+            Note::Names(all) => self.names.extend(all.into_iter().map(|it| ((it.module, it.offset), it.names))),
             Note::Process(_) | Note::Module(_) => {}
         }
         Some(())

@@ -15,7 +15,7 @@ use allowance::{Allowance, LEAST_FRAME_BYTES, written_bytes};
 use authors::Authors;
 use foldhash::{HashMap, HashMapExt};
 use gpuleak_recording::RecordId;
-use gpuleak_recording::notes::{CrashFrame, Module};
+use gpuleak_recording::notes::{CrashFrame, Module, Name, NamedAddress, Note};
 use gpuleak_recording::read::{Recording, Site};
 use gpuleak_recording::write::NativeFrame;
 use std::collections::BTreeSet;
@@ -50,6 +50,8 @@ pub struct Namer<'a> {
     /// By the frame's address in memory; the frame is kept so that the address stays its own.
     places: HashMap<usize, (Arc<Frame>, Arc<Place>)>,
     unnamed_modules: BTreeSet<String>,
+    /// What the symbolizer has answered.
+    names: Vec<NamedAddress>,
 }
 
 /// Resolves `.` and `..` without asking the file system, which may be another machine's.
@@ -76,6 +78,7 @@ impl<'a> Namer<'a> {
             native_frames: HashMap::new(),
             places: HashMap::new(),
             unnamed_modules: BTreeSet::new(),
+            names: Vec::new(),
         }
     }
 
@@ -128,15 +131,18 @@ impl<'a> Namer<'a> {
     /// The frames at one address: the function, after any that are inlined into it.
     fn native_frames(&mut self, module: &Module, offset: u64) -> Stack {
         let path = normalized(&Path::new(&self.recording.process.folder).join(&*module.path));
-        let mut names = self.symbolizer.names_at(&path, module, offset).unwrap_or_else(|reason| {
+        let stored = self.recording.notes.names.get(&(module.path.to_string(), offset)).cloned();
+        let found = stored.map_or_else(|| self.symbolizer.names_at(&path, module, offset), Ok);
+        self.names.extend(found.clone().map(|names| NamedAddress { module: module.path.to_string(), offset, names }));
+        let mut names = found.unwrap_or_else(|reason| {
             self.unnamed_modules.insert(format!("{} ({reason})", path.display()));
             Vec::new()
         });
         if names.is_empty() {
-            names.push(native::Name::default());
+            names.push(Name::default());
         }
         let (outermost, module) = (names.len() - 1, path.to_string_lossy());
-        let frame = |(index, name): (usize, native::Name)| {
+        let frame = |(index, name): (usize, Name)| {
             let (file, path) = name.file.map_or((None, None), |file| self.source_file(&file));
             Arc::new(signs::added_to(Frame {
                 author: self.authors.of_native(
@@ -228,6 +234,13 @@ impl<'a> Namer<'a> {
             native.truncate(native.iter().position(is_evaluator).unwrap_or(native.len()));
         }
         [native, python].concat()
+    }
+
+    /// The note that lets a copy of the recording be named without the program's binaries.
+    pub fn into_note(mut self) -> Note {
+        self.recording.sites.iter().for_each(|site| drop(self.locate(site)));
+        self.crash_stack();
+        Note::Names(self.names)
     }
 
     /// What could not be named or quoted, in words.

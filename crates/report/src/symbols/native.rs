@@ -3,20 +3,12 @@
 use super::debug_files;
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Symbolized};
-use gpuleak_recording::notes::Module;
+use gpuleak_recording::notes::{Module, Name};
 use gpuleak_recording::read::open_regular;
 use object::Object;
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-
-/// One function at an address.
-#[derive(Default)]
-pub struct Name {
-    pub function: Option<String>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-}
 
 /// What identifies a file as it is now.
 struct OnDisk {

@@ -6,8 +6,10 @@ mod pprof;
 mod prometheus;
 
 use crate::{reading, recordings};
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+use gpuleak_recording::read::Recording;
 use gpuleak_report::model::Process;
+use gpuleak_report::symbols::{Namer, Symbolizer};
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -36,16 +38,19 @@ enum Format {
     Prometheus,
     /// A heap profile for pprof and flame graph viewers
     Pprof,
+    /// A copy of one recording that has its native frames' names, to read on another machine
+    Recording,
 }
 
 impl Export {
     pub fn execute(self) -> Result<ExitCode> {
+        let is_for_terminal = self.output.is_none() && io::stdout().is_terminal();
         let (bytes, mode) = match self.format {
             // node_exporter runs as another user.
             Format::Prometheus => (self.gather(prometheus::Job::add)?.render().into_bytes(), 0o644),
-            Format::Pprof if self.output.is_none() && io::stdout().is_terminal() => {
-                bail!("a pprof profile is binary. Add --output gpu.pb.gz, or pipe it")
-            }
+            Format::Pprof if is_for_terminal => bail!("a pprof profile is binary. Add --output gpu.pb.gz, or pipe it"),
+            Format::Recording if is_for_terminal => bail!("a recording is binary. Add --output FILE, or pipe it"),
+            Format::Recording => (self.named_copy()?, 0o600),
             Format::Pprof => (self.gather(pprof::Builder::add)?.finish()?, 0o600),
         };
         match &self.output {
@@ -53,6 +58,13 @@ impl Export {
             None => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush())?,
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn named_copy(&self) -> Result<Vec<u8>> {
+        let paths = recordings::find(self.target.as_deref())?;
+        let [path] = &paths[..] else { bail!("the job has {} recordings. Name one of them", paths.len()) };
+        let recording = Recording::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(recording.copy_with(&Namer::new(&recording, &mut Symbolizer::default(), &[]).into_note()))
     }
 
     /// Adds up the processes as they are read, since a large job's reports do not fit in memory together.

@@ -14,7 +14,7 @@ pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     }
     // A link's target is replaced, not the link.
     let target = path.canonicalize().unwrap_or_else(|_| path.into());
-    if target.extension() == Some(EXTENSION.as_ref()) {
+    if target.extension() == Some(EXTENSION.as_ref()) && (target.exists() || !bytes.starts_with(b"GPULEAK")) {
         bail!("{} is a recording's name. Give --output another", path.display());
     }
     let is_special = target.metadata().is_ok_and(|metadata| !metadata.is_file());

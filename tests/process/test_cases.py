@@ -1,0 +1,29 @@
+"""Each real-world case's recording from a real GPU gets the answer that the case's labels give."""
+
+import unittest
+
+import case_recordings
+from case_labels import RECORDINGS, all_runs
+from harness import process_in, temporary_folder
+
+
+class Replay(unittest.TestCase):
+    def __init__(self, case):
+        super().__init__("check")
+        self.case = case
+
+    def __str__(self):
+        return f"replay of {self.case.name}"
+
+    def check(self):
+        path, truths = case_recordings.unpack(self.case, temporary_folder())
+        self.assertEqual(self.case.mistakes(process_in(path), truths), [])
+
+
+class Recordings(unittest.TestCase):
+    def test_each_belongs_to_a_case(self):
+        self.assertEqual({path.stem for path in RECORDINGS.iterdir()}, {run.name for run in all_runs()})
+
+
+def load_tests(loader, _tests, _pattern):
+    return unittest.TestSuite([*map(Replay, all_runs()), loader.loadTestsFromTestCase(Recordings)])
