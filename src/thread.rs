@@ -1,10 +1,11 @@
 //! Each thread's state. Nothing here has a destructor, because hooks still fire after those have run.
 
-use gpuleak_recording::hint::rarely;
+use gpuleak_linux::hint::rarely;
 use gpuleak_recording::{Layer, RecordId};
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 /// The order is kept, so that the large array does not come between the small fields.
 #[repr(C)]

@@ -6,11 +6,12 @@ use crate::loader::Call;
 use crate::recorder::{self, Budget, Recorder};
 use crate::thread;
 use gpuleak_ledger::{Map, Memo, Owner};
-use gpuleak_recording::hint::rarely;
+use gpuleak_linux::hint::rarely;
 use gpuleak_recording::{RecordId, Role};
 use std::ffi::{CStr, c_char};
 use std::hash::BuildHasher;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Launches reach the recording in batches of this many, so that threads do not fight over the counter.
 const LAUNCH_BATCH: u32 = 8;

@@ -6,9 +6,11 @@
 use super::{dlsym, lookup, modules};
 use crate::process::SavedErrno;
 use crate::recorder::{self, Recorder};
+use gpuleak_linux::proc;
 use once_cell::race::{OnceBool, OnceBox};
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Way {
@@ -106,9 +108,8 @@ fn could_call_cuda(name: &str) -> bool {
 
 /// The loader lists only our own namespace; the kernel lists them all.
 fn is_driver_in_another_namespace() -> bool {
-    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-    let is_drivers_code = |line: &&str| line.contains(" r-xp ") && line.contains("/libcuda.so");
-    String::from_utf8_lossy(&maps).lines().filter(is_drivers_code).count() > loaded_drivers()
+    let is_drivers_code = |it: &&proc::Mapping| it.is_code && it.path.to_string_lossy().contains("/libcuda.so");
+    proc::mappings(proc::SELF).iter().filter(is_drivers_code).count() > loaded_drivers()
 }
 
 fn loaded_drivers() -> usize {
@@ -147,7 +148,7 @@ pub fn check() {
     if FIRST.get().is_none() {
         return;
     }
-    let (_errno, _uncancellable) = (SavedErrno::new(), gpuleak_recording::Uncancellable::new());
+    let (_errno, _uncancellable) = (SavedErrno::new(), gpuleak_linux::Uncancellable::new());
     let pid = std::process::id();
     for suspect in suspects().filter(|suspect| suspect.admitted_by.load(Relaxed) != pid && suspect.hides_calls()) {
         // All of its use of CUDA may be hidden, and silence would look like health. A forked child only inherits it.

@@ -87,7 +87,7 @@ macro_rules! hooks {
                         std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($type),*) -> $result>(target)($($argument),*)
                     };
                     let $call = $crate::loader::Call { entry: &ENTRY, provider: Provider::$provider, target, caller, real };
-                    if $call.provider == Provider::Driver && gpuleak_recording::hint::rarely($crate::thread::current().in_driver.get()) {
+                    if $call.provider == Provider::Driver && gpuleak_linux::hint::rarely($crate::thread::current().in_driver.get()) {
                         return $call.forward();
                     }
                     $body

@@ -1,8 +1,9 @@
 //! Keeping the watcher's reports apart from the end of the process and from `exec`. A report that finished late would
 //! replace the last one's files, and its helper would be left for someone else to reap.
 
-use gpuleak_recording::wait::wait_while;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use gpuleak_linux::wait::wait_while;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 /// How long work that is under way may go on after it was called off.

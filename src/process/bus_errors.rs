@@ -6,10 +6,11 @@
 
 use super::{SavedErrno, change_mask, signal_set};
 use crate::thread::{self, Thread};
-use gpuleak_recording::hint::rarely;
+use gpuleak_linux::hint::rarely;
 use libc::{SIGBUS, siginfo_t};
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The signal's bit in a mask's first word.
 pub const BIT: u64 = 1 << (SIGBUS - 1);

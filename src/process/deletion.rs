@@ -5,8 +5,8 @@
 
 use super::{background, fork};
 use crate::recorder::Recorder;
+use gpuleak_linux::wait::wait_while;
 use gpuleak_recording::restored::Restored;
-use gpuleak_recording::wait::wait_while;
 use std::sync::Mutex;
 
 const WAIT_MS: u32 = 2000;

@@ -3,8 +3,8 @@
 use super::{SavedErrno, SignalsBlocked, background, crash, signals, truncation};
 use crate::loader::lookup::Next;
 use crate::recorder::{self, Recorder};
+use gpuleak_linux::wait::pause_briefly;
 use gpuleak_recording::End;
-use gpuleak_recording::wait::pause_briefly;
 use gpuleak_report::Occasion;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU8, Ordering};

@@ -3,7 +3,8 @@
 use super::identity;
 use super::settings::Settings;
 use super::stderr::say;
-use gpuleak_recording::mounts::Mounts;
+use gpuleak_linux::files;
+use gpuleak_linux::mounts::Mounts;
 use gpuleak_recording::notes::Process;
 use gpuleak_recording::write::Writer;
 use gpuleak_recording::{folders, signposts};
@@ -50,7 +51,7 @@ fn create_for(
     let in_temporary_folder = || {
         let parents = folders::temporary().map(|parent| start.join(parent));
         let mut local = parents.iter().filter(|parent| !mounts.is_remote(parent));
-        local.find_map(|parent| create_in(&folders::create_private_in(parent).ok()?, process).ok())
+        local.find_map(|parent| create_in(&files::create_private_in(parent).ok()?, process).ok())
     };
     let (name, folder, published) = match settings.local_folder.as_ref().map(|local| start.join(local)) {
         Some(local) if local != wanted => ("GPULEAK_LOCAL_DIR", local, Some(wanted)),

@@ -4,8 +4,9 @@
 //! a bounded time, since either may hold a lock of the program's that the other needs.
 
 use crate::{recorder, thread};
-use gpuleak_recording::wait::{pause_briefly, wait_while};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use gpuleak_linux::wait::{pause_briefly, wait_while};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 const WAIT_MS: u32 = 2000;
 

@@ -6,10 +6,11 @@
 //! count the program's memory twice.
 
 use super::{SignalsBlocked, descriptors, map_anonymous};
-use gpuleak_recording::wait::pause_briefly;
+use gpuleak_linux::wait::pause_briefly;
 use libc::pid_t;
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 const STACK_BYTES: usize = 256 << 10;

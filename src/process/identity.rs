@@ -1,8 +1,8 @@
 //! Who this process is: its command, host, job and rank.
 
-use super::lineage::{self, Forebear};
+use super::lineage::{self, Ancestor};
 use super::settings::{Settings, variable};
-use gpuleak_recording::host;
+use gpuleak_linux::host;
 use gpuleak_recording::notes::Process;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::path::Path;
@@ -41,7 +41,7 @@ fn schedulers_job() -> Option<String> {
 }
 
 /// Where a launcher without a job id, such as a plain `torchrun`, told the ranks to meet.
-fn rendezvous(launched: &Forebear) -> Option<String> {
+fn rendezvous(launched: &Ancestor) -> Option<String> {
     let (address, port) =
         launched.variable("RANK").and(launched.variable("MASTER_ADDR")).zip(launched.variable("MASTER_PORT"))?;
     let is_local = address == "localhost" || address == "::1" || address.starts_with("127.");
@@ -49,12 +49,12 @@ fn rendezvous(launched: &Forebear) -> Option<String> {
 }
 
 /// Launchers give each rank a group of its own, and servers their workers, so it is the group of what started them.
-fn process_group(launched: &Forebear) -> String {
-    let launcher = rank_by(|name| launched.variable(name)).and_then(|_| Forebear::read(launched.parent_pid));
-    format!("pgid-{}-{:08x}", launcher.as_ref().unwrap_or(launched).group, local_id("pid", ()) as u32)
+fn process_group(launched: &Ancestor) -> String {
+    let launcher = rank_by(|name| launched.variable(name)).and_then(|_| launched.parent());
+    format!("pgid-{}-{:08x}", launcher.as_ref().unwrap_or(launched).stat.group, local_id("pid", ()) as u32)
 }
 
-fn job(launched: Option<&Forebear>) -> String {
+fn job(launched: Option<&Ancestor>) -> String {
     variable("GPULEAK_JOB")
         .or_else(schedulers_job)
         .or_else(|| rendezvous(launched?))
@@ -78,15 +78,15 @@ fn command() -> Vec<String> {
 
 pub fn describe(settings: &Settings, folder: &Path, started_unix_ms: u64) -> Process {
     let (pid, lineage) = (std::process::id(), lineage::under_gpuleak());
-    let first_rank = |forebear: &Forebear| rank_by(|name| forebear.variable(name));
+    let first_rank = |ancestor: &Ancestor| rank_by(|name| ancestor.variable(name));
     let launched =
         lineage.chunk_by(|child, parent| first_rank(child) == first_rank(parent)).next().and_then(<[_]>::last);
-    let further_ancestors = lineage.iter().skip(2).map(|ancestor| ancestor.pid);
+    let further_ancestors = lineage.iter().skip(2).map(|ancestor| ancestor.stat.pid);
     Process {
         pid,
         id: RandomState::new().hash_one((pid, std::time::Instant::now())),
         ancestor_pids: [std::os::unix::process::parent_id()].into_iter().chain(further_ancestors).collect(),
-        launch: local_id("pid", launched.map_or((pid, 0), |launched| (launched.pid, launched.start_time))),
+        launch: local_id("pid", launched.map_or((pid, 0), |launched| (launched.stat.pid, launched.stat.start_time))),
         host: host::name(),
         boot_id: host::boot_id(),
         job: job(launched),

@@ -29,7 +29,7 @@ mod warnings;
 pub mod watcher;
 
 use crate::thread::Thread;
-use gpuleak_recording::hint::rarely;
+use gpuleak_linux::hint::rarely;
 use std::ffi::c_int;
 
 /// Puts `errno` back when dropped.

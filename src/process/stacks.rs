@@ -2,7 +2,7 @@
 
 use super::map_anonymous;
 use crate::thread::Thread;
-use gpuleak_recording::Uncancellable;
+use gpuleak_linux::Uncancellable;
 use once_cell::race::OnceNonZeroUsize;
 use std::ffi::c_void;
 use std::num::NonZeroUsize;

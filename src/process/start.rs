@@ -2,11 +2,11 @@
 
 use super::reporter::{self, Reporter};
 use super::settings::Settings;
-use super::stderr::say;
-use super::{end, exec, folder, fork, identity, signals, stderr, watcher};
+use super::stderr::{self, say};
+use super::{end, exec, folder, fork, identity, signals, watcher};
 use crate::loader::{find_object, lookup};
 use crate::recorder::Recorder;
-use gpuleak_recording::host;
+use gpuleak_linux::host;
 use gpuleak_report::Delivery;
 use std::path::PathBuf;
 use std::sync::OnceLock;

@@ -24,7 +24,7 @@ fn abandon(recorder: &Recorder) -> bool {
 /// Whether the recording is lost. If it is, it is safe to touch from now on. Safe in a signal handler.
 pub fn has_lost(recorder: &Recorder) -> bool {
     let is_known = || LOST_IN.load(Ordering::Acquire) == recorder.pid;
-    if !is_known() && recorder.writer.is_spoilt() {
+    if !is_known() && recorder.writer.is_corrupted() {
         abandon(recorder);
     }
     is_known()

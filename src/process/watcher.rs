@@ -4,7 +4,7 @@ use super::descriptors::Polled;
 use super::warnings::Warnings;
 use super::{SignalsBlocked, bus_errors, deletion, host_memory};
 use crate::recorder::{self, Recorder};
-use gpuleak_recording::wait::wait_while;
+use gpuleak_linux::wait::wait_while;
 use gpuleak_report::Occasion;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};

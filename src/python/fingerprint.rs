@@ -6,7 +6,7 @@ use super::layout::{Layout, Position};
 use super::object::field;
 use super::{Interpreter, generations};
 use crate::thread;
-use gpuleak_recording::hint::{rare_path, rarely};
+use gpuleak_linux::hint::{rare_path, rarely};
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 
 const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;

@@ -6,7 +6,7 @@
 use super::layout::{Layout, Position};
 use super::object::{self, Text, field};
 use super::{Interpreter, generations};
-use gpuleak_recording::hint::rarely;
+use gpuleak_linux::hint::rarely;
 use std::hash::Hash;
 use std::marker::PhantomData;
 

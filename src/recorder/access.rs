@@ -3,9 +3,10 @@
 use super::Recorder;
 use crate::process::{self, SavedErrno, bus_errors, start};
 use crate::thread::{self, Scoped};
-use gpuleak_recording::hint::rarely;
-use gpuleak_recording::wait::wait_while;
-use gpuleak_recording::{Gap, Uncancellable};
+use gpuleak_linux::Uncancellable;
+use gpuleak_linux::hint::rarely;
+use gpuleak_linux::wait::wait_while;
+use gpuleak_recording::Gap;
 use once_cell::race::OnceRef;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering};

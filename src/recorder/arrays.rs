@@ -6,7 +6,7 @@
 use super::{Recorder, access};
 use crate::thread;
 use gpuleak_ledger::{Charge, Sleeper};
-use gpuleak_recording::hint::rare_path;
+use gpuleak_linux::hint::rare_path;
 use gpuleak_recording::write::Release;
 use gpuleak_recording::{Amount, Layer, RecordId, SiteKind};
 use std::collections::HashMap;
@@ -55,7 +55,7 @@ impl Recorder {
     #[cold]
     fn sleeper_freed(&self, Sleeper { charge, asleep_bytes }: Sleeper) {
         let why = self.true_cause(RecordId(charge.site), Release::Freed);
-        self.writer.released_asleep(RecordId(charge.counter), charge.bytes, asleep_bytes, why);
+        self.writer.released_asleep(RecordId(charge.site), charge.bytes, asleep_bytes, why);
     }
 
     /// Every site that holds memory now, without what is asleep.

@@ -3,7 +3,7 @@
 use super::Recorder;
 use crate::{python, thread};
 use gpuleak_ledger::{Block, Charge};
-use gpuleak_recording::hint::rarely;
+use gpuleak_linux::hint::rarely;
 use gpuleak_recording::write::Release;
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
 
@@ -24,7 +24,7 @@ impl Recorder {
         }
         let counted = self.writer.allocated(site, bytes);
         self.alarms.allocated(self, site, counted);
-        Charge { site: site.0, counter: counted.counter.0, bytes }
+        Charge::new(site.0, bytes)
     }
 
     /// Counts a CUDA block against the calling stack.
@@ -77,7 +77,7 @@ impl Recorder {
     pub(super) fn count_release(&self, charge: Charge, why: Release) {
         let site = RecordId(charge.site);
         if site.is_some() {
-            self.writer.released(RecordId(charge.counter), charge.bytes, self.true_cause(site, why));
+            self.writer.released(RecordId(charge.site), charge.bytes, self.true_cause(site, why));
         }
     }
 

@@ -122,6 +122,6 @@ impl Recorder {
 
     /// Keeps the last sample until the program allocates again.
     pub fn note_teardown(&self) {
-        self.cards.torn_down_at.store(self.writer.date_teardown() + 1, Relaxed);
+        self.cards.torn_down_at.store(self.writer.clock() + 1, Relaxed);
     }
 }

@@ -2,7 +2,7 @@
 
 use foldhash::fast::FixedState;
 use gpuleak_ledger::{Charge, Sleeper, Sleepers, overlap};
-use gpuleak_recording::write::retry;
+use gpuleak_linux::wait::back_off;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use std::collections::hash_map::{Entry, HashMap};
 use std::ops::Range;
@@ -26,7 +26,14 @@ impl LiveArrays {
 
     #[cold]
     fn wait_for_table(&self) -> SpinMutexGuard<'_, Table> {
-        retry(|| if self.0.is_locked() { None } else { self.0.try_lock() })
+        let mut tries = 0u32;
+        loop {
+            if let Some(table) = (!self.0.is_locked()).then(|| self.0.try_lock()).flatten() {
+                return table;
+            }
+            back_off(tries);
+            tries = tries.saturating_add(1);
+        }
     }
 
     /// Returns any array that was at the address, whose free must have gone unseen.

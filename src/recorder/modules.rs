@@ -3,6 +3,7 @@
 use super::Recorder;
 use crate::loader::modules;
 use gpuleak_ledger::{Map, lock};
+use gpuleak_linux::proc;
 use gpuleak_recording::RecordId;
 use gpuleak_recording::notes::{Module, Note};
 use gpuleak_recording::write::NativeFrame;
@@ -27,12 +28,8 @@ pub struct Modules {
 
 /// The kernel's name for the file mapped at `address`: absolute, and marked if the file has been replaced.
 fn mapped_path(address: usize) -> Option<String> {
-    let maps = std::fs::read("/proc/self/maps").ok()?;
-    String::from_utf8_lossy(&maps).lines().find_map(|line| {
-        let (start, end) = line.split(' ').next()?.split_once('-')?;
-        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-        range.contains(&address).then(|| Some(line[line.find('/')?..].to_owned()))?
-    })
+    let mapping = proc::mappings(proc::SELF).into_iter().find(|mapping| mapping.range.contains(&address))?;
+    Some(mapping.path.to_string_lossy().into_owned())
 }
 
 /// Completes what the loader knows. It has no name for the executable, and may have a relative one for a library.

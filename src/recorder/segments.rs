@@ -99,7 +99,7 @@ impl Recorder {
         }
         self.place(range.start, Charge { bytes, ..charge });
         if pool.is_some() {
-            self.arrays.wake(range, |array, bytes| self.writer.woke(RecordId(array.counter), bytes));
+            self.arrays.wake(range, |array, bytes| self.writer.woke(RecordId(array.site), bytes));
         }
     }
 
@@ -114,7 +114,7 @@ impl Recorder {
         let mut has_slept = false;
         self.arrays.put_to_sleep(&ranges, is_the_pools, |array, bytes| {
             has_slept = true;
-            self.writer.fell_asleep(RecordId(array.counter), bytes);
+            self.writer.fell_asleep(RecordId(array.site), bytes);
         });
         let mut state = lock(&self.sleep.0);
         state.has_slept |= has_slept;

@@ -6,9 +6,10 @@ use crate::stack::{MAX_FRAMES, NativeStack, Unwinder};
 use crate::{pools, python};
 use foldhash::fast::FixedState;
 use gpuleak_ledger::Memo;
-use gpuleak_recording::hint::rarely;
+use gpuleak_linux::Uncancellable;
+use gpuleak_linux::hint::rarely;
 use gpuleak_recording::write::{SiteStack, SiteTable};
-use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind, Uncancellable};
+use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
 use std::hash::BuildHasher;
 
 pub struct Sites {

@@ -45,7 +45,7 @@ class SpecialFiles(unittest.TestCase):
 class PrivateSource(unittest.TestCase):
     def setUp(self):
         self.secret = temporary_folder() / "settings.py"
-        self.secret.write_text("password = 'swordfish'\n")
+        self.secret.write_text("recipe = 'swordfish'\n")
         forgery = Forgery(own=[str(self.secret.parent)])
         forgery.site_at(self.secret)
         self.path = forgery.save()
@@ -62,7 +62,8 @@ class PrivateSource(unittest.TestCase):
 class OwnFiles(unittest.TestCase):
     def test_are_private_whatever_the_umask(self):
         result = run(["sh", "-c", 'umask 0; exec "$0"', build_with_runtime("leak.c")])
-        self.assertEqual([path.stat().st_mode & 0o777 for path in result.folder.glob("gpuleak-out/*")], [0o600] * 3)
+        modes = [path.stat().st_mode & 0o777 for path in sorted(result.folder.glob("gpuleak-out/*"))]
+        self.assertEqual(modes, [0o644, 0o600, 0o600, 0o600], "only the .gitignore is for all to read")
 
     @unittest.skipIf(os.geteuid(), "only root can make another user's link")
     def test_are_not_written_through_another_users_link(self):

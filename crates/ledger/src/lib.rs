@@ -30,16 +30,14 @@ pub type Map<K, V> = dashmap::DashMap<K, V, foldhash::fast::FixedState>;
 pub struct Charge {
     /// The site, by whatever number the caller gave it.
     pub site: u32,
-    /// Which of the site's counters has it. Threads that crowd one site each get their own.
-    pub counter: u32,
     /// The block's size.
     pub bytes: u64,
 }
 
 impl Charge {
-    /// On the site's own counter.
+    /// Charges `bytes` to `site`.
     pub const fn new(site: u32, bytes: u64) -> Self {
-        Self { site, counter: site, bytes }
+        Self { site, bytes }
     }
 }
 

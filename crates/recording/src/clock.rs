@@ -66,12 +66,7 @@ impl Grid {
 
     /// The width of the latest buckets.
     pub fn tick_width(&self) -> u64 {
-        Self::tick_width_at(self.clock)
-    }
-
-    #[inline]
-    pub(crate) fn tick_width_at(clock: u64) -> u64 {
-        1 << bits_beyond(clock, TICK_BITS)
+        1 << bits_beyond(self.clock, TICK_BITS)
     }
 
     /// The clock values in each bucket, oldest first.

@@ -1,10 +1,11 @@
 //! The folders that recordings go to.
 
-use crate::host;
+use gpuleak_linux::files::{create_private_in, private_name};
+use gpuleak_linux::host;
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, OpenOptions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 /// The folder's name unless `GPULEAK_DIR` gives another.
@@ -48,7 +49,7 @@ pub fn create(folder: &Path) -> io::Result<bool> {
 
 /// Has git ignore all that is in `folder`. Only for one that [`create`] found new: any other may hold the user's files.
 pub fn keep_out_of_git(folder: &Path) {
-    let file = OpenOptions::new().write(true).create_new(true).open(folder.join(".gitignore"));
+    let file = OpenOptions::new().write(true).create_new(true).mode(0o644).open(folder.join(".gitignore"));
     let _ = file.and_then(|mut file| file.write_all(b"# Written by gpuleak, which made this folder.\n*\n"));
 }
 
@@ -68,22 +69,4 @@ pub fn create_again(folder: &Path) -> io::Result<()> {
 /// The folders for temporary files, in the order in which a recording tries them.
 pub fn temporary() -> [PathBuf; 3] {
     [expand_home(std::env::temp_dir()), "/tmp".into(), "/dev/shm".into()]
-}
-
-fn private_name() -> String {
-    format!("gpuleak-{}", host::user_id())
-}
-
-/// This user's own folder under `parent`, where anyone could have planted a link.
-pub fn private_in(parent: &Path) -> io::Result<PathBuf> {
-    let folder = parent.join(private_name());
-    let metadata = folder.symlink_metadata()?;
-    let is_own = metadata.is_dir() && metadata.uid() == host::user_id();
-    if is_own { Ok(folder) } else { Err(ErrorKind::PermissionDenied.into()) }
-}
-
-/// The same, created if need be.
-pub fn create_private_in(parent: &Path) -> io::Result<PathBuf> {
-    let _ = DirBuilder::new().mode(0o700).create(parent.join(private_name()));
-    private_in(parent)
 }

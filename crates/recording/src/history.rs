@@ -91,13 +91,6 @@ impl History<'_> {
         self.set_cursor(tick, coarse_level(tick_start(tick).saturating_sub(1)));
     }
 
-    /// Loads the slots of `tick`, so that they miss the cache beside the cursor and not after it.
-    pub fn fetch_slots_of(&self, tick: u64) {
-        let (clock, level) = (tick_start(tick), coarse_level(tick_start(tick)));
-        self.0.at(coarse_slot(clock >> level, level));
-        self.0.at(recent_slot(tick));
-    }
-
     fn widen_buckets_to(&self, wanted_level: u32) {
         let (tick, level) = self.cursor();
         for level in level..wanted_level {

@@ -9,8 +9,6 @@ pub const MAGIC: u64 = u64::from_le_bytes(*b"GPULEAK\0");
 pub const VERSION: u64 = 1;
 pub const WORD_BYTES: usize = 8;
 pub const CACHE_LINE_WORDS: usize = 8;
-/// Threads that collide are spread over this many sets of counters.
-pub const LANES: usize = 32;
 pub const MAX_FILE_BYTES: usize = 256 << 20;
 
 /// A record's offset in the file. Zero stands for "none".
@@ -50,7 +48,7 @@ pub mod header {
     /// Not 0 in a copy that was published to a shared folder.
     pub const IS_COPY: usize = 6;
     /// The inode number and birth time of the file that this was written to. Whoever sends a file cannot know them.
-    pub const BIRTHMARK: [usize; 2] = [7, 10];
+    pub const INODE_IDENTITY: [usize; 2] = [7, 10];
     pub const CLOCK: usize = 8;
     /// Roughly how many kernels and graphs were launched.
     pub const LAUNCHES: usize = 9;
@@ -71,10 +69,8 @@ pub mod kind {
     pub const HISTORY: u32 = 8;
     pub const NOTE: u32 = 9;
     pub const CRASH: u32 = 10;
-    /// One lane's part of a site's counters, laid out as a site is. Readers add it to that site.
+    /// A part of a site's counters, laid out as a site is. Only release 0.1.0 wrote these, and records of kind 12.
     pub const SHARE: u32 = 11;
-    /// The writer's list of a site's shares.
-    pub const SHARE_LIST: u32 = 12;
 }
 
 /// Text, and the crash record, are a byte count followed by the bytes.
@@ -100,14 +96,12 @@ pub mod account {
     pub const CUDA: usize = 6;
     pub const PEAK: usize = 1;
     pub const WORDS: usize = 8;
-    /// After those words, as many for each lane: what it has freed but not yet taken off each level.
-    pub const WORDS_WITH_SLACK: usize = WORDS * (1 + super::LANES);
 }
 
 /// Each amount is a byte count followed by a block count.
 pub mod site {
     pub const KIND: usize = 1;
-    /// In the upper half: for a site its list of shares, and for a share its site.
+    /// In the upper half: for a share, its site.
     pub const ACCOUNT: usize = 2;
     pub const LIVE: usize = 3;
     pub const ALLOCATED: usize = 5;
@@ -131,16 +125,14 @@ pub mod site {
     pub const NATIVE_STACK_AND_CALL: usize = 27;
     pub const LAST_ALLOCATION_LAUNCHES: usize = 28;
     pub const FIRST_ALLOCATION_LAUNCHES: usize = 29;
-    /// The writer's lock in the lowest bit, and above it how often threads have collided here.
-    pub const LOCK: usize = 30;
     /// The [`checksum`] of `LIVE` and `ALLOCATED`, written last. It shows a reader that it came in the middle of a change.
     pub const CHECKSUM: usize = 31;
     pub const WORDS: usize = 32;
 
     #[inline]
     pub fn asleep_bytes(word_at: impl Fn(usize) -> u64) -> u64 {
-        let [_, is_array, is_cuda_block] = crate::SiteKind::totals_of_packed(word_at(KIND));
-        if is_array && !is_cuda_block { word_at(ASLEEP_BYTES).min(word_at(LIVE)) } else { 0 }
+        let is_pooled = crate::SiteKind::unpack(word_at(KIND)).is_some_and(|it| it.is_array() && !it.is_cuda_block());
+        if is_pooled { word_at(ASLEEP_BYTES).min(word_at(LIVE)) } else { 0 }
     }
 
     #[inline]

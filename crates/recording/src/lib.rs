@@ -1,23 +1,17 @@
 //! The `.gpuleak` file: one per process, updated in place through a shared mapping, so that it is exact to the last
 //! finished call however the process ends. `docs/format.md` describes it.
 
-mod cancel;
 pub mod clock;
 pub mod folders;
-pub mod hint;
 mod history;
-pub mod host;
 mod layout;
-pub mod mounts;
 pub mod notes;
 pub mod read;
 pub mod restored;
 pub mod signposts;
 mod site;
-pub mod wait;
 pub mod write;
 
-pub use cancel::Uncancellable;
 pub use history::Range;
 pub use layout::{End, Gap, RecordId};
 pub use site::{Amount, Layer, Memory, Role, SiteKind, SiteOrigin};

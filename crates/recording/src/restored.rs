@@ -3,11 +3,13 @@
 use crate::layout::{WORD_BYTES, header};
 use crate::read::process_of;
 use crate::write::Writer;
-use crate::{folders, host, names_in};
-use std::fs::{self, File, OpenOptions};
+use crate::{folders, names_in};
+use gpuleak_linux::files::Draft;
+use gpuleak_linux::host;
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 const PAGE_BYTES: usize = 4096;
@@ -23,8 +25,8 @@ pub struct Restored {
 
 fn fill(file: &File, writer: &Writer) -> io::Result<()> {
     writer.write_snapshot(file.as_raw_fd())?;
-    let mut birthmark = header::BIRTHMARK.into_iter().zip(host::birthmark(&file.metadata()?));
-    birthmark.try_for_each(|(index, word)| file.write_all_at(&word.to_le_bytes(), (index * WORD_BYTES) as u64))
+    let mut inode_identity = header::INODE_IDENTITY.into_iter().zip(host::inode_identity(&file.metadata()?));
+    inode_identity.try_for_each(|(index, word)| file.write_all_at(&word.to_le_bytes(), (index * WORD_BYTES) as u64))
 }
 
 impl Restored {
@@ -33,23 +35,18 @@ impl Restored {
     pub fn write(writer: &Writer, earlier: Option<&Self>, is_wanted: impl Fn() -> bool) -> io::Result<Self> {
         let folder = writer.path().parent().ok_or(ErrorKind::NotFound)?;
         folders::create_again(folder)?;
-        let draft = writer.path().with_extension("starting");
-        let file = OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(&draft)?;
-        let finish = || {
-            fill(&file, writer)?;
-            let id = process_of(&draft).map_err(io::Error::other)?.id;
-            let is_usable =
-                |name: &PathBuf| name.symlink_metadata().is_err() || process_of(name).is_ok_and(|it| it.id == id);
-            let stem = writer.path().file_stem().unwrap_or_default().to_string_lossy();
-            let earlier = earlier.filter(|it| it.pid == std::process::id()).map(|it| it.path.clone());
-            let name = earlier.into_iter().chain(names_in(folder, &stem)).find(is_usable);
-            let restored = Self::locked(&file, &name.ok_or(ErrorKind::AlreadyExists)?)?;
-            if !is_wanted() {
-                return Err(ErrorKind::Interrupted.into());
-            }
-            fs::rename(&draft, &restored.path).map(|()| restored)
-        };
-        finish().inspect_err(|_| drop(fs::remove_file(&draft)))
+        let draft = Draft::write(folder, |out| fill(out.get_ref(), writer))?;
+        let id = process_of(&draft.path).map_err(io::Error::other)?.id;
+        let is_usable =
+            |name: &PathBuf| name.symlink_metadata().is_err() || process_of(name).is_ok_and(|it| it.id == id);
+        let stem = writer.path().file_stem().unwrap_or_default().to_string_lossy();
+        let earlier = earlier.filter(|it| it.pid == std::process::id()).map(|it| it.path.clone());
+        let name = earlier.into_iter().chain(names_in(folder, &stem)).find(is_usable);
+        let restored = Self::locked(&draft.file, &name.ok_or(ErrorKind::AlreadyExists)?)?;
+        if !is_wanted() {
+            return Err(ErrorKind::Interrupted.into());
+        }
+        draft.replace(&restored.path).map(|()| restored)
     }
 
     fn locked(file: &File, path: &Path) -> io::Result<Self> {

@@ -2,7 +2,8 @@
 //! beside the recordings, because the folder that a recording was meant for may be full, or unknown to its process.
 
 use crate::folders;
-use crate::mounts::Mounts;
+use gpuleak_linux::files;
+use gpuleak_linux::mounts::Mounts;
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::symlink;
@@ -33,7 +34,7 @@ pub fn list_folder(folder: &Path, mounts: &Mounts) {
     let mut name = DefaultHasher::new();
     folder.hash(&mut name);
     let add_under = |parent: &Path| -> io::Result<()> {
-        let list = folders::create_private_in(parent)?.join(LIST);
+        let list = files::create_private_in(parent)?.join(LIST);
         fs::create_dir_all(&list)?;
         let link = list.join(format!("{:016x}", name.finish()));
         symlink(folder, &link).or_else(|_| link.read_link().map(drop))
@@ -51,10 +52,8 @@ fn follow(link: &Path) -> Option<PathBuf> {
 
 /// The listed folders that exist, and this user's temporary ones.
 pub fn listed_folders() -> BTreeSet<PathBuf> {
-    let private: Vec<_> = folders::temporary()
-        .iter()
-        .filter_map(|parent| folders::private_in(parent).ok()?.canonicalize().ok())
-        .collect();
+    let private: Vec<_> =
+        folders::temporary().iter().filter_map(|parent| files::private_in(parent).ok()?.canonicalize().ok()).collect();
     let links = private.iter().filter_map(|folder| folder.join(LIST).read_dir().ok()).flatten().flatten();
     links.filter_map(|link| follow(&link.path())).chain(private.iter().cloned()).collect()
 }

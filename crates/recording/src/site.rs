@@ -151,15 +151,6 @@ impl SiteKind {
         u64::from_le_bytes([self.layer as u8, self.memory as u8, self.role as u8, device, pool, flags, 0, 0])
     }
 
-    /// Whether the blocks of a packed kind are in use, arrays and CUDA blocks, without a branch.
-    #[inline(always)]
-    pub(crate) fn totals_of_packed(word: u64) -> [bool; 3] {
-        let [layer, _, role, ..] = word.to_le_bytes();
-        let (is_cuda, has) = (layer == Layer::Cuda as u8, |other: Role| role == other as u8);
-        let is_in_use = has(Role::Block) | has(Role::Unpooled);
-        [is_in_use, is_in_use & !is_cuda, is_cuda & has(Role::Block) | has(Role::Segment) | has(Role::Unpooled)]
-    }
-
     #[inline]
     pub(crate) fn unpack(word: u64) -> Option<Self> {
         let [layer, memory, role, device, pool, flags, ..] = word.to_le_bytes();
@@ -217,23 +208,5 @@ impl Add for Amount {
 impl Sum for Amount {
     fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
         amounts.fold(Self::default(), Add::add)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::SiteKind;
-
-    #[test]
-    fn a_packed_kind_counts_in_the_same_totals() {
-        let words = (0..16).flat_map(|layer| (0..16).map(move |role| layer | role << 16));
-        let kinds: Vec<_> = words.filter_map(SiteKind::unpack).collect();
-        assert!(!kinds.is_empty());
-        for kind in kinds {
-            assert_eq!(
-                SiteKind::totals_of_packed(kind.pack()),
-                [kind.is_in_use(), kind.is_array(), kind.is_cuda_block()]
-            );
-        }
     }
 }

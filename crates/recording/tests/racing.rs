@@ -22,7 +22,8 @@ fn writer_with_site() -> (tempfile::TempDir, Writer, RecordId) {
 
 fn churn(writer: &Writer, site: RecordId, times: usize) {
     for _ in 0..times {
-        writer.released(writer.allocated(site, BLOCK_BYTES).counter, BLOCK_BYTES, Release::Freed);
+        writer.allocated(site, BLOCK_BYTES);
+        writer.released(site, BLOCK_BYTES, Release::Freed);
     }
 }
 

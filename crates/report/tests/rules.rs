@@ -2,10 +2,11 @@
 
 #![allow(clippy::unwrap_used)]
 
+use gpuleak_linux::host;
 use gpuleak_recording::notes::{HostMemory, Note, Process};
 use gpuleak_recording::read::Recording;
 use gpuleak_recording::write::{Release, Writer};
-use gpuleak_recording::{Layer, Memory, RecordId, SiteKind, SiteOrigin, host};
+use gpuleak_recording::{Layer, Memory, RecordId, SiteKind, SiteOrigin};
 use gpuleak_report::diagnosis::diagnose;
 use gpuleak_report::model::{self, Verdict};
 use gpuleak_report::symbols::Symbolizer;

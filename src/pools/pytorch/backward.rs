@@ -6,10 +6,11 @@ use crate::pools::{Errand, StackArguments};
 use crate::recorder::{self, Recorder};
 use crate::thread::{self, Scoped};
 use gpuleak_ledger::lock;
+use gpuleak_linux::hint::rarely;
 use gpuleak_recording::RecordId;
-use gpuleak_recording::hint::rarely;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 hooks! {
     /// 2.16 gave `execute` one more argument.

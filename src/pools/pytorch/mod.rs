@@ -11,7 +11,7 @@ use super::needs::{Callers, Need};
 use crate::loader::{Call, modules};
 use crate::recorder::{self, CudaRequest, Recorder};
 use crate::thread::{self, Scoped};
-use gpuleak_recording::hint::rarely;
+use gpuleak_linux::hint::rarely;
 use gpuleak_recording::{Layer, Memory, Role, SiteKind};
 
 /// The library that has the allocators.

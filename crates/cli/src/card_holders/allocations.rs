@@ -1,9 +1,11 @@
 //! Finding a holder's recording, and the lines in it that hold most.
 
-use super::processes::{Process, lossy_text};
+use super::processes::Process;
 use crate::{reading, recordings};
+use gpuleak_linux::host;
+use gpuleak_linux::proc::Environment;
 use gpuleak_recording::read::process_of;
-use gpuleak_recording::{Memory, host, notes};
+use gpuleak_recording::{Memory, notes};
 use gpuleak_report::model::Holding;
 use gpuleak_report::symbols::Symbolizer;
 use std::cell::RefCell;
@@ -22,10 +24,9 @@ pub struct Archive {
 
 /// Where the process would record, from the folder it is in and from the one its shell started it in.
 fn folders_of(process: &Process) -> Vec<PathBuf> {
-    let environment = lossy_text(&process.folder.join("environ")).unwrap_or_default();
-    let variable = |prefix| environment.split('\0').find_map(|entry| entry.strip_prefix(prefix));
-    let folder = variable("GPULEAK_DIR=").filter(|folder| !folder.is_empty()).unwrap_or("gpuleak-out");
-    let starts = [process.folder.join("cwd").read_link().ok(), variable("PWD=").map(PathBuf::from)];
+    let environment = Environment::read(&process.folder);
+    let folder = environment.variable("GPULEAK_DIR").filter(|folder| !folder.is_empty()).unwrap_or("gpuleak-out");
+    let starts = [process.folder.join("cwd").read_link().ok(), environment.variable("PWD").map(PathBuf::from)];
     starts.into_iter().flatten().map(|start| start.join(gpuleak_recording::folders::expand_home(folder))).collect()
 }
 

@@ -1,9 +1,9 @@
 //! What `/proc` shows of each process.
 
-use gpuleak_recording::host;
+use gpuleak_linux::host;
+use gpuleak_linux::proc::{self, Stat};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CStr;
-use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -44,33 +44,6 @@ pub struct Process {
     stack_address: u64,
 }
 
-/// A `stat` file. The name may hold spaces and brackets.
-struct Stat {
-    name: String,
-    fields: Vec<String>,
-}
-
-impl Stat {
-    fn read(folder: &Path) -> Option<Self> {
-        let text = lossy_text(&folder.join("stat"))?;
-        let (name, rest) = text.split_once('(')?.1.rsplit_once(')')?;
-        Some(Self { name: name.into(), fields: rest.split_whitespace().map(String::from).collect() })
-    }
-
-    fn state(&self) -> char {
-        self.fields.first().and_then(|state| state.chars().next()).unwrap_or('?')
-    }
-
-    /// Numbered as in proc(5).
-    fn field(&self, number: usize) -> u64 {
-        self.fields.get(number - 3).and_then(|field| field.parse().ok()).unwrap_or(0)
-    }
-}
-
-pub fn lossy_text(path: &Path) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
-}
-
 fn open_nodes(folder: &Path) -> Option<OpenNodes> {
     let (devices, mut open) = (super::system_path("dev"), OpenNodes::default());
     for descriptor in folder.join("fd").read_dir().ok()?.flatten().map(|entry| entry.path()) {
@@ -94,7 +67,7 @@ fn open_nodes(folder: &Path) -> Option<OpenNodes> {
 }
 
 fn boot_unix_ms() -> Option<u64> {
-    let uptime_s: f64 = lossy_text("/proc/uptime".as_ref())?.split(' ').next()?.parse().ok()?;
+    let uptime_s: f64 = proc::text("/proc/uptime")?.split(' ').next()?.parse().ok()?;
     (SystemTime::UNIX_EPOCH.elapsed().ok()?.as_millis() as u64).checked_sub((uptime_s * 1000.0) as u64)
 }
 
@@ -102,32 +75,32 @@ impl Process {
     /// `None` for a kernel thread, and for a process that has no thread left.
     fn read(pid: u32, boot_unix_ms: Option<u64>) -> Option<Self> {
         const MS_A_TICK: u64 = 10;
-        let home = PathBuf::from(format!("/proc/{pid}"));
-        let stat = Stat::read(&home).filter(|stat| stat.field(9) & PF_KTHREAD == 0)?;
+        let home = proc::folder_of(pid);
+        let stat = Stat::read(&home).filter(|stat| stat.flags & PF_KTHREAD == 0)?;
         let threads = home.join("task").read_dir().ok()?.flatten().map(|entry| entry.path());
         let threads = threads.filter_map(|folder| Some((Stat::read(&folder)?, folder)));
-        let live: Vec<_> = threads.filter(|(thread, _)| !matches!(thread.state(), 'Z' | 'X')).collect();
+        let live: Vec<_> = threads.filter(|(thread, _)| !matches!(thread.state, 'Z' | 'X')).collect();
         let (_, first_live) = live.first()?;
-        let folder = if stat.state() == 'Z' { first_live.clone() } else { home };
-        let status = lossy_text(&folder.join("status")).unwrap_or_default();
+        let folder = if stat.state == 'Z' { first_live.clone() } else { home };
+        let status = proc::text(folder.join("status")).unwrap_or_default();
         let uid = status.lines().find_map(|line| line.strip_prefix("Uid:")?.split_whitespace().next()?.parse().ok());
-        let command = lossy_text(&folder.join("cmdline")).unwrap_or_default();
-        let started_ms = Some(stat.field(22) * MS_A_TICK).filter(|&ms| ms > 0);
+        let command = proc::text(folder.join("cmdline")).unwrap_or_default();
+        let started_ms = Some(stat.start_time * MS_A_TICK).filter(|&ms| ms > 0);
         Some(Self {
             pid,
-            parent: stat.field(4) as u32,
-            group: stat.field(5) as u32,
-            session: stat.field(6) as u32,
-            state: stat.state(),
-            live_threads: live.iter().map(|(thread, _)| thread.state()).collect(),
+            parent: stat.parent,
+            group: stat.group,
+            session: stat.session,
+            state: stat.state,
+            live_threads: live.iter().map(|(thread, _)| thread.state).collect(),
             has_driver_threads: live.iter().any(|(other, _)| other.name != stat.name && other.name.starts_with("cuda")),
             command: gpuleak_secrets::mask_command(command.split_terminator('\0')),
             uid,
             started_unix_ms: boot_unix_ms.zip(started_ms).map(|(boot_ms, ms)| boot_ms + ms),
             open: open_nodes(&folder),
             folder,
-            flags: stat.field(9),
-            stack_address: stat.field(28),
+            flags: stat.flags,
+            stack_address: stat.stack_address,
             name: stat.name,
         })
     }
@@ -173,7 +146,7 @@ pub struct Processes {
 impl Processes {
     pub fn scan() -> io::Result<Self> {
         let boot_unix_ms = boot_unix_ms();
-        let pids = fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let pids = proc::pids()?;
         let others = pids.filter(|&pid| pid != std::process::id());
         let by_pid: BTreeMap<_, _> = others.filter_map(|pid| Some((pid, Process::read(pid, boot_unix_ms)?))).collect();
         Ok(Self { has_flags: by_pid.values().any(|process| process.flags != 0), by_pid })

@@ -2,13 +2,12 @@
 
 use super::{NAME, fits_in_preload};
 use anyhow::{Result, bail, ensure};
-use gpuleak_recording::host;
+use gpuleak_linux::files::{self, Draft};
 use std::ffi::CString;
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 /// Returns the copy's path. Places that a cluster's other nodes are likely to see come first.
@@ -37,15 +36,10 @@ pub fn store(library: &[u8], command_folder: &Path) -> Result<PathBuf> {
 
 fn store_in(place: &Path, library: &[u8]) -> Result<PathBuf> {
     ensure!(fits_in_preload(place), "LD_PRELOAD cannot hold a space or a colon");
-    make_folder(place)?;
+    files::create_own(place)?;
     ensure!(!is_mounted_noexec(place)?, "it is mounted noexec");
-    let user = host::user_id();
-    let private = place.join(format!("gpuleak-{user}"));
-    make_folder(&private)?;
     // Whoever can write here can run code in the user's programs.
-    let metadata = fs::symlink_metadata(&private)?;
-    let is_private = metadata.is_dir() && metadata.uid() == user && metadata.mode() & 0o022 == 0;
-    ensure!(is_private, "{} is not a folder that only you can change", private.display());
+    let private = files::create_private_in(place)?;
 
     // Each build has its own folder, so a job that outlives an upgrade goes on loading the same library.
     let mut hasher = DefaultHasher::new();
@@ -54,21 +48,14 @@ fn store_in(place: &Path, library: &[u8]) -> Result<PathBuf> {
     let path = folder.join(NAME);
     let is_stored = || fs::read(&path).is_ok_and(|stored| stored == library);
     if !is_stored() {
-        make_folder(&folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
-        draft.write_all(library)?;
+        files::create_own(&folder)?;
+        let draft = Draft::write(&folder, |out| out.write_all(library))?;
         // Ranks start together, and on NFS replacing the first one's copy would take it from under other nodes.
-        if let Err(refused) = draft.persist_noclobber(&path)
-            && !is_stored()
-        {
-            refused.file.persist(&path)?;
+        if !draft.take_if_free(&path)? && !is_stored() {
+            draft.replace(&path)?;
         }
     }
     Ok(path)
-}
-
-fn make_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().mode(0o700).create(path).or_else(|error| if path.is_dir() { Ok(()) } else { Err(error) })
 }
 
 fn is_mounted_noexec(folder: &Path) -> io::Result<bool> {

@@ -12,7 +12,7 @@ pub const CRASH_BYTES: u64 = 64 << 10;
 pub const SITES: usize = 200_000;
 /// There is one such row for each kind of site, and one account for each kind of memory on each device.
 pub const KINDS: usize = 1024;
-pub const SHARES_OF_A_SITE: usize = 2 * crate::layout::LANES;
+pub const SHARES_OF_A_SITE: usize = 64;
 pub const MODULES: usize = 10_000;
 /// Of all notes, by [`note_cost_bytes`].
 pub const NOTES_BYTES: usize = 192 << 20;

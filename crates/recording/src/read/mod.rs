@@ -16,11 +16,11 @@ pub use site::{Account, Site};
 
 use crate::clock::{Grid, MAX_CLOCK, tick_of};
 use crate::history::{self, History, PackedRange, Range};
-use crate::host;
 use crate::layout::{self, End, Gap, RecordId, WORD_BYTES, Words, header, kind, python_frame, series, text};
 use crate::notes::{CrashFrame, Module, Note, Process};
-use crate::wait::wait_while;
 use crate::write::NativeFrame;
+use gpuleak_linux::host;
+use gpuleak_linux::wait::wait_while;
 use site::Series;
 use std::collections::HashMap;
 use std::fs::File;
@@ -147,17 +147,17 @@ impl Recording {
         if has_writer {
             settle::settle(&file, &mut words);
         }
-        let is_in_place = header::BIRTHMARK.map(|index| words[index]) == host::birthmark(&metadata);
+        let is_in_place = header::INODE_IDENTITY.map(|index| words[index]) == host::inode_identity(&metadata);
         Ok(Self { has_writer, maker: is_in_place.then_some(metadata.uid()), ..parse::parse(words) })
     }
 
     /// Writes the recording as it was read, marked as a copy. If this user made it, the copy says so too.
-    pub fn write_copy(&self, out: &mut BufWriter<File>) -> io::Result<()> {
+    pub fn write_copy(&self, out: &mut BufWriter<&File>) -> io::Result<()> {
         let (mut head, records) = (self.words[..header::WORDS].to_vec(), &self.words[header::WORDS..]);
         head[header::IS_COPY] = 1;
         if self.maker == Some(host::user_id()) {
-            let birthmark = host::birthmark(&out.get_ref().metadata()?);
-            header::BIRTHMARK.into_iter().zip(birthmark).for_each(|(index, word)| head[index] = word);
+            let inode_identity = host::inode_identity(&out.get_ref().metadata()?);
+            header::INODE_IDENTITY.into_iter().zip(inode_identity).for_each(|(index, word)| head[index] = word);
         }
         head.iter().chain(records).try_for_each(|word| out.write_all(&word.to_le_bytes()))
     }
@@ -252,9 +252,7 @@ impl Recording {
 
     /// A site's live bytes in each bucket of the grid.
     pub fn history(&self, site: &Site) -> Vec<Range> {
-        let mut history = self.replay(site.series);
-        site.shares.iter().skip(1).for_each(|share| Range::add_all(&mut history, &self.replay(share.series)));
-        history
+        if site.shares.is_empty() { self.replay(site.series) } else { self.history_of_shares(&site.shares) }
     }
 
     /// The time since the recording began at the start of each bucket of the grid.

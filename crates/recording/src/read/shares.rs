@@ -1,47 +1,54 @@
-//! A site whose threads each count in a share of their own. Its totals are exact. What it held at some moment is not,
-//! since the shares reach their extremes at different times, the more so when threads free each other's blocks.
+//! Making one site of several counters. Release 0.1.0 gave each of the threads that collided at a site a *share* of it.
+//!
+//! The totals are exact. What the site held at some moment is not, since its shares reach their extremes at different
+//! times, the more so when threads free each other's blocks.
 
-use super::Recording;
-use super::site::{Series, Site};
+use super::site::{Share, Site};
+use super::{Recording, limits};
 use crate::{Amount, Range};
 
-/// What cannot be added up over a site's counters.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Share {
-    pub series: Series,
-    after_last_allocation: Amount,
-    last_allocation_clock: u64,
-    had_freed: bool,
-}
-
-impl Share {
-    pub fn of(counter: &Site) -> Self {
-        Self {
-            series: counter.series,
-            after_last_allocation: counter.after_last_allocation,
-            last_allocation_clock: counter.last_allocation_clock,
-            had_freed: counter.allocated.blocks > counter.after_last_allocation.blocks,
+impl Site {
+    fn as_share(&self) -> Share {
+        Share {
+            series: self.series,
+            after_last_allocation: self.after_last_allocation,
+            last_allocation_clock: self.last_allocation_clock,
+            had_freed: self.allocated.blocks > self.after_last_allocation.blocks,
         }
+    }
+
+    /// Adds a share. The site itself had allocated before it was split, so its first allocation stands.
+    pub(super) fn absorb(&mut self, share: Self) {
+        if self.shares.is_empty() {
+            self.shares.push(self.as_share());
+        }
+        limits::push(&mut self.shares, share.as_share(), limits::SHARES_OF_A_SITE);
+        self.live = self.live + share.live;
+        self.asleep_bytes = self.asleep_bytes.saturating_add(share.asleep_bytes);
+        self.never_freed = self.never_freed + share.never_freed;
+        self.torn_down = self.torn_down + share.torn_down;
+        self.allocated = self.allocated + share.allocated;
+        self.after_last_allocation = self.after_last_allocation + share.after_last_allocation;
+        self.bytes_at_peak = self.bytes_at_peak.saturating_add(share.bytes_at_peak);
+        self.last_allocation_clock = self.last_allocation_clock.max(share.last_allocation_clock);
+        self.last_allocation_launches = self.last_allocation_launches.max(share.last_allocation_launches);
+        self.most_blocks_clock = self.most_blocks_clock.max(share.most_blocks_clock);
+        self.teardowns.extend(share.teardowns);
     }
 }
 
 impl Recording {
-    /// For each bucket, how far the floor of a site's [`history`](Self::history) may lie below the least that it truly
-    /// held. Empty where the history is exact.
-    pub fn floor_doubt_bytes(&self, site: &Site) -> Vec<u64> {
-        // When one share is at its floor, the others may all be at their ceilings.
-        let (mut doubts, mut widest) = (Vec::new(), Vec::new());
-        for share in &site.shares {
-            let history = self.replay(share.series);
-            doubts.resize(history.len(), 0u64);
-            widest.resize(history.len(), 0u64);
-            for ((doubt, widest), range) in doubts.iter_mut().zip(&mut widest).zip(history) {
-                let width = range.greatest.saturating_sub(range.least);
-                *doubt = doubt.saturating_add(width.min(*widest));
-                *widest = width.max(*widest);
-            }
-        }
-        doubts
+    /// The history of several shares. Each floor is the highest that it can have been, with one share at its own floor and
+    /// the others at their ceilings. Lower ones would seem to rise as the buckets get finer.
+    pub(super) fn history_of_shares(&self, shares: &[Share]) -> Vec<Range> {
+        let add = |sum: Range, share: Range| Range {
+            least: sum.least.saturating_add(share.greatest).min(sum.greatest.saturating_add(share.least)),
+            greatest: sum.greatest.saturating_add(share.greatest),
+        };
+        let histories = shares.iter().map(|share| self.replay(share.series));
+        histories
+            .reduce(|sums, share| sums.into_iter().zip(share).map(|(a, b)| add(a, b)).collect())
+            .unwrap_or_default()
     }
 
     /// Takes from each site's `after_last_allocation` what a share lost between its own last allocation and the site's.
@@ -51,7 +58,7 @@ impl Recording {
             let Some(latest) = (0..site.shares.len()).max_by_key(|&it| site.shares[it].last_allocation_clock) else {
                 continue;
             };
-            // In a crowd an allocation may be a step ahead of the clock, and so of the frees that follow it.
+            // Such an allocation may be a step ahead of the clock, and so of the frees that follow it.
             let bucket = self.grid.buckets().take_while(|it| it.end < site.last_allocation_clock).count();
             let earlier = site.shares.iter().enumerate().filter(|&(position, _)| position != latest);
             let held = site.after_last_allocation.less(earlier.map(|(_, share)| self.lost_by(share, bucket)).sum());

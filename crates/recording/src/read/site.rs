@@ -1,7 +1,5 @@
 //! Sites and accounts, as read.
 
-use super::limits;
-use super::shares::Share;
 use crate::layout::{RecordId, account, series, site};
 use crate::{Amount, Memory, SiteKind, SiteOrigin};
 
@@ -44,10 +42,19 @@ pub struct Site {
     /// How many of its calls failed.
     pub failures: u64,
     pub(super) series: Series,
-    /// Empty unless it was split. Then its own counter comes first.
+    /// Empty unless other counters were added to it. Then its own comes first.
     pub(super) shares: Vec<Share>,
     /// The last of each counter that had one, with its time.
-    teardowns: Vec<(u64, Amount)>,
+    pub(super) teardowns: Vec<(u64, Amount)>,
+}
+
+/// What cannot be added up over the counters of a site that has several.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Share {
+    pub series: Series,
+    pub after_last_allocation: Amount,
+    pub last_allocation_clock: u64,
+    pub had_freed: bool,
 }
 
 /// A value over time, as stored.
@@ -126,25 +133,6 @@ impl Site {
             shares: Vec::new(),
             teardowns: last_teardown.into_iter().collect(),
         })
-    }
-
-    /// Adds one lane's share. The site itself had allocated before it was split, so its first allocation stands.
-    pub(super) fn absorb(&mut self, share: Self) {
-        if self.shares.is_empty() {
-            self.shares.push(Share::of(self));
-        }
-        limits::push(&mut self.shares, Share::of(&share), limits::SHARES_OF_A_SITE);
-        self.live = self.live + share.live;
-        self.asleep_bytes = self.asleep_bytes.saturating_add(share.asleep_bytes);
-        self.never_freed = self.never_freed + share.never_freed;
-        self.torn_down = self.torn_down + share.torn_down;
-        self.allocated = self.allocated + share.allocated;
-        self.after_last_allocation = self.after_last_allocation + share.after_last_allocation;
-        self.bytes_at_peak = self.bytes_at_peak.saturating_add(share.bytes_at_peak);
-        self.last_allocation_clock = self.last_allocation_clock.max(share.last_allocation_clock);
-        self.last_allocation_launches = self.last_allocation_launches.max(share.last_allocation_launches);
-        self.most_blocks_clock = self.most_blocks_clock.max(share.most_blocks_clock);
-        self.teardowns.extend(share.teardowns);
     }
 }
 

@@ -1,7 +1,7 @@
 //! The mapped file, which other programs may delete, replace or cut short at any time.
 
-use crate::host;
 use crate::layout::{MAX_FILE_BYTES, WORD_BYTES, Words, header};
+use gpuleak_linux::host;
 use std::ffi::CString;
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -98,7 +98,7 @@ impl MappedFile {
                 path: path.to_owned(),
                 identity: (metadata.dev(), metadata.ino()),
             };
-            for (index, word) in header::BIRTHMARK.into_iter().zip(host::birthmark(&metadata)) {
+            for (index, word) in header::INODE_IDENTITY.into_iter().zip(host::inode_identity(&metadata)) {
                 mapped.words().set(index, word);
             }
             Ok(mapped)

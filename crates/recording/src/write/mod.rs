@@ -2,28 +2,26 @@
 
 mod counters;
 mod crash;
-mod crowd;
 mod file;
+mod file_loss;
 mod gauges;
-mod mishaps;
+mod lock;
 mod notes;
 mod reuse;
 mod series;
 mod site_table;
 mod sites;
 mod stacks;
-mod turn;
 
 pub use counters::{Counted, Release};
 pub use notes::NoteRing;
 pub use site_table::{KEPT_IDLE_SITES, SiteStack, SiteTable, fold_recursion};
 pub use stacks::NativeFrame;
-pub use turn::retry;
 
 use crate::layout::{self, CACHE_LINE_WORDS, End, Gap, RecordId, Words, header, kind};
 use crate::notes::{Note, Process};
-use crate::{Uncancellable, host};
 use file::MappedFile;
+use gpuleak_linux::{Uncancellable, host};
 use std::collections::HashMap;
 use std::io;
 use std::path::Path;
@@ -41,9 +39,7 @@ pub struct Writer {
     appending: Mutex<()>,
     /// The words in use. The header says so too, but others can write there.
     committed: AtomicUsize,
-    timeline: Mutex<()>,
-    calling_in: Mutex<()>,
-    crowd: crowd::Crowd,
+    counting: lock::Lock,
     histories: AtomicUsize,
     spare_histories: Mutex<Vec<RecordId>>,
     sites: sites::Sites,
@@ -83,9 +79,7 @@ impl Writer {
             began: Instant::now(),
             appending: Mutex::default(),
             committed: AtomicUsize::new(header::WORDS),
-            timeline: Mutex::default(),
-            calling_in: Mutex::default(),
-            crowd: crowd::Crowd::default(),
+            counting: lock::Lock::default(),
             histories: AtomicUsize::new(0),
             spare_histories: Mutex::default(),
             sites: sites::Sites::default(),
@@ -167,12 +161,12 @@ impl Writer {
     fn append(&self, kind: u32, length_words: usize, need: Need, fill: impl FnOnce(&[AtomicU64])) -> RecordId {
         let _appending = lock(&self.appending);
         let committed = self.committed.load(Ordering::Relaxed);
-        // Appending to a file that was written over would hide that from `is_spoilt`.
+        // Appending to a file that was written over would hide that from `is_corrupted`.
         if self.file.header().at(header::COMMITTED) != committed as u64 {
             return RecordId::NONE;
         }
-        // Counters that different threads update must not share a cache line.
-        let is_hot = matches!(kind, kind::SITE | kind::SHARE | kind::ACCOUNT);
+        // Counters that every allocation updates should span as few cache lines as they can.
+        let is_hot = matches!(kind, kind::SITE | kind::ACCOUNT);
         let start = if is_hot { committed.next_multiple_of(CACHE_LINE_WORDS) } else { committed };
         let end = start + length_words;
         if !self.has_room(end + if need == Need::Ordinary { RESERVE_WORDS } else { 0 }) {
@@ -203,8 +197,7 @@ impl Writer {
         grown
     }
 
-    /// Whether the file has stopped growing.
-    pub fn is_out_of_room(&self) -> bool {
+    fn is_out_of_room(&self) -> bool {
         self.file.header().at(header::GAPS) & Gap::OutOfRoom as u64 != 0
     }
 }

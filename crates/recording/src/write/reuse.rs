@@ -6,7 +6,7 @@ use crate::{SiteKind, SiteOrigin};
 use foldhash::HashSet;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicU64, Ordering::Acquire};
+use std::sync::atomic::AtomicU64;
 
 /// A site that can be folded.
 pub(super) struct IdleSite {
@@ -53,11 +53,11 @@ impl SpareStacks {
 impl Writer {
     /// Whether nothing in a report would miss the site: it holds nothing, and did not at the peak or at a teardown.
     fn is_idle(&self, words: &[AtomicU64]) -> bool {
-        let (account, shares) = RecordId::unpack(words.at(site::ACCOUNT));
+        let account = RecordId(words.at(site::ACCOUNT) as u32);
         let peak = self.record(account, account::WORDS).at(account::IN_USE + account::PEAK);
         let held_at_peak = words.at(site::PEAK_SEEN) == peak && words.at(site::BYTES_AT_PEAK) > 0;
         let is_empty = [site::LIVE + 1, site::TORN_DOWN + 1, site::FAILURES].iter().all(|&index| words.at(index) == 0);
-        is_empty && !held_at_peak && !shares.is_some() && words.at(site::ALLOCATED + 1) > 0
+        is_empty && !held_at_peak && words.at(site::ALLOCATED + 1) > 0
     }
 
     /// Those of `sites` that are idle and in no stored note, the most recently changed first.
@@ -77,26 +77,20 @@ impl Writer {
     /// Moves a site's totals to `row` and empties it, unless it has been used since it had made so many allocations.
     /// Returns the stacks that it had.
     pub(super) fn fold_site(&self, id: RecordId, allocations: u64, row: RecordId) -> Option<SiteOrigin> {
-        let (turn, words, row) = (self.turn(), self.record(id, site::WORDS), self.record(row, site::WORDS));
-        let is_locked = |words: &[AtomicU64]| turn.is_some() || words[site::LOCK].fetch_or(1, Acquire) & 1 == 0;
-        let locked: Vec<_> = [words, row].into_iter().filter(|words| is_locked(words)).collect();
-        let is_unused = locked.len() == 2 && self.is_idle(words) && words.at(site::ALLOCATED + 1) == allocations;
-        let origin = is_unused.then(|| {
-            add_totals(row, words);
-            self.empty(words)
-        });
-        for words in locked {
-            words.set(site::CHECKSUM, site::checksum(|index| words.at(index)));
-            words.set(site::LOCK, words.at(site::LOCK) & !1);
-        }
-        origin
+        let fold = |words: &[AtomicU64], _: &[AtomicU64]| {
+            (self.is_idle(words) && words.at(site::ALLOCATED + 1) == allocations).then(|| {
+                add_totals(self.record(row, site::WORDS), words);
+                self.empty(words)
+            })
+        };
+        self.change_site(id, fold)?
     }
 
     fn empty(&self, words: &[AtomicU64]) -> SiteOrigin {
         let (python, carried) = RecordId::unpack(words.at(site::PYTHON_STACKS));
         let (native, call) = RecordId::unpack(words.at(site::NATIVE_STACK_AND_CALL));
         self.give_up_history(&words[site::SERIES..][..series::WORDS]);
-        (site::LIVE..site::LOCK).for_each(|index| words.set(index, 0));
+        (site::LIVE..site::CHECKSUM).for_each(|index| words.set(index, 0));
         SiteOrigin { python, carried, native, call }
     }
 
@@ -123,4 +117,5 @@ fn add_totals(row: &[AtomicU64], folded: &[AtomicU64]) {
     for index in [site::ALLOCATED, site::ALLOCATED + 1] {
         row.set(index, row.at(index).saturating_add(folded.at(index)));
     }
+    super::counters::seal(row);
 }

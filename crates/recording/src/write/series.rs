@@ -1,9 +1,8 @@
 //! Keeping a value's history as it changes.
 
-use super::crowd::{Company, LANE};
 use super::{Need, Writer};
 use crate::Amount;
-use crate::clock::{Grid, tick_of};
+use crate::clock::tick_of;
 use crate::history::{self, History, PackedRange};
 use crate::layout::{Gap, RecordId, Words, header, kind, series};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,10 +10,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 /// Histories are most of a large recording. Past this many, only a site with a pile of blocks gets one.
 const FREELY_GIVEN_HISTORIES: usize = 20_000;
 const PILE_BLOCKS: u64 = 16;
-const LARGEST_BATCH: u64 = 256;
 
 impl Writer {
-    /// Notes that a series went from `before` to `after` at `clock`. One thread at a time for each series.
+    /// Notes that a series went from `before` to `after` at `clock`. The caller holds the lock.
     #[inline(always)]
     pub(super) fn update_series(&self, words: &[AtomicU64], clock: u64, before: u64, after: Amount) {
         let tick = tick_of(clock);
@@ -42,8 +40,6 @@ impl Writer {
         }
         if id.is_some() {
             let history = History(self.record(id, history::WORDS));
-            history.fetch_slots_of(open_tick);
-            history.fetch_slots_of(end_tick - 1);
             history.extend(open_tick + 1, PackedRange(words.at(series::OPEN_RANGE)));
             history.extend(end_tick, PackedRange::flat(level));
         }
@@ -77,55 +73,19 @@ impl Writer {
         }
     }
 
-    /// Counts one allocation, and returns the new time.
+    /// Counts one allocation, and returns the new time. The caller holds the lock.
     #[inline(always)]
-    pub(super) fn advance_clock(&self, company: Company) -> u64 {
-        if company == Company::Alone {
-            return self.tell_clock(company, 1);
+    pub(super) fn advance_clock(&self) -> u64 {
+        let clock = self.clock() + 1;
+        self.file.header().set(header::CLOCK, clock);
+        if tick_of(clock) != tick_of(clock - 1) {
+            self.stamp_time(clock);
         }
-        let seen = self.clock();
-        let follows_teardown = seen == self.crowd.teardown_clock.load(Ordering::Relaxed);
-        let untold = LANE.with(|lane| {
-            let untold = lane.untold.get() + 1;
-            let is_due = follows_teardown || untold >= Grid::tick_width_at(seen).min(LARGEST_BATCH);
-            lane.untold.set(if is_due { 0 } else { untold });
-            is_due.then_some(untold)
-        });
-        untold.map_or(seen + 1, |untold| self.tell_clock(company, untold))
-    }
-
-    /// The time of a teardown: not before any allocation so far, and before the next. In a crowd allocations may be a
-    /// step ahead of the clock, so it takes that step, but only once: a step for each block would look like later work.
-    #[cold]
-    pub fn date_teardown(&self) -> u64 {
-        let clock = self.clock();
-        if !self.crowd.has_formed() || self.crowd.teardown_clock.load(Ordering::Relaxed) == clock {
-            return clock;
-        }
-        self.crowd.teardown_clock.store(clock + 1, Ordering::Relaxed);
-        self.tell_clock(Company::Crowd, 1)
-    }
-
-    #[inline(always)]
-    fn tell_clock(&self, company: Company, allocations: u64) -> u64 {
-        let words = self.file.header();
-        let before = match company {
-            Company::Alone => {
-                let before = words.at(header::CLOCK);
-                words.set(header::CLOCK, before + allocations);
-                before
-            }
-            Company::Crowd => words[header::CLOCK].fetch_add(allocations, Ordering::Relaxed),
-        };
-        if tick_of(before + allocations) != tick_of(before) {
-            self.stamp_time(before + allocations);
-        }
-        before + allocations
+        clock
     }
 
     #[cold]
     fn stamp_time(&self, clock: u64) {
-        let _stamping = super::lock(&self.timeline);
         let now_ms = self.elapsed_ms();
         let now = Amount { bytes: now_ms, blocks: PILE_BLOCKS };
         self.update_series(&self.file.header()[header::TIMELINE..][..series::WORDS], clock, now_ms, now);

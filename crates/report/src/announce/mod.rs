@@ -8,8 +8,9 @@ pub use request::{Delivery, Occasion};
 use crate::diagnosis::diagnose;
 use crate::model::{Confidence, How, Process, Report, Verdict};
 use crate::symbols::Symbolizer;
-use crate::views::{colour, one_line, summary, words::printable};
-use gpuleak_recording::host;
+use crate::views::words::printable;
+use crate::views::{colour, one_line, summary};
+use gpuleak_linux::host;
 use gpuleak_recording::read::{Error, Recording, process_of};
 use std::io;
 use std::path::Path;
@@ -133,7 +134,7 @@ pub fn announce(path: &Path, occasion: Occasion, delivery: &Delivery) -> (String
     if occasion == Occasion::CopyIfMissing && copy().is_some() {
         return (String::new(), false);
     }
-    let _turn = delivery.published_in.as_ref().and_then(|_| files::take_turn(path));
+    let _lock = delivery.published_in.as_ref().and_then(|_| files::lock_publishing(path));
     let published_in =
         delivery.published_in.clone().or(path.parent().filter(|_| delivery.is_deleted).map(Path::to_owned));
     let opened = if delivery.is_deleted { from_stdin() } else { Recording::open(path) };

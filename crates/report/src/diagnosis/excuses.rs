@@ -32,13 +32,9 @@ pub struct Excuses<'a> {
 /// One growth under judgement.
 pub struct Growing<'a, 'b> {
     pub sites: &'b [Suspect<'a>],
-    /// The sum of their histories.
-    pub history: &'b [Range],
     pub growth: Growth,
     /// The last allocation of these sites.
     pub until: u64,
-    /// What they held then.
-    pub final_bytes: u64,
     pub moment: &'b Moment,
 }
 
@@ -84,7 +80,6 @@ impl<'a> Excuses<'a> {
         let excuses = [
             Self::has_levelled_off,
             Self::is_thin,
-            Self::changes_hands,
             Self::is_set_up,
             Self::is_a_library_starting,
             Self::is_closing_phase,
@@ -108,27 +103,6 @@ impl<'a> Excuses<'a> {
         growing.is_regrown() && growing.growth.rises < MIN_REGROWN_RISES
             || growing.sites.len() > 1
                 && (growing.growth.rises < MIN_SPREAD_RISES || self.loops.around(&growing.growth).is_empty())
-    }
-
-    /// Blocks that pass between threads blur a history, and its floor seems to rise as the buckets get finer.
-    fn changes_hands(&self, growing: &Growing) -> bool {
-        let recording = self.case.recording;
-        let doubts = growing.sites.iter().map(|suspect| recording.floor_doubt_bytes(suspect.site));
-        let doubts: Vec<_> = doubts.filter(|doubts| !doubts.is_empty()).collect();
-        if doubts.is_empty() {
-            return false;
-        }
-        let middle = growing.growth.since + growing.growth.length() / 2;
-        let (mut seeming_gain, mut certain_gain) = (0, 0);
-        let history = recording.grid.buckets().zip(growing.history).enumerate();
-        for (index, (_, range)) in history.filter(|(_, (bucket, _))| bucket.end > middle && bucket.end <= growing.until)
-        {
-            let gain = growing.final_bytes.saturating_sub(range.least);
-            seeming_gain = gain.max(seeming_gain);
-            certain_gain =
-                doubts.iter().fold(gain, |gain, doubts| gain.saturating_sub(doubts[index])).max(certain_gain);
-        }
-        certain_gain < seeming_gain / 2
     }
 
     /// Buffers allocated before the kernels that use them, or in one go and then freed one by one.

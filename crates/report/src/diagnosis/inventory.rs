@@ -2,9 +2,9 @@
 
 use super::{Case, Suspect, card, holders, holdings_by_line};
 use crate::model::{Device, Ending, FailedFree, HostMemory, How, Mark, Site, Stack};
-use gpuleak_recording::notes;
+use gpuleak_linux::host;
 use gpuleak_recording::read::Recording;
-use gpuleak_recording::{Amount, End, Gap, Memory, Role, SiteKind, host};
+use gpuleak_recording::{Amount, End, Gap, Memory, Role, SiteKind, notes};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 

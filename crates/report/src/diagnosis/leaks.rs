@@ -97,7 +97,7 @@ fn growth_in(case: &Case, excuses: &Excuses, moment: &Moment, sites: &[Suspect])
     let final_bytes = if moment.is_error() { amount.bytes } else { before_clean_up.bytes };
     let history = &summed_history(case, sites);
     let growth = growth::find(&case.recording.grid, history, until, final_bytes)?;
-    Some((growth, !excuses.cover(&Growing { sites, history, growth, until, final_bytes, moment })))
+    Some((growth, !excuses.cover(&Growing { sites, growth, until, moment })))
 }
 
 /// Every line that was leaking at `moment`, the largest first.

@@ -1,6 +1,6 @@
 //! Quoting source lines. A recording can name any file, so one from someone else gets only what is no secret.
 
-use gpuleak_recording::host;
+use gpuleak_linux::host;
 use gpuleak_recording::read::{Recording, open_regular};
 use gpuleak_secrets::mask_source;
 use std::collections::{BTreeSet, HashMap};

@@ -1,7 +1,9 @@
 //! Writing a file that another program may read at any time.
 
 use anyhow::{Context, Result, bail};
-use gpuleak_recording::{EXTENSION, host};
+use gpuleak_linux::files::Draft;
+use gpuleak_linux::host;
+use gpuleak_recording::EXTENSION;
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -32,11 +34,8 @@ fn foreign_link_at(path: &Path) -> Option<PathBuf> {
 }
 
 fn write_by_rename(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    // The draft's name does not end in .prom, so the textfile collector passes over it.
-    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    draft.write_all(bytes)?;
-    draft.as_file().set_permissions(Permissions::from_mode(mode))?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
-    Ok(())
+    let draft = Draft::write(path.parent().unwrap_or(path), |out| out.write_all(bytes))?;
+    draft.file.set_permissions(Permissions::from_mode(mode))?;
+    draft.file.sync_all()?;
+    draft.replace(path)
 }

@@ -27,14 +27,14 @@ impl Writer {
     }
 
     /// Whether the file was cut short or written over. Finding out raises no signal.
-    pub fn is_spoilt(&self) -> bool {
+    pub fn is_corrupted(&self) -> bool {
         // Read first, as the header's count is raised first.
         let committed = self.committed.load(Ordering::Acquire) as u64;
         let words = self.file.words();
         self.file.is_cut_short() || words.at(header::MAGIC) != layout::MAGIC || words.at(header::COMMITTED) < committed
     }
 
-    /// Lets go of a spoilt file. Calls in flight finish in zeroed memory; no others may follow.
+    /// Lets go of a corrupted file. Calls in flight finish in zeroed memory; no others may follow.
     pub fn abandon_file(&self) -> io::Result<()> {
         if !self.file.would_fault_at(header::MAGIC) && self.file.words().at(header::MAGIC) == layout::MAGIC {
             self.set_gap(Gap::FileLost);

@@ -1,4 +1,4 @@
-//! Facts about the machine that both the writer and the reader need.
+//! Facts about this machine.
 
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -29,14 +29,14 @@ pub fn user_id() -> u32 {
 }
 
 /// Whether no process in this pid namespace has the id.
-pub(crate) fn lacks_process(pid: u32) -> bool {
+pub fn lacks_process(pid: u32) -> bool {
     // SAFETY: signal 0 is not sent.
     let is_refused = |pid| unsafe { libc::kill(pid, 0) } != 0;
     i32::try_from(pid).is_ok_and(is_refused) && std::io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
 }
 
 /// What a file keeps when it is renamed, and its copies do not. Not every file system knows the time of birth.
-pub(crate) fn birthmark(file: &Metadata) -> [u64; 2] {
+pub fn inode_identity(file: &Metadata) -> [u64; 2] {
     let born = file.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
     [file.ino(), born.map_or(0, |born| born.as_nanos() as u64)]
 }

@@ -10,7 +10,7 @@ unsafe extern "C" {
 pub struct Uncancellable(c_int);
 
 impl Uncancellable {
-    /// From now on.
+    /// Turns cancellation off for the calling thread.
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
         const PTHREAD_CANCEL_DISABLE: c_int = 1;

@@ -7,7 +7,16 @@ pub fn wait_while(timeout_ms: u32, is_busy: impl Fn() -> bool) {
 
 /// Sleeps for a millisecond. Safe in a signal handler, and no cancellation point.
 pub fn pause_briefly() {
-    let time = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+    sleep_ns(1_000_000);
+}
+
+/// The pause after so many tries for a spin lock. Its holder may have lost its core, also to this very thread.
+pub fn back_off(tries: u32) {
+    const SPINS_BEFORE_SLEEP: u32 = 200;
+    if tries < SPINS_BEFORE_SLEEP { std::hint::spin_loop() } else { sleep_ns(20_000) }
+}
+
+fn sleep_ns(tv_nsec: i64) {
     // SAFETY: the time is valid, and the remainder may be null.
-    unsafe { libc::syscall(libc::SYS_nanosleep, &time, 0) };
+    unsafe { libc::syscall(libc::SYS_nanosleep, &libc::timespec { tv_sec: 0, tv_nsec }, 0) };
 }

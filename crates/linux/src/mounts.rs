@@ -15,7 +15,7 @@ pub struct Mounts(Vec<(PathBuf, bool)>);
 impl Mounts {
     /// This process's.
     pub fn read() -> Self {
-        Self::parse(&String::from_utf8_lossy(&std::fs::read("/proc/self/mountinfo").unwrap_or_default()))
+        Self::parse(&crate::proc::text("/proc/self/mountinfo").unwrap_or_default())
     }
 
     fn parse(table: &str) -> Self {

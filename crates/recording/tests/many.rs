@@ -18,7 +18,7 @@ fn writer_with_sites(count: usize) -> (TempDir, Writer, Vec<RecordId>) {
 }
 
 #[test]
-fn a_crowd_is_counted_exactly() {
+fn many_threads_are_counted_exactly() {
     const THREADS: u64 = 40;
     const ROUNDS: u64 = 20_000;
     let (_folder, writer, sites) = writer_with_sites(2);
@@ -26,9 +26,9 @@ fn a_crowd_is_counted_exactly() {
         for _ in 0..THREADS {
             scope.spawn(|| {
                 for round in 0..ROUNDS {
-                    let counter = writer.allocated(sites[0], 10).counter;
+                    writer.allocated(sites[0], 10);
                     if round % 100 != 0 {
-                        writer.released(counter, 10, Release::Freed);
+                        writer.released(sites[0], 10, Release::Freed);
                     }
                 }
             });
@@ -36,8 +36,9 @@ fn a_crowd_is_counted_exactly() {
     });
     let kept = Amount { bytes: THREADS * ROUNDS / 10, blocks: THREADS * ROUNDS / 100 };
     assert_eq!((writer.holdings(), writer.cuda_bytes(0)), (vec![(sites[0], kept)], kept.bytes));
-    // Slack that the threads left behind must not count in a later peak.
-    writer.released(writer.allocated(sites[1], 5000).counter, 5000, Release::Freed);
+    writer.allocated(sites[1], 5000);
+    writer.released(sites[1], 5000, Release::Freed);
+    assert_eq!(writer.clock(), THREADS * ROUNDS + 1);
 
     let recording = Recording::open(writer.path()).unwrap();
     let site = &recording.sites[0];

@@ -1,0 +1,114 @@
+//! Reading `/proc`. A `folder` is a process's or a thread's there, such as `/proc/self`.
+
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// The calling process's folder.
+pub const SELF: &str = "/proc/self";
+
+/// A process's folder.
+pub fn folder_of(pid: u32) -> PathBuf {
+    format!("/proc/{pid}").into()
+}
+
+/// The ids of all the processes that can be seen.
+pub fn pids() -> std::io::Result<impl Iterator<Item = u32>> {
+    Ok(std::fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
+}
+
+/// A file's text. Names in it are whatever bytes their programs chose.
+pub fn text(path: impl AsRef<Path>) -> Option<String> {
+    Some(String::from_utf8_lossy(&std::fs::read(path).ok()?).into_owned())
+}
+
+/// The environment that a process was started with.
+pub struct Environment(String);
+
+impl Environment {
+    /// Empty if it may not be read.
+    pub fn read(folder: &Path) -> Self {
+        Self(text(folder.join("environ")).unwrap_or_default())
+    }
+
+    /// A variable's value.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.0.split('\0').find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
+    }
+}
+
+/// Some fields of a `stat` file, which proc(5) describes.
+#[derive(Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Stat {
+    pub pid: u32,
+    pub name: String,
+    pub state: char,
+    pub parent: u32,
+    pub group: u32,
+    pub session: u32,
+    pub flags: u64,
+    /// In clock ticks since the machine started. It tells apart processes that had the same id.
+    pub start_time: u64,
+    pub stack_address: u64,
+}
+
+impl Stat {
+    /// `None` if the process is gone.
+    pub fn read(folder: &Path) -> Option<Self> {
+        Self::parse(&text(folder.join("stat"))?)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        // The name, in brackets, may hold anything.
+        let (pid, rest) = text.split_once(" (")?;
+        let (name, rest) = rest.rsplit_once(") ")?;
+        let field = |number: usize| rest.split(' ').nth(number - 3).and_then(|it| it.parse().ok()).unwrap_or(0u64);
+        let [parent, group, session] = [4, 5, 6].map(|number| field(number) as u32);
+        let [flags, start_time, stack_address] = [9, 22, 28].map(field);
+        let (pid, name, state) = (pid.parse().ok()?, name.into(), rest.chars().next()?);
+        Some(Self { pid, name, state, parent, group, session, flags, start_time, stack_address })
+    }
+}
+
+/// A file that a process has mapped.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Mapping {
+    /// Its addresses.
+    pub range: Range<usize>,
+    /// Whether it is mapped as code.
+    pub is_code: bool,
+    /// Absolute. It ends in ` (deleted)` if the file has been deleted or replaced.
+    pub path: PathBuf,
+}
+
+impl Mapping {
+    fn parse(line: &[u8]) -> Option<Self> {
+        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
+        let (range, rest) = std::str::from_utf8(fields).ok()?.split_once(' ')?;
+        let (start, end) = range.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        Some(Self { range, is_code: rest.starts_with("r-x"), path: OsStr::from_bytes(path).into() })
+    }
+}
+
+/// The files that a process has mapped. Empty if that may not be read.
+pub fn mappings(folder: impl AsRef<Path>) -> Vec<Mapping> {
+    let maps = std::fs::read(folder.as_ref().join("maps")).unwrap_or_default();
+    maps.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Mapping, Stat};
+
+    #[test]
+    fn names_may_hold_brackets_and_spaces() {
+        let stat = Stat::parse("7 (a) b (c) S 1 2 3 0 0 64").map(|it| (it.name, it.state, it.session, it.flags));
+        assert_eq!(stat, Some(("a) b (c".into(), 'S', 3, 64)));
+        let mapping = Mapping { range: 0x10..0x20, is_code: true, path: "/a b/c.so".into() };
+        assert_eq!(Mapping::parse(b"10-20 r-xp 0 fe:00 5   /a b/c.so"), Some(mapping));
+        assert_eq!(Mapping::parse(b"10-20 rw-p 0 00:00 0   [heap]"), None);
+    }
+}
