@@ -18,7 +18,7 @@ from typing import Any, Dict, List, Mapping, Optional, Sequence
 
 ROOT = Path(__file__).resolve().parent.parent
 SOURCES = ["Cargo.lock", "Cargo.toml", "README.md", "build.rs", "crates", "include", "pyproject.toml", "python"]
-SOURCES += ["scripts/wheel_backend.py", "src"]
+SOURCES += ["cshim", "scripts/wheel_backend.py", "src"]
 ENTRY_POINTS = "[pytest11]\ngpuleak = gpuleak.pytest_plugin\n"
 
 

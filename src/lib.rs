@@ -1,20 +1,14 @@
-//! `libgpuleak.so`: all that runs inside the watched process.
+//! `libgpuleak.so`: the symbols that the watched program finds in place of the real ones.
 //!
-//! [`loader`] routes calls to the hooks in [`cuda`] and [`pools`]. Those tell the [`recorder`], which takes a
-//! [`stack`], keeps the ledger and updates the recording. [`process`] starts the reporter when the process ends.
-//! `docs/architecture.md` gives the reasons.
-
-#[cfg(not(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64")))]
-compile_error!("gpuleak needs x86-64 Linux with glibc");
+//! [`cuda`] and [`pools`] say what each hooked call means, and tell the recorder in `gpuleak_capture`. [`loader`] hands
+//! those hooks out through `dlsym`. `docs/architecture.md` gives the reasons.
 
 #[macro_use]
-mod loader;
+mod hooks;
 
 mod api;
 mod cuda;
+mod libc_hooks;
+mod loader;
+mod on_load;
 mod pools;
-mod process;
-mod python;
-mod recorder;
-mod stack;
-mod thread;

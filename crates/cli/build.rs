@@ -8,7 +8,7 @@ use std::process::Command;
 
 fn build_library() -> Result<PathBuf, Box<dyn Error>> {
     let workspace = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..");
-    for input in ["Cargo.lock", "Cargo.toml", "build.rs", "crates", "src"] {
+    for input in ["Cargo.lock", "Cargo.toml", "build.rs", "crates", "cshim", "src"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
     // The Cargo that runs this script holds the lock on its own folders.

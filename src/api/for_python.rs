@@ -1,11 +1,13 @@
 //! What `python/gpuleak` calls. The two are released together, so none of this is promised to anyone else.
 
-use crate::python::api::Gil;
-use crate::recorder::{self, Recorder};
+use gpuleak_capture::holders;
+use gpuleak_capture::python::api::Gil;
+use gpuleak_capture::recorder::{self, Recorder};
 use gpuleak_recording::notes::{Cell, Note};
 use std::ffi::{CStr, c_char};
 use std::os::unix::ffi::OsStrExt;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A notebook that runs for weeks must not fill the recording.
 const MAX_CELL_BYTES: usize = 4 << 20;
@@ -49,9 +51,9 @@ unsafe extern "C" fn gpuleak_python_holdings(out: *mut [u64; 2], room: usize) ->
 unsafe extern "C-unwind" fn gpuleak_python_look() {
     // SAFETY: as the caller promises.
     if let (Some(recorder), Some(gil)) = (recorder::recording(), unsafe { Gil::assume() }) {
-        recorder.holders.walk_now(recorder, gil);
+        holders::of(recorder).walk_now(recorder, gil);
         recorder::if_started(Recorder::sample_cards);
-        recorder::if_started(crate::process::deletion::restore);
+        recorder::if_started(gpuleak_capture::process::deletion::restore);
     }
 }
 

@@ -2,5 +2,3 @@
 
 mod for_python;
 mod marks;
-
-pub use marks::store_early_marks;

@@ -1,17 +1,14 @@
 //! Calls that give the program a block.
 
-use super::{OUT_OF_MEMORY, Real, SUCCESS, Status, driver, runtime};
-use crate::loader::entry::{Entry, Provider};
-use crate::loader::{Call, Out};
-use crate::recorder::{self, CudaRequest, Recorder};
-use crate::thread;
+use super::{Real, runtime};
+use crate::pools;
+use gpuleak_capture::driver::{self, Location, MemLocation, OUT_OF_MEMORY, PoolProperties, SUCCESS, Status};
+use gpuleak_capture::hook::{Call, Entry, Out, Provider};
+use gpuleak_capture::process;
+use gpuleak_capture::recorder::{self, CudaRequest, Recorder};
+use gpuleak_capture::sys::thread;
 use gpuleak_ledger::{Block, Family, Owner};
 use gpuleak_recording::Memory;
-
-/// An allocation type.
-const MANAGED: i32 = 2;
-/// A location type.
-const DEVICE: i32 = 1;
 
 /// A stream handle in which the default stream is spelled out.
 #[derive(Clone, Copy)]
@@ -33,57 +30,13 @@ impl Stream {
     }
 }
 
-/// How `CUmemPoolProps` and `CUmemAllocationProp` both start.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct PoolProperties {
-    allocation_type: i32,
-    handle_types: i32,
-    location: MemLocation,
-}
-
-/// `CUmemLocation`.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct MemLocation {
-    kind: i32,
-    id: i32,
-}
-
-/// Where memory lies.
-#[derive(Clone, Copy)]
-pub struct Location {
-    pub memory: Memory,
-    pub device: Option<u8>,
-}
-
-impl Location {
-    pub fn of(properties: PoolProperties) -> Self {
-        const HOST: std::ops::RangeInclusive<i32> = 2..=4;
-        /// A part of a device. The id has the device in its low byte, and the part in the next.
-        const LOCALITY_DOMAIN: i32 = 6;
-        let MemLocation { kind, id } = properties.location;
-        let memory = match properties.allocation_type {
-            MANAGED => Memory::Managed,
-            _ if HOST.contains(&kind) => Memory::Pinned,
-            _ => Memory::Device,
-        };
-        let device = match kind {
-            DEVICE => u8::try_from(id).ok(),
-            LOCALITY_DOMAIN => Some(id as u8),
-            _ => None,
-        };
-        Self { memory, device }
-    }
-}
-
 #[derive(Clone, Copy)]
 pub enum Kind {
     Plain,
     Managed,
     Pinned,
     Registered,
-    Array,
+    Texture,
     /// Stream-ordered, from the given pool or else from that of the stream's device.
     Ordered(Stream, Option<u64>),
 }
@@ -93,18 +46,18 @@ impl Kind {
         match self {
             Self::Pinned => Family::Pinned,
             Self::Registered => Family::Registered,
-            Self::Array => Family::Array,
+            Self::Texture => Family::Texture,
             Self::Plain | Self::Managed | Self::Ordered(..) => Family::Linear,
         }
     }
 
     fn location(self, recorder: &Recorder, address: u64, current_device: impl FnOnce() -> Option<u8>) -> Location {
         let memory = match self {
-            Self::Plain | Self::Array => Memory::Device,
+            Self::Plain | Self::Texture => Memory::Device,
             Self::Managed => Memory::Managed,
             Self::Pinned | Self::Registered => Memory::Pinned,
             Self::Ordered(_, pool) => {
-                let of_pool = pool.and_then(|pool| recorder.cuda_pools.get(&pool).map(|entry| *entry));
+                let of_pool = pool.and_then(|pool| recorder.driver_pools.created.get(&pool).map(|entry| *entry));
                 let device = || driver::device_of(address).or_else(current_device);
                 return of_pool.unwrap_or_else(|| Location { memory: Memory::Device, device: device() });
             }
@@ -159,7 +112,7 @@ pub fn allocate(
     let (status, is_ours) = forward_innermost(call);
     if is_ours {
         let granted = (status == SUCCESS).then(granted);
-        recorder::starting(|recorder| record(recorder, entry, target, kind, asked_bytes(), granted));
+        process::starting(|recorder| record(recorder, entry, target, kind, asked_bytes(), granted));
     }
     status
 }
@@ -182,12 +135,12 @@ fn record(
     }
     let is_ordered = matches!(kind, Kind::Ordered(..));
     let Location { memory, device } = kind.location(recorder, address, || current_device(entry, target));
-    let request = CudaRequest { call: entry.name(), memory, device, is_ordered, bytes };
+    let request = CudaRequest { classify: pools::claim, call: entry.name(), memory, device, is_ordered, bytes };
     if granted.is_none() {
         return recorder.cuda_refused(&request);
     }
     if is_ordered {
-        recorder.graphs.note_driver_pools();
+        recorder.driver_pools.note_use();
     }
     let owner = if is_ordered { Owner::Process } else { recorder.contexts.owner(driver::current_context, device) };
     let block = Block { charge: recorder.cuda_allocated(&request), family: kind.family(), owner };
@@ -196,27 +149,25 @@ fn record(
 
 pub fn create_pool(call: Call<impl Real>, out: Out<u64>, properties: Out<PoolProperties>) -> Status {
     super::on_success(call, |recorder| {
-        recorder.cuda_pools.insert(out.get(), Location::of(properties.get()));
+        recorder.driver_pools.created.insert(out.get(), Location::of(properties.get()));
     })
 }
 
 /// From CUDA 13 on, the host and managed memory have default pools too.
 pub fn get_pool(call: Call<impl Real>, out: Out<u64>, location: Out<MemLocation>, allocation_type: i32) -> Status {
     super::on_success(call, |recorder| {
-        let properties = PoolProperties { allocation_type, handle_types: 0, location: location.get() };
-        // A device's own default pool is counted without an entry, and must not count twice.
-        if properties.location.kind != DEVICE || allocation_type == MANAGED {
-            recorder.cuda_pools.insert(out.get(), Location::of(properties));
+        if let Some(location) = Location::of_default_pool(location.get(), allocation_type) {
+            recorder.driver_pools.created.insert(out.get(), location);
         }
     })
 }
 
 /// The pool's live blocks stay until they are freed.
 pub fn destroy_pool(call: Call<impl Real>, pool: u64) -> Status {
-    let taken = recorder::if_started(|recorder| recorder.cuda_pools.remove(&pool)).flatten();
+    let taken = recorder::if_started(|recorder| recorder.driver_pools.created.remove(&pool)).flatten();
     let status = call.forward();
     if let Some((pool, location)) = taken.filter(|_| status != SUCCESS) {
-        recorder::if_started(|recorder| recorder.cuda_pools.insert(pool, location));
+        recorder::if_started(|recorder| recorder.driver_pools.created.insert(pool, location));
     }
     status
 }

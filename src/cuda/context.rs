@@ -1,9 +1,10 @@
 //! Contexts. Ending one takes its plain, managed, pinned and registered blocks with it.
 
-use super::{Real, SUCCESS, Status, allocate, driver, on_success, overhead};
-use crate::loader::{Call, Out};
-use crate::recorder::{self, Recorder};
-use crate::thread;
+use super::{Real, allocate, on_success, overhead};
+use gpuleak_capture::driver::{self, SUCCESS, Status};
+use gpuleak_capture::hook::{Call, Out};
+use gpuleak_capture::recorder::{self, Recorder};
+use gpuleak_capture::sys::thread;
 use gpuleak_ledger::{Block, Contexts, Owner};
 use gpuleak_recording::write::Release;
 
@@ -98,11 +99,12 @@ fn end(call: Call<impl Real>, owner: Option<Owner>) -> Status {
 }
 
 fn tear_down(recorder: &Recorder, owner: Owner, blocks: Vec<(u64, Block)>) {
+    overhead::forget_handles();
     recorder.overheads.end_context(owner);
     recorder.note_teardown();
     for (address, block) in blocks {
         recorder.segments.remove(address, 1);
-        recorder.imports.remove(&address);
+        super::imports::OPENED.of(recorder).remove(&address);
         recorder.released(block.charge, Release::Teardown);
     }
 }

@@ -1,11 +1,11 @@
 //! Calls that free one block.
 
+use super::Real;
 use super::allocate::Stream;
-use super::{Real, SUCCESS, Status};
-use crate::loader::Call;
-use crate::loader::entry::Provider;
-use crate::recorder;
-use crate::thread::{self, Scoped};
+use gpuleak_capture::driver::{SUCCESS, Status};
+use gpuleak_capture::hook::{Call, Provider};
+use gpuleak_capture::recorder;
+use gpuleak_capture::sys::thread::{self, Scoped};
 use gpuleak_ledger::Family;
 use gpuleak_recording::write::Release;
 

@@ -1,12 +1,16 @@
 //! Other processes' memory, opened through IPC. It is listed, but added to no total.
 
-use super::{Real, Status, driver, free, on_success};
-use crate::loader::{Call, Out};
-use crate::recorder;
-use gpuleak_ledger::{Block, Family};
+use super::{Real, free, on_success};
+use gpuleak_capture::driver::{self, Status};
+use gpuleak_capture::hook::{Call, Out};
+use gpuleak_capture::recorder::{self, PerRecording};
+use gpuleak_ledger::{Block, Family, Map};
 use gpuleak_recording::Role;
 
 pub const SHARED: &str = "Memory imported from another process's pool or handle is not listed; it counts there.";
+
+/// How often each block of another process has been opened.
+pub static OPENED: PerRecording<Map<u64, u32>> = PerRecording::new();
 
 /// `CUipcMemHandle`, which is passed by value.
 #[repr(C)]
@@ -18,7 +22,7 @@ pub fn open(call: Call<impl Real>, out: Out<u64>) -> Status {
     let name = call.entry.name();
     on_success(call, |recorder| {
         let (address, device) = (out.get(), driver::current_device());
-        let opened = *recorder.imports.entry(address).and_modify(|count| *count += 1).or_insert(1);
+        let opened = *OPENED.of(recorder).entry(address).and_modify(|count| *count += 1).or_insert(1);
         if opened == 1 {
             let charge = recorder
                 .charge(recorder.call_site(Role::Imported, device, name), driver::size_of_block(address).unwrap_or(0));
@@ -33,7 +37,7 @@ pub fn close(call: Call<impl Real>, address: u64) -> Status {
         *count -= 1;
         *count == 0
     };
-    match recorder::if_started(|recorder| recorder.imports.remove_if_mut(&address, is_last)).flatten() {
+    match recorder::if_started(|recorder| OPENED.of(recorder).remove_if_mut(&address, is_last)).flatten() {
         Some(_) => free::block(call, Family::Imported, address),
         None => call.forward(),
     }

@@ -1,27 +1,21 @@
 //! Hooks on the CUDA driver and runtime. [`table`] lists them; the other files say what each family of calls means.
 
-pub mod allocate;
-mod arrays;
+mod allocate;
 mod context;
-pub mod driver;
 mod free;
-pub mod graphs;
+mod graphs;
 mod imports;
-pub mod overhead;
+mod overhead;
 mod resolver;
 mod runtime;
 mod table;
+mod textures;
 mod virtual_memory;
 
-use crate::loader::Call;
-use crate::loader::entry::Entry;
-use crate::recorder::{self, Recorder};
-use std::sync::atomic::Ordering;
-
-/// A `CUresult` or `cudaError_t`. The two agree on the values below.
-type Status = i32;
-const SUCCESS: Status = 0;
-const OUT_OF_MEMORY: Status = 2;
+use gpuleak_capture::driver::{SUCCESS, Status};
+use gpuleak_capture::hook::{Call, Entry};
+use gpuleak_capture::process;
+use gpuleak_capture::recorder::{self, Recorder};
 
 /// The real function behind a hook.
 pub trait Real: FnOnce() -> Status {}
@@ -32,21 +26,11 @@ pub fn entries() -> impl Iterator<Item = &'static Entry> {
     table::DRIVER.iter().chain(table::RUNTIME).copied()
 }
 
-/// Names the functions that the program holds an unwrapped pointer to.
-pub fn note_missed_calls(recorder: &Recorder) {
-    for entry in entries().filter(|entry| entry.was_missed.load(Ordering::Relaxed)) {
-        let name = entry.name();
-        recorder.blind_spot(format!(
-            "The program fetched a form of {name} that gpuleak cannot wrap; calls to it are not seen."
-        ));
-    }
-}
-
 /// Forwards a call and, if it succeeds, records what it did.
 fn on_success(call: Call<impl Real>, record: impl FnOnce(&Recorder)) -> Status {
     let status = call.forward();
     if status == SUCCESS {
-        recorder::starting(record);
+        process::starting(record);
     }
     status
 }

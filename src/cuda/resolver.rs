@@ -1,9 +1,9 @@
 //! `cuGetProcAddress`, through which runtimes from 11.3 on fetch the whole driver.
 
-use super::{Real, SUCCESS, Status, driver, table};
-use crate::loader::entry::Entry;
-use crate::loader::{Call, Out};
-use crate::process::SavedErrno;
+use super::Real;
+use gpuleak_capture::driver::{self, SUCCESS, Status};
+use gpuleak_capture::hook::{Call, Entry, Out};
+use gpuleak_capture::sys::SavedErrno;
 use std::ffi::{CStr, c_char};
 
 /// The table was checked against the headers up to this version. A later one may have changed a signature.
@@ -15,7 +15,14 @@ fn base_name(entry: &Entry) -> &'static [u8] {
     entry.symbol.to_bytes().split(|&byte| byte == b'_').next().unwrap_or_default()
 }
 
-pub fn resolve(call: Call<impl Real>, name: *const c_char, out: Out<usize>, version: i32, flags: u64) -> Status {
+pub fn resolve(
+    call: Call<impl Real>,
+    table: &[&'static Entry],
+    name: *const c_char,
+    out: Out<usize>,
+    version: i32,
+    flags: u64,
+) -> Status {
     let status = call.forward();
     if status != SUCCESS || name.is_null() || out.get() == 0 {
         return status;
@@ -24,7 +31,7 @@ pub fn resolve(call: Call<impl Real>, name: *const c_char, out: Out<usize>, vers
     // SAFETY: the real resolver has just accepted it as a C string.
     let name = unsafe { CStr::from_ptr(name) };
     let target = out.get();
-    let rows = || table::DRIVER.iter().copied().filter(|entry| base_name(entry) == name.to_bytes());
+    let rows = || table.iter().copied().filter(|entry| base_name(entry) == name.to_bytes());
     let is_per_thread = |entry: &Entry| entry.name().ends_with("_ptsz");
     let by_version = rows()
         .filter(|entry| entry.since <= version && (flags & PER_THREAD_STREAM != 0 || !is_per_thread(entry)))

@@ -1,7 +1,7 @@
 //! What the runtime's hooks need beyond the driver's.
 
-use super::{SUCCESS, Status};
-use crate::loader::lookup::{self, Library};
+use gpuleak_capture::driver::{SUCCESS, Status};
+use gpuleak_capture::sys::lookup::{self, Library};
 
 /// `cudaExtent`.
 #[repr(C)]

@@ -3,28 +3,24 @@
 //! The driver's bare `cuMemAlloc`, `cuMemFree` and so on take 32-bit sizes and predate CUDA 3.2, so they are left
 //! alone. A runtime name whose signature differs between major versions must never be exported.
 
-use super::allocate::{self, Kind, Location, MemLocation, PoolProperties, Stream};
-use super::arrays::{self, Descriptor, Descriptor3d};
+use super::allocate::{self, Kind, Stream};
 use super::imports::{self, IpcHandle};
 use super::runtime::{Extent, PitchedPointer};
-use super::{Status, context, free, graphs, overhead, resolver, unseen, virtual_memory};
-use crate::loader::Out;
+use super::{context, free, graphs, overhead, resolver, textures, unseen, virtual_memory};
+use gpuleak_capture::driver::textures::{Descriptor, Descriptor3d};
+use gpuleak_capture::driver::{Location, MemLocation, PoolProperties, Status};
+use gpuleak_capture::hook::Out;
 use gpuleak_ledger::Family;
 use std::ffi::c_char;
-
-/// The arguments of a launch that are passed on the stack.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct LaunchArguments([usize; 5]);
 
 hooks! {
     /// The ledger lives at this layer: shared, static and duplicated runtimes all end here.
     pub static DRIVER: Driver -> Status;
 
     cuGetProcAddress(name: *const c_char, out: Out<usize>, version: i32, flags: u64) since 11030
-        => |call| resolver::resolve(call, name, out, version, flags);
+        => |call| resolver::resolve(call, DRIVER, name, out, version, flags);
     cuGetProcAddress_v2(name: *const c_char, out: Out<usize>, version: i32, flags: u64, found: usize) since 12000
-        => |call| resolver::resolve(call, name, out, version, flags);
+        => |call| resolver::resolve(call, DRIVER, name, out, version, flags);
 
     cuMemAlloc_v2(out: Out<u64>, bytes: u64) since 3020
         => |call| allocate::block(call, Kind::Plain, out, bytes);
@@ -119,13 +115,13 @@ hooks! {
     cuCtxPopCurrent_v2(out: usize) since 4000 => |call| context::switch(call, 0);
 
     cuArrayCreate_v2(out: Out<u64>, shape: Out<Descriptor>) since 3020
-        => |call| arrays::create(call, out, || shape.get().into(), 1);
+        => |call| textures::create(call, out, || shape.get().into(), 1);
     cuArray3DCreate_v2(out: Out<u64>, shape: Out<Descriptor3d>) since 3020
-        => |call| arrays::create(call, out, || shape.get(), 1);
+        => |call| textures::create(call, out, || shape.get(), 1);
     cuMipmappedArrayCreate(out: Out<u64>, shape: Out<Descriptor3d>, levels: u32) since 5000
-        => |call| arrays::create(call, out, || shape.get(), levels);
-    cuArrayDestroy(handle: u64) since 2000 => |call| free::block(call, Family::Array, handle);
-    cuMipmappedArrayDestroy(handle: u64) since 5000 => |call| free::block(call, Family::Array, handle);
+        => |call| textures::create(call, out, || shape.get(), levels);
+    cuArrayDestroy(handle: u64) since 2000 => |call| free::block(call, Family::Texture, handle);
+    cuMipmappedArrayDestroy(handle: u64) since 5000 => |call| free::block(call, Family::Texture, handle);
 
     cuIpcOpenMemHandle(out: Out<u64>, handle: IpcHandle, flags: u32) since 4010 => |call| imports::open(call, out);
     cuIpcOpenMemHandle_v2(out: Out<u64>, handle: IpcHandle, flags: u32) since 11000 => |call| imports::open(call, out);
@@ -166,13 +162,25 @@ hooks! {
     cuGraphExecDestroy(graph: u64) since 10000 => |call| graphs::destroy(call, graph);
 
     // The calls in which the driver takes memory for itself. Kernels are loaded at their first use.
-    cuLaunchKernel(kernel: u64, a: u32, b: u32, c: u32, d: u32, e: u32, rest: LaunchArguments) since 4000
+    cuLaunchKernel(
+        kernel: u64, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
+        shared_bytes: u32, stream: usize, arguments: usize, extra: usize
+    ) since 4000
         => |call| overhead::launch(call, kernel);
-    cuLaunchKernel_ptsz(kernel: u64, a: u32, b: u32, c: u32, d: u32, e: u32, rest: LaunchArguments) since 7000
+    cuLaunchKernel_ptsz(
+        kernel: u64, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
+        shared_bytes: u32, stream: usize, arguments: usize, extra: usize
+    ) since 7000
         => |call| overhead::launch(call, kernel);
-    cuLaunchCooperativeKernel(kernel: u64, a: u32, b: u32, c: u32, d: u32, e: u32, rest: LaunchArguments) since 9000
+    cuLaunchCooperativeKernel(
+        kernel: u64, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
+        shared_bytes: u32, stream: usize, arguments: usize
+    ) since 9000
         => |call| overhead::launch(call, kernel);
-    cuLaunchCooperativeKernel_ptsz(kernel: u64, a: u32, b: u32, c: u32, d: u32, e: u32, rest: LaunchArguments) since 9000
+    cuLaunchCooperativeKernel_ptsz(
+        kernel: u64, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
+        shared_bytes: u32, stream: usize, arguments: usize
+    ) since 9000
         => |call| overhead::launch(call, kernel);
     cuLaunchKernelEx(shape: usize, kernel: u64, arguments: usize, extra: usize) since 11060
         => |call| overhead::launch(call, kernel);

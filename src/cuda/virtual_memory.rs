@@ -1,9 +1,12 @@
 //! `cuMemCreate` and the calls that keep its memory alive. It belongs to no context.
 
-use super::allocate::{Location, forward_innermost};
-use super::{Real, SUCCESS, Status};
-use crate::loader::{Call, Out};
-use crate::recorder::{self, CudaRequest, Recorder};
+use super::Real;
+use super::allocate::forward_innermost;
+use crate::pools;
+use gpuleak_capture::driver::{Location, SUCCESS, Status};
+use gpuleak_capture::hook::{Call, Out};
+use gpuleak_capture::process;
+use gpuleak_capture::recorder::{self, CudaRequest, Recorder};
 use gpuleak_ledger::{Hold, VirtualMemory};
 use gpuleak_recording::write::Release;
 
@@ -12,8 +15,8 @@ pub fn create(call: Call<impl Real>, out: Out<u64>, bytes: u64, location: impl F
     let (status, is_ours) = forward_innermost(call);
     if is_ours {
         let Location { memory, device } = location();
-        let request = CudaRequest { call: name, memory, device, is_ordered: false, bytes };
-        recorder::starting(|recorder| match status {
+        let request = CudaRequest { classify: pools::claim, call: name, memory, device, is_ordered: false, bytes };
+        process::starting(|recorder| match status {
             SUCCESS => recorder.created(out.get(), &request),
             _ => recorder.cuda_refused(&request),
         });
@@ -22,7 +25,7 @@ pub fn create(call: Call<impl Real>, out: Out<u64>, bytes: u64, location: impl F
 }
 
 pub fn map(call: Call<impl Real>, address: u64, bytes: u64, handle: u64) -> Status {
-    super::on_success(call, |recorder| recorder.mapped(&(address..address.saturating_add(bytes)), handle))
+    super::on_success(call, |recorder| recorder.mapped(&(address..address.saturating_add(bytes)), handle, pools::claim))
 }
 
 pub fn retain(call: Call<impl Real>, out: Out<u64>, address: u64) -> Status {

@@ -2,9 +2,10 @@
 //!
 //! glibc takes `RUNPATH`, `$ORIGIN` and the namespace from the return address, so both jump to the real function.
 
-use super::bypass::{self, Way};
-use super::jump::jump_by;
-use super::lookup::Next;
+use super::loads;
+use gpuleak_capture::jump_by;
+use gpuleak_capture::process::bypass::Way;
+use gpuleak_capture::sys::lookup::Next;
 use std::ffi::{CStr, c_char, c_int, c_long, c_void};
 
 #[unsafe(naked)]
@@ -50,5 +51,5 @@ unsafe fn note(namespace: c_long, path: *const c_char, flags: c_int, caller: usi
         _ => Way::Namespace,
     };
     // SAFETY: as the caller promises.
-    bypass::before_loading(unsafe { CStr::from_ptr(path) }, way, caller);
+    loads::before_loading(unsafe { CStr::from_ptr(path) }, way, caller);
 }

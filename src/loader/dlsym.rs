@@ -1,13 +1,13 @@
 //! The `dlsym` hook. Static CUDA runtimes, CuPy, JAX and Numba reach the driver only this way.
 
-use super::entry::Entry;
-use super::jump::jump_by;
-use super::lookup::{self, Dlsym};
-use super::{bypass, modules};
+use gpuleak_capture::hook::Entry;
+use gpuleak_capture::jump_by;
+use gpuleak_capture::process::bypass;
+use gpuleak_capture::sys::lookup::{self, Dlsym};
+use gpuleak_capture::sys::modules;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-static WAS_CALLED: AtomicBool = AtomicBool::new(false);
+use std::sync::atomic::Ordering::Relaxed;
+use super::loads;
 
 /// glibc reads the return address to give `RTLD_NEXT` and `RTLD_DEFAULT` their meaning. So this jumps to the function
 /// that [`route`] picks, and never calls it.
@@ -15,16 +15,6 @@ static WAS_CALLED: AtomicBool = AtomicBool::new(false);
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
     jump_by!(route)
-}
-
-/// Whether the program's calls get here, through any `dlsym` that comes before this one.
-pub(super) fn is_reached() -> bool {
-    if !WAS_CALLED.load(Relaxed) {
-        // SAFETY: anything named `dlsym` has that signature, and the name is a C string.
-        lookup::global(c"dlsym")
-            .map(|first| unsafe { std::mem::transmute::<usize, Dlsym>(first)(libc::RTLD_DEFAULT, c"malloc".as_ptr()) });
-    }
-    WAS_CALLED.load(Relaxed)
 }
 
 /// How a hooked name's real function is wrapped.
@@ -44,8 +34,8 @@ unsafe fn hook_named(name: *const c_char) -> Option<Hook> {
 
 /// Allocators call `dlsym` while they start, so passing a name through uses no heap and no thread-local.
 unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, _: usize, caller: usize) -> Dlsym {
-    WAS_CALLED.store(true, Relaxed);
-    bypass::check_news();
+    bypass::WAS_DLSYM_CALLED.store(true, Relaxed);
+    loads::check_news();
     let on_a_library = handle != libc::RTLD_DEFAULT && handle != libc::RTLD_NEXT;
     // On WSL2 the driver is a thin loader that fills its own table this way.
     let from_the_driver = || modules::with_module_at(caller, |module| module.is_named("libcuda.so")) == Some(true);
@@ -60,7 +50,7 @@ unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, _: usize, c
 unsafe extern "C" fn look_up_and_wrap(handle: *mut c_void, name: *const c_char) -> *mut c_void {
     // SAFETY: these are `dlsym`'s arguments.
     let (target, hook) = unsafe { (lookup::next_dlsym()(handle, name), hook_named(name)) };
-    let _errno = crate::process::SavedErrno::new();
+    let _errno = gpuleak_capture::sys::SavedErrno::new();
     match hook.filter(|_| !target.is_null()) {
         Some(Hook::Cuda(entry)) => entry.wrap(target as usize) as *mut c_void,
         Some(Hook::Plugin(wrap)) => wrap(target as usize) as *mut c_void,
@@ -71,7 +61,7 @@ unsafe extern "C" fn look_up_and_wrap(handle: *mut c_void, name: *const c_char) 
 /// Another library may be loaded at the same address next, so what is known by address must be forgotten.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn dlclose(handle: *mut c_void) -> c_int {
-    bypass::check();
+    loads::check();
     // SAFETY: this is `dlclose`'s argument.
     let result = unsafe { lookup::close(handle) };
     modules::count_unloads();

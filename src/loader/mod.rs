@@ -1,15 +1,8 @@
-//! Getting between the program and its libraries, and finding what lies behind a hook.
+//! Hooks on the dynamic loader.
 
-#[macro_use]
-mod hooks;
-pub mod bypass;
 mod dlopen;
 mod dlsym;
-pub mod entry;
-pub mod find_object;
-pub mod jump;
-pub mod lookup;
-pub mod modules;
+mod loads;
 mod sanitizer;
 
-pub use hooks::{Call, Out};
+pub use loads::note_earlier_dlsym;

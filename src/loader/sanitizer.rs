@@ -1,6 +1,6 @@
 //! Defaults that keep the sanitizers from failing a program because gpuleak is in it. The user's options still apply.
 
-use super::lookup::Next;
+use gpuleak_capture::sys::lookup::Next;
 use std::ffi::{CStr, c_char};
 
 /// AddressSanitizer refuses to start unless it is the first library, lest an earlier one replace `malloc`. A preloaded
@@ -23,7 +23,7 @@ fn joined(ours: &'static CStr, hidden: &Next) -> *const c_char {
         let theirs = hidden.get::<unsafe extern "C" fn() -> *const c_char>().map(|text| text());
         let theirs = theirs.filter(|text| !text.is_null()).map_or(c"", |text| CStr::from_ptr(text));
         let bytes = ours.count_bytes() + theirs.count_bytes() + 1;
-        let Some(both) = crate::process::map_anonymous(bytes) else { return ours.as_ptr() };
+        let Some(both) = gpuleak_capture::sys::map_anonymous(bytes) else { return ours.as_ptr() };
         for (index, &byte) in ours.to_bytes().iter().chain(theirs.to_bytes()).enumerate() {
             // Volatile, or this becomes a call to the sanitizer's `memcpy`.
             both.add(index).write_volatile(byte);

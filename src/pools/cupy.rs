@@ -4,16 +4,16 @@
 //! `cupy.cuda.memory_hook`. Replacing them just before adds our hook on every thread, from the first array on, and the
 //! program's own list of hooks stays as it is. A table entry's name is its C signature, which checks the ABI.
 
-use super::needs::Callers;
-use crate::cuda::driver;
-use crate::loader::modules;
-use crate::python::api::{Gil, Kept, Method, Object, Raw};
-use crate::recorder::{self, Recorder};
-use crate::thread;
+use gpuleak_capture::{driver, process};
+use gpuleak_capture::python::api::{Gil, Method, Object, Raw, StaticObject};
+use gpuleak_capture::recorder::{self, Recorder};
+use gpuleak_capture::sys::{modules, thread};
 use gpuleak_recording::{Layer, Memory, SiteKind};
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use super::needs::Callers;
 
 const MODULE: &str = "/cupy/cuda/memory.";
 const UNSEEN: &str = "This CuPy's arrays cannot be seen; its memory is blamed on the lines that grew its pool.";
@@ -22,12 +22,11 @@ const GET_HOOKS: (&CStr, &CStr) = (c"get_memory_hooks", c"PyObject *(int __pyx_s
 
 static MODULE_INIT: AtomicUsize = AtomicUsize::new(0);
 static REAL_GET_HOOKS: AtomicUsize = AtomicUsize::new(0);
-static HOOK: Kept = Kept::empty();
+static HOOK: StaticObject = StaticObject::empty();
 /// The hooks of a thread that has none of its own. CuPy only reads them.
-static OURS_ALONE: Kept = Kept::empty();
-static POINTER_KEYWORD: Kept = Kept::empty();
-static SIZE_KEYWORD: Kept = Kept::empty();
-static IS_UNKNOWN_VERSION: AtomicBool = AtomicBool::new(false);
+static OURS_ALONE: StaticObject = StaticObject::empty();
+static POINTER_KEYWORD: StaticObject = StaticObject::empty();
+static SIZE_KEYWORD: StaticObject = StaticObject::empty();
 
 static METHODS: [Method; 6] = [
     Method::new(c"malloc_preprocess", ignore),
@@ -49,10 +48,6 @@ pub fn wrap_module_init(real: usize) -> usize {
     }
 }
 
-pub fn blind_spot() -> Option<&'static str> {
-    IS_UNKNOWN_VERSION.load(Relaxed).then_some(UNSEEN)
-}
-
 pub fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
     if MODULE_INIT.load(Relaxed) == 0 && callers.iter().any(|caller| caller.path.contains(MODULE)) {
         recorder.blind_spot(UNSEEN);
@@ -62,7 +57,9 @@ pub fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
 extern "C-unwind" fn module_init() -> Raw {
     // SAFETY: Python calls this, with the GIL, in place of the real function, which has the same signature.
     unsafe {
-        IS_UNKNOWN_VERSION.store(Gil::assume().and_then(install).is_none(), Relaxed);
+        if Gil::assume().and_then(install).is_none() {
+            recorder::admit(UNSEEN);
+        }
         std::mem::transmute::<usize, extern "C-unwind" fn() -> Raw>(MODULE_INIT.load(Relaxed))()
     }
 }
@@ -105,7 +102,7 @@ extern "C-unwind" fn get_hooks(skip_dispatch: c_int) -> Raw {
 }
 
 /// Runs `handle` on the integer keyword arguments of these names, and returns `None` to Python.
-fn with_keywords<const N: usize>(keywords: Raw, names: [&Kept; N], handle: impl FnOnce([u64; N])) -> Raw {
+fn with_keywords<const N: usize>(keywords: Raw, names: [&StaticObject; N], handle: impl FnOnce([u64; N])) -> Raw {
     // SAFETY: only Python calls the methods, with the GIL, and the API was found before they were made.
     let Some(gil) = (unsafe { Gil::assume() }) else { return null_mut() };
     // SAFETY: the caller keeps its keywords alive.
@@ -114,7 +111,7 @@ fn with_keywords<const N: usize>(keywords: Raw, names: [&Kept; N], handle: impl 
     if values.iter().all(Option::is_some) {
         handle(values.map(Option::unwrap_or_default));
     } else {
-        IS_UNKNOWN_VERSION.store(true, Relaxed);
+        recorder::admit(UNSEEN);
     }
     gil.none()
 }
@@ -133,7 +130,7 @@ extern "C-unwind" fn after_segment(_: Raw, _: Raw, keywords: Raw) -> Raw {
 
 extern "C-unwind" fn after_malloc(_: Raw, _: Raw, keywords: Raw) -> Raw {
     with_keywords(keywords, [&POINTER_KEYWORD, &SIZE_KEYWORD], |[address, bytes]| {
-        recorder::starting(|recorder| match (address, recorder.kind_in_segment(Layer::CuPy, address)) {
+        process::starting(|recorder| match (address, recorder.kind_in_segment(Layer::CuPy, address)) {
             _ if bytes == 0 => {}
             (0, _) => {
                 recorder.pool_refused(SiteKind::new(Layer::CuPy, Memory::Device, driver::current_device()), Some(bytes))

@@ -2,47 +2,19 @@
 
 mod cupy;
 mod jax;
-mod messages;
 mod mxnet;
 mod needs;
 mod pytorch;
 mod tensorflow;
 mod theano;
 
-pub use jax::buffer_asked_about;
-
-use crate::recorder::{CudaRequest, Recorder};
-use crate::thread;
-use gpuleak_recording::{Layer, Memory, RecordId, Role};
+use gpuleak_capture::recorder::{CudaRequest, Recorder};
+use gpuleak_capture::sys::thread;
+use gpuleak_recording::{Layer, Memory, Role};
 use needs::Callers;
 use std::ffi::CStr;
 
-/// Work that a thread does for another: whose Python line it belongs to.
-#[derive(Clone, Copy, Default)]
-pub struct Errand {
-    pub stack: RecordId,
-    pub is_backward: bool,
-}
-
-/// What the calling thread is doing for another, if anything.
-#[inline]
-pub fn errand(recorder: &Recorder) -> Errand {
-    pytorch::errand(recorder)
-        .unwrap_or_else(|| Errand { stack: thread::current().carried_stack.get(), is_backward: false })
-}
-
-/// What adapters keep for the length of a recording.
-#[derive(Default)]
-pub struct Adapters {
-    pytorch: pytorch::BackwardPasses,
-    jax: jax::Plugin,
-    mxnet: mxnet::Backlog,
-    tensorflow: tensorflow::DevicePools,
-    theano: theano::Buffers,
-}
-
-/// Whether a CUDA call with this native stack is a pool's, and what the block is to that pool. It must be known
-/// before the block is counted, or a segment would raise the peak.
+/// The recorder's [`gpuleak_capture::recorder::Classifier`].
 pub fn claim(recorder: &Recorder, request: &CudaRequest, stack: &[usize]) -> Option<(Layer, Role)> {
     let callers = Callers::of(stack);
     note_missing_hooks(recorder, &callers);
@@ -77,14 +49,3 @@ pub fn plugin_wrapper(name: &CStr) -> Option<fn(usize) -> usize> {
         _ => None,
     }
 }
-
-/// What adapters could not hook. They find that out on import, before there is a recording to say so in.
-pub fn note_blind_spots(recorder: &Recorder) {
-    let texts = [cupy::blind_spot(), jax::blind_spot(), mxnet::blind_spot()];
-    texts.into_iter().flatten().for_each(|text| recorder.blind_spot(text));
-}
-
-/// Stands for any list of integer and pointer arguments, so that a hook forwards them without knowing them.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct StackArguments([usize; 8]);

@@ -1,8 +1,8 @@
 //! Whether a framework that is taking memory still calls the functions that its adapter hooks.
 
-use crate::loader::entry::Entry;
-use crate::loader::modules;
-use crate::recorder::Recorder;
+use gpuleak_capture::hook::Entry;
+use gpuleak_capture::recorder::Recorder;
+use gpuleak_capture::sys::modules;
 use once_cell::race::OnceBool;
 use std::ops::Range;
 

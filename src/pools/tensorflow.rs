@@ -1,21 +1,22 @@
 //! TensorFlow's BFC allocator. Host pools are of the same class, so only what lies in a device segment counts.
 
 use super::needs::{Callers, Need};
-use crate::cuda::driver;
-use crate::loader::lookup::{self, Library};
-use crate::loader::{Call, Out, modules};
-use crate::python;
-use crate::recorder::{self, Recorder};
-use crate::thread::{self, Scoped};
+use gpuleak_capture::hook::{Call, Out};
+use gpuleak_capture::recorder::{self, PerRecording, Recorder};
+use gpuleak_capture::sys::lookup::{self, Library};
+use gpuleak_capture::sys::modules;
+use gpuleak_capture::sys::thread::{self, Scoped};
+use gpuleak_capture::{driver, python};
 use gpuleak_ledger::Map;
 use gpuleak_recording::{Layer, Memory, SiteKind};
 use once_cell::race::OnceBox;
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+// The class moved from `tensorflow::` to `tsl::` in 2.11. A mangled name fixes its arguments.
 hooks! {
-    /// The class moved from `tensorflow::` to `tsl::` in 2.11. A mangled name fixes its arguments.
-    pub static HOOKS: Framework -> usize;
+    linked;
 
     allocate "_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE"
         (allocator: usize, alignment: usize, bytes: u64, attributes: Out<u8>)
@@ -42,9 +43,11 @@ pub fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
     }
 }
 
+static POOLS: PerRecording<DevicePools> = PerRecording::new();
+
 /// The allocators that have handed out device memory.
 #[derive(Default)]
-pub struct DevicePools {
+struct DevicePools {
     kinds: Map<usize, SiteKind>,
     has_noted_missing_lines: AtomicBool,
 }
@@ -69,7 +72,7 @@ impl Abi {
 
     #[cold]
     fn find(function: usize) -> Option<Self> {
-        let _errno = crate::process::SavedErrno::new();
+        let _errno = gpuleak_capture::sys::SavedErrno::new();
         let library = Library::holding(function)?;
         let in_tsl = library.symbol(deallocate::ENTRY.symbol);
         let deallocate = in_tsl.or_else(|| library.symbol(old_deallocate::ENTRY.symbol))?;
@@ -137,7 +140,7 @@ fn allocated(abi: &Abi, allocator: usize, address: u64, asked_bytes: u64) {
     // SAFETY: this allocator has just returned the address, and its caller does not have it yet.
     let bytes = abi.allocated_size.map_or(asked_bytes, |size| unsafe { size(allocator, address) });
     recorder::if_started(|recorder| {
-        let pools = &recorder.adapters.tensorflow;
+        let pools = POOLS.of(recorder);
         pools.kinds.insert(allocator, kind);
         recorder.array_allocated(kind, address, bytes);
         let has_no_line = python::interpreter().is_some_and(|python| python.frames().next().is_none());
@@ -151,7 +154,7 @@ fn allocated(abi: &Abi, allocator: usize, address: u64, asked_bytes: u64) {
 }
 
 fn refused(recorder: &Recorder, allocator: usize, bytes: u64) {
-    let known = recorder.adapters.tensorflow.kinds.get(&allocator).map(|kind| *kind);
+    let known = POOLS.of(recorder).kinds.get(&allocator).map(|kind| *kind);
     let on_first_request = || {
         let kind = || SiteKind::new(Layer::TensorFlow, Memory::Device, driver::current_device());
         thread::current().segment_refused.get().then(kind)

@@ -1,35 +1,33 @@
 //! Theano's two pools: libgpuarray's cache, and CNMeM in the old backend.
 
-use super::StackArguments;
 use super::needs::{Callers, Need};
-use crate::cuda::driver;
-use crate::loader::{Call, Out, modules};
-use crate::python;
-use crate::recorder::{self, Recorder};
-use crate::thread::{self, Scoped};
+use gpuleak_capture::hook::{Call, Out};
+use gpuleak_capture::recorder::{self, PerRecording, Recorder};
+use gpuleak_capture::sys::modules;
+use gpuleak_capture::sys::thread::{self, Scoped};
+use gpuleak_capture::{driver, python};
 use gpuleak_ledger::Map;
 use gpuleak_recording::{Layer, Memory, SiteKind};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+// `gpucontext_init` has four arguments in 0.6, and three in 0.7.
+hooks! {
+    linked if has_known_abi;
+
+    gpucontext_init(first: usize, second: usize, third: usize, fourth: usize) => |call| forward_in_pool(call);
+    gpudata_alloc(context: usize, bytes: u64, data: usize, flags: i32, error: usize)
+        => |call| on_new_buffer(call, context, bytes);
+    gpudata_retain(handle: usize) => |call| on_retain(call, handle);
+    gpudata_release(handle: usize) => |call| on_release(call, handle);
+}
 
 hooks! {
-    /// Each forwards more arguments than it knows of, in case another release has more.
-    pub static HOOKS: Framework -> usize;
+    linked;
 
-    gpucontext_init (a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, rest: StackArguments)
-        => |call| on_new_context(call);
-    gpudata_alloc (context: usize, bytes: u64, c: usize, d: usize, e: usize, f: usize, rest: StackArguments)
-        => |call| on_new_buffer(call, context, bytes);
-    gpudata_retain (handle: usize, b: usize, c: usize, d: usize, e: usize, f: usize)
-        => |call| on_retain(call, handle);
-    gpudata_release (handle: usize, b: usize, c: usize, d: usize, e: usize, f: usize)
-        => |call| on_release(call, handle);
-
-    cnmemInit (a: usize, b: usize, c: usize, d: usize, e: usize, f: usize)
-        => |call| on_cnmem_init(call);
-    cnmemMalloc (out: Out<u64>, bytes: u64, c: usize, d: usize, e: usize, f: usize)
-        => |call| on_cnmem_malloc(call, out, bytes);
-    cnmemFree (address: u64, b: usize, c: usize, d: usize, e: usize, f: usize)
-        => |call| on_cnmem_free(call, address);
+    cnmemInit(count: i32, devices: usize, flags: u32) => |call| on_cnmem_init(call);
+    cnmemMalloc(out: Out<u64>, bytes: u64, stream: usize) => |call| on_cnmem_malloc(call, out, bytes);
+    cnmemFree(address: u64, stream: usize) => |call| on_cnmem_free(call, address);
 }
 
 const CNMEM_SUCCESS: i32 = 0;
@@ -44,9 +42,11 @@ pub fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
     }
 }
 
+static BUFFERS: PerRecording<Buffers> = PerRecording::new();
+
 /// What is known of libgpuarray's objects.
 #[derive(Default)]
-pub struct Buffers {
+struct Buffers {
     by_handle: Map<usize, Buffer>,
     /// libgpuarray leaves no CUDA context current, so after a failure the driver cannot name the device.
     kinds_by_context: Map<usize, SiteKind>,
@@ -58,7 +58,7 @@ struct Buffer {
     references: usize,
 }
 
-/// Forwards a call, in which whatever is taken from CUDA is a segment.
+/// Forwards a call, in which whatever is taken from CUDA is a segment. A new context may fill its cache at once.
 fn forward_in_pool(call: Call<impl FnOnce() -> usize>) -> usize {
     let thread = thread::current();
     thread.segment_refused.set(false);
@@ -90,23 +90,13 @@ fn has_known_abi(function: usize) -> bool {
     }) == Some(true);
     if is_known {
         LAST_KNOWN.store(key, Relaxed);
+    } else {
+        recorder::admit(UNSEEN);
     }
     is_known
 }
 
-/// A new context may fill its cache straight away.
-fn on_new_context(call: Call<impl FnOnce() -> usize>) -> usize {
-    if has_known_abi(call.target) { forward_in_pool(call) } else { call.forward() }
-}
-
 fn on_new_buffer(call: Call<impl FnOnce() -> usize>, context: usize, bytes: u64) -> usize {
-    if !has_known_abi(call.target) {
-        let handle = call.forward();
-        recorder::if_started(|recorder| {
-            recorder.blind_spot(UNSEEN);
-        });
-        return handle;
-    }
     let handle = forward_in_pool(call);
     // A pool on CUDA has started the recording by now. One on OpenCL must not.
     recorder::if_started(|recorder| {
@@ -114,7 +104,7 @@ fn on_new_buffer(call: Call<impl FnOnce() -> usize>, context: usize, bytes: u64)
             // SAFETY: in the known ABIs a handle points at a structure that starts with the device address.
             buffer_allocated(recorder, context, handle, unsafe { (handle as *const u64).read() }, bytes);
         } else if thread::current().segment_refused.get() {
-            let known = recorder.adapters.theano.kinds_by_context.get(&context).map(|kind| *kind);
+            let known = BUFFERS.of(recorder).kinds_by_context.get(&context).map(|kind| *kind);
             recorder.pool_refused(known.unwrap_or_else(|| likely_kind(recorder)), Some(bytes));
         }
     });
@@ -123,7 +113,7 @@ fn on_new_buffer(call: Call<impl FnOnce() -> usize>, context: usize, bytes: u64)
 
 fn buffer_allocated(recorder: &Recorder, context: usize, handle: usize, address: u64, bytes: u64) {
     let Some(kind) = recorder.kind_in_segment(Layer::Theano, address) else { return };
-    let buffers = &recorder.adapters.theano;
+    let buffers = BUFFERS.of(recorder);
     buffers.kinds_by_context.insert(context, kind);
     // An empty buffer has the address of the next one.
     if bytes > 0 && !is_preallocating() {
@@ -144,7 +134,7 @@ fn is_preallocating() -> bool {
 
 fn on_retain(call: Call<impl FnOnce() -> usize>, handle: usize) -> usize {
     recorder::if_started(|recorder| {
-        recorder.adapters.theano.by_handle.entry(handle).and_modify(|buffer| buffer.references += 1);
+        BUFFERS.of(recorder).by_handle.entry(handle).and_modify(|buffer| buffer.references += 1);
     });
     call.forward()
 }
@@ -152,7 +142,7 @@ fn on_retain(call: Call<impl FnOnce() -> usize>, handle: usize) -> usize {
 /// Buffers around another library's memory are released too, though they were never allocated.
 fn on_release(call: Call<impl FnOnce() -> usize>, handle: usize) -> usize {
     recorder::if_started(|recorder| {
-        let last = recorder.adapters.theano.by_handle.remove_if_mut(&handle, |_, buffer| {
+        let last = BUFFERS.of(recorder).by_handle.remove_if_mut(&handle, |_, buffer| {
             buffer.references -= 1;
             buffer.references == 0
         });

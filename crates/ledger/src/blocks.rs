@@ -17,7 +17,7 @@ pub enum Family {
     /// `cuMemHostUnregister`.
     Registered,
     /// `cuArrayDestroy` or `cuMipmappedArrayDestroy`. Known by handle, not by address.
-    Array,
+    Texture,
     /// `cuIpcCloseMemHandle`.
     Imported,
 }

@@ -7,7 +7,6 @@
 
 mod blocks;
 mod contexts;
-mod memo;
 mod segments;
 mod sleep;
 pub mod space;
@@ -15,7 +14,6 @@ mod virtual_memory;
 
 pub use blocks::{Block, Blocks, Family, Misuse};
 pub use contexts::{Contexts, Owner};
-pub use memo::Memo;
 pub use segments::Segments;
 pub use sleep::{Sleeper, Sleepers, Vacancies, overlap};
 pub use virtual_memory::{Hold, VirtualMemory};

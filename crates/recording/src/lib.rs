@@ -3,6 +3,7 @@
 
 pub mod clock;
 pub mod folders;
+pub mod frameworks;
 mod history;
 mod layout;
 pub mod notes;

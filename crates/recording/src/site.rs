@@ -15,7 +15,7 @@ macro_rules! stored_enum {
 
         impl $name {
             #[inline]
-            fn from_code(code: u8) -> Option<Self> {
+            pub(crate) fn from_code(code: u8) -> Option<Self> {
                 match code {
                     $($code => Some(Self::$variant),)*
                     _ => None,
@@ -42,21 +42,6 @@ stored_enum! {
         Jax = 5,
         /// TensorFlow's BFC allocator.
         TensorFlow = 6,
-    }
-}
-
-impl Layer {
-    /// The name as its makers write it.
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Cuda => "CUDA",
-            Self::PyTorch => "PyTorch",
-            Self::MxNet => "MXNet",
-            Self::Theano => "Theano",
-            Self::CuPy => "CuPy",
-            Self::Jax => "JAX",
-            Self::TensorFlow => "TensorFlow",
-        }
     }
 }
 

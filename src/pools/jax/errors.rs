@@ -1,9 +1,9 @@
 //! Which of the plug-in's errors mean that memory ran out, and catching those that come later than their call.
 
-use super::pjrt::{Arguments, Error, Failure, SUBJECT};
-use super::{LATEST_DEVICE, TABLES, pjrt::slot};
-use crate::pools::messages;
-use crate::recorder::{self, Recorder};
+use super::pjrt::{Arguments, Error, Failure, SUBJECT, slot};
+use super::{LATEST_DEVICE, PLUGIN, TABLES};
+use gpuleak_capture::messages;
+use gpuleak_capture::recorder::{self, Recorder};
 use gpuleak_recording::{Layer, Memory, SiteKind};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -23,7 +23,7 @@ fn requested_bytes(message: &str) -> Option<u64> {
 
 pub fn note(recorder: &Recorder, failure: &Failure) {
     if is_out_of_memory(failure) {
-        recorder.adapters.jax.has_run_out.store(true, Relaxed);
+        PLUGIN.of(recorder).has_run_out.store(true, Relaxed);
         let device = messages::number_after(&failure.message, "device ordinal ").unwrap_or(LATEST_DEVICE.load(Relaxed));
         let kind = SiteKind::new(Layer::Jax, Memory::Device, Some(device));
         recorder.pool_refused(kind, requested_bytes(&failure.message));
@@ -34,7 +34,7 @@ pub fn note(recorder: &Recorder, failure: &Failure) {
 fn note_if_first(error: Error) {
     let Some((table, _)) = TABLES.get().filter(|_| error != 0) else { return };
     recorder::if_started(|recorder| {
-        if !recorder.adapters.jax.has_run_out.load(Relaxed) {
+        if !PLUGIN.of(recorder).has_run_out.load(Relaxed) {
             note(recorder, &table.failure(error));
         }
     });

@@ -5,16 +5,17 @@ mod errors;
 mod pjrt;
 
 use super::needs::{Caller, Callers};
-use crate::loader::lookup::Library;
-use crate::loader::modules;
-use crate::recorder::{self, CudaRequest, Recorder};
-use crate::thread;
+use gpuleak_capture::process;
+use gpuleak_capture::recorder::{self, CudaRequest, PerRecording, Recorder};
+use gpuleak_capture::sys::lookup::Library;
+use gpuleak_capture::sys::{modules, thread};
 use gpuleak_ledger::Map;
 use gpuleak_recording::{Layer, Memory, Role, SiteKind};
 use once_cell::race::OnceBox;
 use pjrt::{Arguments, Error, Function, SUBJECT, Table, slot};
 use std::ffi::CString;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 const PLUGINS: [&str; 2] = ["xla_cuda", "pjrt_c_api_gpu"];
 const UNSEEN: &str = "This JAX's arrays cannot be seen; its whole pool is counted as one block.";
@@ -22,7 +23,6 @@ const UNSEEN: &str = "This JAX's arrays cannot be seen; its whole pool is counte
 static GET_API: AtomicUsize = AtomicUsize::new(0);
 /// The plug-in's table, and our copy.
 static TABLES: OnceBox<(Table, Vec<usize>)> = OnceBox::new();
-static IS_UNKNOWN_VERSION: AtomicBool = AtomicBool::new(false);
 /// An error does not say which GPU it is about; the latest array's is the best there is.
 static LATEST_DEVICE: AtomicU8 = AtomicU8::new(0);
 
@@ -50,8 +50,10 @@ const WRAPPERS: [(usize, Function); 20] = [
     (slot::LOADED_EXECUTABLE_DESTROY, forget_executable),
 ];
 
+static PLUGIN: PerRecording<Plugin> = PerRecording::new();
+
 #[derive(Default)]
-pub struct Plugin {
+struct Plugin {
     /// How many outputs each loaded executable has.
     output_counts: Map<usize, usize>,
     /// Buffers that hold an error in place of memory. What is computed from them holds the same one.
@@ -63,10 +65,6 @@ pub fn wrap_get_api(real: usize) -> usize {
     let is_cuda = modules::with_module_at(real, |module| PLUGINS.iter().any(|name| module.is_named(name)));
     let is_first = || GET_API.compare_exchange(0, real, Relaxed, Relaxed).unwrap_or_else(|other| other ^ real) == 0;
     if is_cuda == Some(true) && is_first() { get_api as *const () as usize } else { real }
-}
-
-pub fn blind_spot() -> Option<&'static str> {
-    IS_UNKNOWN_VERSION.load(Relaxed).then_some(UNSEEN)
 }
 
 pub fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
@@ -94,7 +92,7 @@ extern "C-unwind" fn get_api() -> *const usize {
         (real, Table::checked(real))
     };
     let Some(table) = table else {
-        IS_UNKNOWN_VERSION.store(true, Relaxed);
+        recorder::admit(UNSEEN);
         return real;
     };
     let mut copy = table.0.to_vec();
@@ -110,9 +108,11 @@ extern "C-unwind" fn get_api() -> *const usize {
 fn forward(slot: usize, arguments: Arguments, record: impl FnOnce(&Recorder, &Table)) -> Error {
     let Some((table, _)) = TABLES.get() else { return 0 };
     let error = table.call(slot, arguments);
-    recorder::starting(|recorder| {
-        if error == 0 { record(recorder, table) } else { errors::note(recorder, &table.failure(error)) }
-    });
+    process::starting(
+        |recorder| {
+            if error == 0 { record(recorder, table) } else { errors::note(recorder, &table.failure(error)) }
+        },
+    );
     error
 }
 
@@ -145,27 +145,19 @@ extern "C-unwind" fn replaces<const SLOT: usize, const OUT: usize>(arguments: Ar
 
 extern "C-unwind" fn frees<const SLOT: usize>(arguments: Arguments) -> Error {
     recorder::if_started(|recorder| {
-        recorder.adapters.jax.failed_buffers.remove(&arguments.get(SUBJECT));
+        PLUGIN.of(recorder).failed_buffers.remove(&arguments.get(SUBJECT));
         recorder.array_freed(arguments.get(SUBJECT) as u64);
     });
     forward(SLOT, arguments, |_, _| {})
 }
 
 extern "C-unwind" fn is_deleted(arguments: Arguments) -> Error {
-    thread::current().jax_buffer.set(arguments.get(SUBJECT));
+    thread::current().handle_asked_about.set(arguments.get(SUBJECT));
     TABLES.get().map_or(0, |(table, _)| table.call(slot::IS_DELETED, arguments))
 }
 
-/// The buffer behind an array, found by watching `ask` call its `is_deleted()`. Its address would mean waiting for it.
-pub fn buffer_asked_about(ask: impl FnOnce()) -> Option<u64> {
-    let buffer = &thread::current().jax_buffer;
-    buffer.set(0);
-    ask();
-    Some(buffer.get() as u64).filter(|&buffer| buffer != 0)
-}
-
 extern "C-unwind" fn forget_executable(arguments: Arguments) -> Error {
-    recorder::if_started(|recorder| recorder.adapters.jax.output_counts.remove(&arguments.get(SUBJECT)));
+    recorder::if_started(|recorder| PLUGIN.of(recorder).output_counts.remove(&arguments.get(SUBJECT)));
     forward(slot::LOADED_EXECUTABLE_DESTROY, arguments, |_, _| {})
 }
 
@@ -178,7 +170,7 @@ extern "C-unwind" fn execute(arguments: Arguments) -> Error {
             .flat_map(move |device| (0..count).map(move |index| *list(device).add(index)))
     };
     forward(slot::EXECUTE, arguments, |recorder, table| {
-        let counts = &recorder.adapters.jax.output_counts;
+        let counts = &PLUGIN.of(recorder).output_counts;
         let known = counts.get(&executable).map(|count| *count);
         let output_count = known.or_else(|| {
             recorder.blind_spot("Temporaries inside a JAX computation are not seen, so the true peak is higher.");
@@ -192,7 +184,7 @@ extern "C-unwind" fn execute(arguments: Arguments) -> Error {
         let Some(failure) = outputs().next().and_then(|first| table.failure_of(first)) else {
             return outputs().for_each(|buffer| add(recorder, table, buffer));
         };
-        let failed = &recorder.adapters.jax.failed_buffers;
+        let failed = &PLUGIN.of(recorder).failed_buffers;
         if !buffers(inputs, input_count).any(|input| failed.contains_key(&input)) {
             errors::note(recorder, &failure);
         }

@@ -1,11 +1,12 @@
 //! Counts operators that are pushed but not finished, and notes the longest stretch in which there always were some.
 
-use crate::recorder::{self, Recorder};
+use gpuleak_capture::recorder::{self, PerRecording, Recorder};
 use gpuleak_ledger::lock;
 use gpuleak_recording::notes::{self, Note};
 use gpuleak_recording::write::NoteRing;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A shorter queue is not worth a note.
 const MIN_OPERATORS: u64 = 32;
@@ -20,9 +21,11 @@ pub fn pushed() -> u64 {
 
 pub fn finished(operators: u64) {
     if operators > 0 && QUEUED.fetch_sub(operators, Relaxed) == operators {
-        recorder::if_started(|recorder| recorder.adapters.mxnet.on_empty(recorder));
+        recorder::if_started(|recorder| BACKLOG.of(recorder).on_empty(recorder));
     }
 }
+
+pub(super) static BACKLOG: PerRecording<Backlog> = PerRecording::new();
 
 pub struct Backlog(Mutex<Stretch>);
 

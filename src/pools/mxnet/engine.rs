@@ -1,10 +1,12 @@
 //! The engine, whose workers run operators long after Python has pushed them.
 
 use super::Context;
+use super::backlog::BACKLOG;
 use super::task::{self, Function};
 use super::virtual_table::Class;
-use crate::recorder::{self, Recorder};
-use crate::thread;
+use gpuleak_capture::process;
+use gpuleak_capture::recorder::{self, Recorder};
+use gpuleak_capture::sys::thread;
 
 pub static CLASS: Class = Class::named(&[
     c"N5mxnet6engine23ThreadedEnginePerDeviceE",
@@ -51,12 +53,12 @@ unsafe extern "C-unwind" fn push(
     if let Some(task) = unsafe { task::inside(&*operator) } {
         let queued = super::backlog::pushed();
         let record = |recorder: &Recorder| {
-            recorder.adapters.mxnet.on_push(recorder, queued);
+            BACKLOG.of(recorder).on_push(recorder, queued);
             // An operator may push others.
             Some(recorder.python_stack()).filter(|own| own.is_some()).unwrap_or(thread::current().carried_stack.get())
         };
         // The first push comes before the first CUDA call, and its line is needed too.
-        let stack = if context.is_gpu() { recorder::starting(record) } else { recorder::if_started(record) };
+        let stack = if context.is_gpu() { process::starting(record) } else { recorder::if_started(record) };
         task.pushed_by(stack.unwrap_or_default());
     }
     // SAFETY: the method that was called, with its own arguments.

@@ -7,14 +7,12 @@ mod storage;
 mod task;
 mod virtual_table;
 
-pub use backlog::Backlog;
-
-use super::needs::{Callers, Need};
-use crate::loader::{Call, lookup};
-use crate::recorder::{self, Recorder};
+use gpuleak_capture::hook::Call;
+use gpuleak_capture::recorder::{self, Recorder};
+use gpuleak_capture::sys::lookup;
 use std::ffi::c_int;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use super::needs::{Callers, Need};
 use virtual_table::Class;
 
 /// As `MXGetVersion` counts: 10901 is 1.9.1.
@@ -22,10 +20,8 @@ const KNOWN_VERSIONS: Range<c_int> = 10500..11000;
 const UNKNOWN: &str = "This MXNet is not a release from 1.5 to 1.9 as gpuleak knows them, so its arrays are not followed; \
     its memory is blamed on whatever grew its pool.";
 
-static MET_UNKNOWN: AtomicBool = AtomicBool::new(false);
-
 hooks! {
-    pub static HOOKS: Framework -> usize;
+    linked;
 
     get_storage "_ZN5mxnet7Storage3GetEv" () => |call| on_get(call, &storage::CLASS, storage::overrides);
     get_engine "_ZN5mxnet6Engine3GetEv" () => |call| on_get(call, &engine::CLASS, engine::overrides);
@@ -67,8 +63,7 @@ fn on_get(call: Call<impl FnOnce() -> usize>, class: &Class, overrides: fn(&mut 
     class.on_first_sight(object, || {
         // SAFETY: in a known release this is a live object with virtual methods, in the slots that `overrides` fills.
         if !(is_known_release(getter) && unsafe { class.adopt(object, overrides) }) {
-            MET_UNKNOWN.store(true, Relaxed);
-            recorder::if_started(|recorder| recorder.blind_spot(UNKNOWN));
+            recorder::admit(UNKNOWN);
         }
     });
     object
@@ -89,8 +84,4 @@ pub fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
     if callers.include(LIBRARY) {
         NEEDS.iter().for_each(|need| need.note_if_unmet(recorder));
     }
-}
-
-pub fn blind_spot() -> Option<&'static str> {
-    MET_UNKNOWN.load(Relaxed).then_some(UNKNOWN)
 }

@@ -2,8 +2,8 @@
 
 use super::Context;
 use super::virtual_table::Class;
-use crate::recorder;
-use crate::thread::{self, Scoped};
+use gpuleak_capture::sys::thread::{self, Scoped};
+use gpuleak_capture::{process, recorder};
 use gpuleak_recording::{Layer, Memory, SiteKind};
 
 pub static CLASS: Class = Class::named(&[c"N5mxnet11StorageImplE"]);
@@ -68,7 +68,7 @@ unsafe extern "C-unwind" fn alloc(storage: usize, handle: *mut Handle) {
     };
     std::mem::forget(unmet);
     if address != 0 && request.bytes != 0 {
-        recorder::array_allocated(request.kind(), address, request.bytes);
+        process::array_allocated(request.kind(), address, request.bytes);
     }
 }
 

@@ -2,17 +2,24 @@
 //! and dies with the operator, so there is no table to bound.
 
 use super::backlog;
-use crate::pools::StackArguments;
-use crate::thread::{self, Scoped};
+use gpuleak_capture::sys::thread::{self, Scoped};
 use gpuleak_recording::RecordId;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 const CLONE: u32 = 2;
 const DESTROY: u32 = 3;
 
 type Manager = unsafe extern "C-unwind" fn(*mut Function, *const Function, u32) -> bool;
 /// Depending on the compiler, the two arguments come by reference in registers or by value on the stack.
-type Invoker = unsafe extern "C-unwind" fn(*const Function, usize, usize, StackArguments);
+type Invoker = unsafe extern "C-unwind" fn(*const Function, usize, usize, ByValue);
+
+/// An operator's two arguments, where they come on the stack.
+#[repr(C)]
+struct ByValue {
+    run_context: [usize; 4],
+    on_complete: [usize; 3],
+}
 
 /// libstdc++'s `std::function`, which may be moved by copying its bytes.
 #[repr(C)]
@@ -90,7 +97,7 @@ impl Drop for Running {
     }
 }
 
-unsafe extern "C-unwind" fn invoke(function: *const Function, first: usize, second: usize, rest: StackArguments) {
+unsafe extern "C-unwind" fn invoke(function: *const Function, first: usize, second: usize, rest: ByValue) {
     // SAFETY: the function holds a task. The work destroys it by reporting that it is done, so no reference is kept.
     let (work, stack, was_waiting) = unsafe {
         let task = (*function).closure[0] as *const Task;

@@ -1,18 +1,26 @@
 //! Running out of memory. The caching allocator has an event for that, but some errors only ever become an exception.
 
 use super::{ALLOCATOR, growth, tensors_on};
-use crate::cuda::driver;
-use crate::loader::{Call, Out};
 use crate::pools::needs::Need;
-use crate::pools::{StackArguments, messages};
-use crate::recorder::{self, Recorder};
-use crate::thread;
+use gpuleak_capture::hook::{Call, Out};
+use gpuleak_capture::recorder::{self, Recorder};
+use gpuleak_capture::sys::thread;
+use gpuleak_capture::{driver, messages, process};
 use gpuleak_recording::{Layer, Memory, SiteKind};
 use std::ffi::{CStr, c_char};
 
+/// `c10::SourceLocation`, which is passed by value.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct SourceLocation {
+    function: usize,
+    file: usize,
+    line: u32,
+}
+
+// The constructor of `c10::Error` has two names in each of libstdc++'s ABIs.
 hooks! {
-    /// The constructor of `c10::Error` has two names in each of libstdc++'s ABIs. Its source location is on the stack.
-    pub static HOOKS: Framework -> usize;
+    linked;
 
     out_of_memory "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
         (bytes: u64, allocated: u64, reserved: u64, device: u16)
@@ -22,13 +30,13 @@ hooks! {
         => |call| on_out_of_memory(call, bytes, device);
 
     error "_ZN3c105ErrorC1ENS_14SourceLocationENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
-        (this: usize, message: Out<usize>, location: StackArguments) => |call| on_error(call, message);
+        (this: usize, location: SourceLocation, message: Out<usize>) => |call| on_error(call, message);
     derived_error "_ZN3c105ErrorC2ENS_14SourceLocationENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE"
-        (this: usize, message: Out<usize>, location: StackArguments) => |call| on_error(call, message);
+        (this: usize, location: SourceLocation, message: Out<usize>) => |call| on_error(call, message);
     error_old_abi "_ZN3c105ErrorC1ENS_14SourceLocationESs"
-        (this: usize, message: Out<usize>, location: StackArguments) => |call| on_error(call, message);
+        (this: usize, location: SourceLocation, message: Out<usize>) => |call| on_error(call, message);
     derived_error_old_abi "_ZN3c105ErrorC2ENS_14SourceLocationESs"
-        (this: usize, message: Out<usize>, location: StackArguments) => |call| on_error(call, message);
+        (this: usize, location: SourceLocation, message: Out<usize>) => |call| on_error(call, message);
 }
 
 pub(super) static NEEDS: [Need; 2] = [
@@ -48,7 +56,7 @@ pub(super) static NEEDS: [Need; 2] = [
 fn on_out_of_memory(call: Call<impl FnOnce() -> usize>, bytes: u64, device: u16) -> usize {
     if let Some(kind) = tensors_on(device) {
         growth::stop();
-        recorder::starting(|recorder| recorder.pool_refused(kind, Some(bytes)));
+        process::starting(|recorder| recorder.pool_refused(kind, Some(bytes)));
     }
     call.forward()
 }

@@ -1,17 +1,19 @@
 //! When the caching allocator grows. Each time that no cached block fits, it first looks up the callbacks that could
 //! free one. From then until it hands out the tensor, whatever its thread takes from CUDA is a segment.
 
-use super::{ALLOCATOR, is_in_allocator};
-use crate::loader::{Call, lookup};
 use crate::pools::needs::Need;
-use crate::recorder;
-use gpuleak_recording::{Layer, Memory};
+use gpuleak_capture::hook::Call;
+use gpuleak_capture::process;
+use gpuleak_capture::sys::lookup;
+use gpuleak_recording::{Layer, Memory, Role};
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use super::{ALLOCATOR, is_in_allocator};
 
+// One for each of libstdc++'s ABIs.
 hooks! {
-    /// One for each of libstdc++'s ABIs.
-    pub static HOOKS: Framework -> usize;
+    linked;
 
     callbacks "_ZN3c1031FreeCudaMemoryCallbacksRegistryB5cxx11Ev"() => |call| on_cache_miss(call);
     callbacks_old_abi "_ZN3c1031FreeCudaMemoryCallbacksRegistryEv"() => |call| on_cache_miss(call);
@@ -66,10 +68,12 @@ pub(super) fn look_beneath(address: u64, bytes: u64) -> Memory {
     if !has_grown && REASONS_TO_LOOK.load(Relaxed) & HAS_OTHER_MEMORY == 0 {
         return Memory::Device;
     }
-    let segment = recorder::starting(|recorder| {
+    let segment = process::starting(|recorder| {
         // Without the preload, the pool's own calls may have gone unseen.
         if has_grown
-            && !recorder.adopt_segments(Layer::PyTorch, &(address..address + bytes))
+            && !recorder.adopt_segments(Layer::PyTorch, &(address..address + bytes), |_, _, _| {
+                Some((Layer::PyTorch, Role::Segment))
+            })
             && !lookup::is_loaded_late()
         {
             recorder.blind_spot(

@@ -4,22 +4,23 @@ mod backward;
 mod errors;
 mod growth;
 
-pub use backward::{BackwardPasses, errand};
 pub use growth::is_growing;
 
 use super::needs::{Callers, Need};
-use crate::loader::{Call, modules};
-use crate::recorder::{self, CudaRequest, Recorder};
-use crate::thread::{self, Scoped};
+use gpuleak_capture::hook::Call;
+use gpuleak_capture::process;
+use gpuleak_capture::recorder::{self, CudaRequest, Recorder};
+use gpuleak_capture::sys::modules;
+use gpuleak_capture::sys::thread::{self, Scoped};
 use gpuleak_linux::hint::rarely;
 use gpuleak_recording::{Layer, Memory, Role, SiteKind};
 
 /// The library that has the allocators.
 const ALLOCATOR: &str = "libc10_cuda";
 
+// 1.13 has the totals signed, later releases unsigned. A result that is a class takes the first argument.
 hooks! {
-    /// 1.13 has the totals signed, later releases unsigned. A result that is a class takes the first argument.
-    pub static HOOKS: Framework -> usize;
+    linked;
 
     usage "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
         (address: u64, bytes: i64, allocated: u64, reserved: u64, device: u16)
@@ -73,7 +74,7 @@ fn count_tensor(address: u64, bytes: i64, device: u16) {
             if rarely(growth::must_look_beneath()) {
                 kind.memory = growth::look_beneath(address, bytes as u64);
             }
-            recorder::array_allocated(kind, address, bytes as u64);
+            process::array_allocated(kind, address, bytes as u64);
         }
         Some(_) if bytes < 0 => recorder::array_freed(address),
         _ => {}

@@ -1,0 +1,192 @@
+//! Recognising each framework's arrays, and asking for their addresses without running the program's code.
+//!
+//! Everything is asked of the framework's own base class, so a subclass's overrides are passed by.
+
+use super::deadline::Deadline;
+use super::heap::{Class, Seen};
+use super::tally::Tally;
+use crate::python::api::{Gil, Object};
+use crate::sys::thread;
+use foldhash::{HashMap, HashSet};
+use std::ffi::CStr;
+use std::rc::Rc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Enough to tell the holder of a growing graph from that of one step's.
+const MAX_GRAPH_NODES: usize = 20_000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Framework {
+    PyTorch,
+    CuPy,
+    Jax,
+    Numba,
+    MxNet,
+    Theano,
+    TensorFlow,
+}
+
+/// A kind of array.
+#[derive(Clone, Copy)]
+pub struct ArrayType {
+    framework: Framework,
+    base: Class,
+}
+
+fn framework_of(class_name: &str) -> Option<Framework> {
+    Some(match class_name {
+        "torch._C.TensorBase" | "torch._C._TensorBase" => Framework::PyTorch,
+        "cupy._core.core._ndarray_base" | "cupy._core.core.ndarray" | "cupy.core.core.ndarray" => Framework::CuPy,
+        "DeviceNDArrayBase" => Framework::Numba,
+        "NDArrayBase" => Framework::MxNet,
+        "pygpu.gpuarray.GpuArray" => Framework::Theano,
+        "tensorflow.python.framework.ops.EagerTensor" | "EagerTensor" => Framework::TensorFlow,
+        _ if class_name.starts_with("jaxlib.") && class_name.ends_with(".ArrayImpl") => Framework::Jax,
+        _ if class_name.starts_with("mxnet.") && class_name.ends_with(".NDArrayBase") => Framework::MxNet,
+        _ => return None,
+    })
+}
+
+/// The word at `address`, if that is readable. For following a framework's private structures.
+fn peek(address: u64) -> Option<u64> {
+    let mut word = 0u64;
+    let ours = libc::iovec { iov_base: (&raw mut word).cast(), iov_len: 8 };
+    let theirs = libc::iovec { iov_base: address as _, iov_len: 8 };
+    // SAFETY: the kernel checks the address that is read.
+    (unsafe { libc::process_vm_readv(libc::getpid(), &ours, 1, &theirs, 1, 0) } == 8).then_some(word)
+}
+
+/// TensorFlow's own call for this waits for the device, which could deadlock under the GIL. So the tensor's handle is
+/// searched for its buffer: a structure whose third word is the start of a live block.
+fn eager_tensor_address(tensor: &Object, tally: &Tally) -> Option<u64> {
+    const HANDLE_IN_TENSOR: u64 = 80;
+    const WORDS_SEARCHED: u64 = 48;
+    /// Found once, so that only the first search can stray beyond a handle.
+    static BUFFER_IN_HANDLE: AtomicU64 = AtomicU64::new(0);
+    let handle = peek(tensor.raw() as u64 + HANDLE_IN_TENSOR)?;
+    let data_at = |offset: u64| {
+        peek(peek(handle.checked_add(offset)?)?.checked_add(16)?).filter(|&data| tally.has_block_at(data))
+    };
+    if BUFFER_IN_HANDLE.load(Relaxed) == 0 {
+        BUFFER_IN_HANDLE
+            .store((1..WORDS_SEARCHED).map(|word| word * 8).find(|&offset| data_at(offset).is_some())?, Relaxed);
+    }
+    data_at(BUFFER_IN_HANDLE.load(Relaxed))
+}
+
+/// A class's method or property, unless it is written in Python. Any Python code may run a signal handler, whose
+/// exception we would swallow, and lets other threads change the heap.
+fn native(gil: Gil, class: Class, name: &CStr) -> Option<Object> {
+    let member = class.object().hold(gil)?.attribute(name)?;
+    (!matches!(Seen::of(&member).class().name(), "function" | "property")).then_some(member)
+}
+
+/// An instance's attribute, passing by `__getattr__` and properties.
+fn stored(gil: Gil, owner: &Object, name: &CStr) -> Option<Object> {
+    Seen::of(owner).behind_proxy()?.hold(gil)?.attributes()?.entry(name)
+}
+
+/// The number in a pointer of ctypes or of NVIDIA's bindings.
+fn pointer_value(gil: Gil, pointer: &Object) -> Option<u64> {
+    let class = Seen::of(pointer).class();
+    let number = match class.ancestor(|name| name == "_ctypes._SimpleCData") {
+        Some(base) => native(gil, base, c"value")?.attribute(c"__get__")?,
+        None => native(gil, class.ancestor(|name| name == "int" || name.ends_with("CUdeviceptr"))?, c"__int__")?,
+    };
+    number.apply(pointer)?.integer()
+}
+
+/// The handle behind a JAX array, found by watching `ask` call its `is_deleted()`. Its address would mean waiting for it.
+fn buffer_asked_about(ask: impl FnOnce()) -> Option<u64> {
+    let buffer = &thread::current().handle_asked_about;
+    buffer.set(0);
+    ask();
+    Some(buffer.get() as u64).filter(|&buffer| buffer != 0)
+}
+
+impl ArrayType {
+    pub fn of(class: Class) -> Option<Self> {
+        let base = class.ancestor(|name| framework_of(name).is_some())?;
+        // The compiler's stand-ins have no memory, and warn when asked for it.
+        let is_stand_in = class.ancestor(|name| matches!(name, "FakeTensor" | "FunctionalTensor")).is_some();
+        framework_of(base.name()).filter(|_| !is_stand_in).map(|framework| Self { framework, base })
+    }
+
+    fn call(self, gil: Gil, array: &Object, method: &CStr) -> Option<Object> {
+        native(gil, self.base, method)?.apply(array)
+    }
+
+    fn get(self, gil: Gil, array: &Object, property: &CStr) -> Option<Object> {
+        native(gil, self.base, property)?.attribute(c"__get__")?.apply(array)
+    }
+
+    /// Even asking such a tensor for its size may call the program's `__torch_dispatch__`.
+    fn dispatches_to_python(self, gil: Gil, tensor: &Object) -> bool {
+        self.get(gil, tensor, c"_python_dispatch").and_then(|flag| flag.is_true()) == Some(true)
+    }
+
+    /// An address inside the array's block, or for JAX its buffer's handle.
+    pub fn address(self, gil: Gil, array: &Object, tally: &Tally) -> Option<u64> {
+        match self.framework {
+            Framework::PyTorch if self.dispatches_to_python(gil, array) => None,
+            // The first, where there is one, leaves a copy-on-write tensor shared.
+            Framework::PyTorch => {
+                self.call(gil, array, c"const_data_ptr").or_else(|| self.call(gil, array, c"data_ptr"))?.integer()
+            }
+            Framework::CuPy => self.get(gil, array, c"data")?.attribute(c"ptr")?.integer(),
+            Framework::Theano => self.get(gil, array, c"gpudata")?.integer(),
+            Framework::Jax => buffer_asked_about(|| drop(self.call(gil, array, c"is_deleted"))),
+            Framework::Numba => {
+                let memory = stored(gil, array, c"gpu_data")?;
+                let view = stored(gil, &memory, c"_view").unwrap_or(memory);
+                pointer_value(gil, &stored(gil, &view, c"device_pointer")?)
+            }
+            // An NDArray starts with a pointer to its chunk, and that with the address of its storage.
+            Framework::MxNet => peek(peek(pointer_value(gil, &self.get(gil, array, c"handle")?)?)?),
+            Framework::TensorFlow => eager_tensor_address(array, tally),
+        }
+    }
+
+    /// The last node of the autograd graph that a tensor keeps alive.
+    pub fn graph(self, gil: Gil, array: &Object) -> Option<Object> {
+        let base = (self.framework == Framework::PyTorch).then(|| self.get(gil, array, c"_base"))??;
+        // Asking a view may rebuild its node, so its base is asked.
+        let is_view = Seen::of(&base).class().name() != "NoneType";
+        let node = self.get(gil, if is_view { &base } else { array }, c"grad_fn")?;
+        (Seen::of(&node).class().name() != "NoneType").then_some(node)
+    }
+}
+
+/// Keeps PyTorch from calling the program's `__torch_function__` until dropped.
+pub struct WithoutOverrides(Object);
+
+pub fn without_overrides(gil: Gil) -> Option<WithoutOverrides> {
+    let guard = gil.loaded_module(c"torch._C")?.call(c"DisableTorchFunction")?;
+    guard.call(c"__enter__").map(|_| WithoutOverrides(guard))
+}
+
+impl Drop for WithoutOverrides {
+    fn drop(&mut self) {
+        self.0.call(c"__exit__");
+    }
+}
+
+/// How many nodes lie behind each path. The tensors that they saved are not asked for, as that would run hooks.
+pub fn graph_sizes(graphs: Vec<(Rc<str>, Object)>, deadline: Deadline) -> Vec<(String, u64)> {
+    let mut by_path = HashMap::<Rc<str>, Vec<Object>>::default();
+    graphs.into_iter().for_each(|(path, node)| by_path.entry(path).or_default().push(node));
+    let size = |(path, mut waiting): (Rc<str>, Vec<Object>)| {
+        // Held, so that each node keeps one address.
+        let (mut held, mut seen) = (Vec::new(), HashSet::default());
+        while let Some(node) = waiting.pop().filter(|_| held.len() < MAX_GRAPH_NODES && !deadline.has_passed()) {
+            if seen.insert(Seen::of(&node)) {
+                let edges = node.attribute(c"next_functions");
+                waiting.extend(edges.iter().flat_map(Object::elements).filter_map(|edge| edge.elements().next()));
+                held.push(node);
+            }
+        }
+        (path.to_string(), held.len() as u64)
+    };
+    by_path.into_iter().map(size).collect()
+}

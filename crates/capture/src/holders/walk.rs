@@ -1,0 +1,270 @@
+//! A breadth-first search, so that each array gets its shortest path.
+//!
+//! Searching holds no references, so no Python code may run during it. The arrays that it finds are named afterwards,
+//! with their paths held.
+
+use super::arrays::{self, ArrayType};
+use super::cycles;
+use super::deadline::{Deadline, STEPS_PER_CHECK, TIME_LIMIT};
+use super::heap::{Class, IS_HEAP_TYPE, IS_TYPE, Seen};
+use super::notebook::Notebook;
+use super::paths::{Edge, Node, Paths};
+use super::roots::{self, Root};
+use super::seen_set::SeenSet;
+use super::tally::Tally;
+use crate::python::Interpreter;
+use crate::python::api::{Gil, Object};
+use foldhash::HashMap;
+use std::collections::VecDeque;
+
+/// A container is first sampled this far, so that a data set of millions does not use up the time.
+const FIRST_WIDTH: usize = 1024;
+/// Listing the collector's objects cannot be interrupted, and a larger heap could not be searched in time anyway.
+const MAX_ALLOCATIONS_FOR_CYCLES: u64 = 3_000_000;
+/// A list of nodes that is full at this length or more gets `ROOM_FOR_NODES`.
+const MANY_NODES: usize = 1 << 14;
+/// Over 32 MiB, which malloc maps, so that pages cost nothing until used and growing moves no data. Copying a long list
+/// would be one step that the deadline cannot cut short.
+const ROOM_FOR_NODES: usize = (32 << 20) / size_of::<Node>();
+
+pub struct Walk {
+    gil: Gil,
+    python: &'static Interpreter,
+    deadline: Deadline,
+    steps: usize,
+    has_stopped: bool,
+    seen: SeenSet,
+    array_types: HashMap<Class, Option<ArrayType>>,
+    nodes: Vec<Node>,
+    /// How many nodes have been expanded.
+    expanded: usize,
+    /// Nodes with more children, and how many of those have been looked at.
+    wide: VecDeque<(usize, usize)>,
+    /// Followed last, so that nothing is called dead that a variable still holds.
+    tracebacks: Vec<Node>,
+    arrays: Vec<(usize, ArrayType)>,
+}
+
+impl Walk {
+    pub fn new(gil: Gil, python: &'static Interpreter, deadline: Deadline) -> Self {
+        let (seen, array_types) = Default::default();
+        Self {
+            gil,
+            python,
+            deadline,
+            steps: 0,
+            has_stopped: false,
+            seen,
+            array_types,
+            nodes: Vec::new(),
+            expanded: 0,
+            wide: VecDeque::new(),
+            tracebacks: Vec::new(),
+            arrays: Vec::new(),
+        }
+    }
+
+    /// Whether some of the heap was left unsearched for lack of time.
+    pub fn is_incomplete(&self) -> bool {
+        self.has_stopped || self.is_late()
+    }
+
+    fn is_late(&self) -> bool {
+        self.deadline.has_passed()
+    }
+
+    /// Searching stops early enough to leave time for naming what it found.
+    fn search_deadline(&self) -> Deadline {
+        self.deadline.earlier_by(TIME_LIMIT / 5)
+    }
+
+    fn add(&mut self, node: Node) {
+        let class = node.object.class();
+        let array_type = *self.array_types.entry(class).or_insert_with(|| ArrayType::of(class));
+        if (array_type.is_some() || class.has_children()) && self.seen.insert(node.object) {
+            self.arrays.extend(array_type.map(|array_type| (self.nodes.len(), array_type)));
+            if self.nodes.len() == self.nodes.capacity() && self.nodes.len() >= MANY_NODES {
+                _ = self.nodes.try_reserve(ROOM_FOR_NODES);
+            }
+            self.nodes.push(node);
+        }
+    }
+
+    fn add_root(&mut self, object: Seen, name: String, is_dead: bool) {
+        self.add(Node { object, edge: Edge::Root { name, is_namespace: false }, is_dead });
+    }
+
+    /// Globals are marked as seen beforehand, so that no function leads into another module.
+    fn add_globals(&mut self, root: Root) {
+        self.nodes.push(Node {
+            object: root.object,
+            edge: Edge::Root { name: root.name, is_namespace: true },
+            is_dead: false,
+        });
+    }
+
+    /// Whether to stop searching. Cheap enough to ask for each object.
+    fn is_out_of_time(&mut self) -> bool {
+        self.steps += 1;
+        self.has_stopped |= self.steps.is_multiple_of(STEPS_PER_CHECK) && self.search_deadline().has_passed();
+        self.has_stopped
+    }
+
+    /// Adds some more of a node's children, after the first `done`.
+    fn expand(&mut self, parent: usize, done: usize) {
+        let Node { object, is_dead, ref edge } = self.nodes[parent];
+        let is_namespace = matches!(edge, Edge::Root { is_namespace: true, .. });
+        if self.array_types.get(&object.class()).is_some_and(Option::is_some) {
+            return;
+        }
+        let (mut position, width) = (0, FIRST_WIDTH.max(done * 2));
+        object.each_child_while(|child| {
+            position += 1;
+            if position <= done {
+                return true;
+            }
+            let (class, node) = (child.class(), Node { object: child, edge: Edge::Child { parent }, is_dead });
+            if class.has_children() && !is_dead && class.is_named(c"traceback") && object.class() != class {
+                self.tracebacks.push(Node { is_dead: true, ..node });
+            } else if is_namespace || !class.is(IS_TYPE) {
+                // A class is followed from the module that names it, not from each of its instances.
+                self.add(node);
+            }
+            position < width && !self.is_out_of_time()
+        });
+        if position >= width {
+            self.wide.push_back((parent, position));
+        }
+    }
+
+    fn search(&mut self) {
+        while !self.is_out_of_time() {
+            if self.expanded < self.nodes.len() {
+                self.expanded += 1;
+                self.expand(self.expanded - 1, 0);
+            } else if let Some((parent, done)) = self.wide.pop_front() {
+                self.expand(parent, done);
+            } else {
+                return;
+            }
+        }
+    }
+
+    /// Follows the old tracebacks, and names all the arrays found. Objects may be made and freed from here on.
+    fn finish(&mut self, tally: &mut Tally) {
+        // After a search that was cut short, a variable may hold what a traceback does.
+        let tracebacks = std::mem::take(&mut self.tracebacks);
+        if !self.has_stopped {
+            tracebacks.into_iter().for_each(|node| self.add(node));
+            self.search();
+        }
+        self.wide.clear();
+        let (nodes, arrays) = (std::mem::take(&mut self.nodes), std::mem::take(&mut self.arrays));
+        self.expanded = 0;
+        // A class may be freed, and its address reused, once code runs.
+        self.array_types.clear();
+        let mut paths = Paths::holding(self.gil, self.python, &nodes, arrays.iter().map(|&(index, _)| index));
+        let _quiet = arrays::without_overrides(self.gil);
+        let mut graphs = Vec::new();
+        for (index, array_type) in arrays.into_iter().take_while(|_| !self.is_late()) {
+            let Some(array) = nodes[index].object.hold(self.gil) else { continue };
+            if let Some(block) = array_type.address(self.gil, &array, tally).and_then(|address| tally.claim(address)) {
+                let path = paths.name(index);
+                graphs.extend(array_type.graph(self.gil, &array).map(|graph| (path.clone(), graph)));
+                tally.add(block, path, nodes[index].is_dead);
+            }
+        }
+        tally.graphs.extend(arrays::graph_sizes(graphs, self.deadline));
+    }
+
+    /// From the program's own modules, running frames and exceptions.
+    pub fn start_at_program(&mut self, tally: &mut Tally) {
+        let (locals, exceptions) = (roots::running_locals(self.gil, self.python), roots::exceptions(self.gil));
+        let mut modules = roots::modules(self.gil, self.python);
+        self.seen.extend(modules.iter().map(|root| root.object));
+        let main = modules.first().filter(|root| root.name.is_empty());
+        let notebook = main.and_then(|main| Notebook::of(self.gil, self.python, main.object));
+        let shell = notebook.as_ref().map(|notebook| notebook.shell);
+        self.seen.extend(shell);
+        let outputs = notebook.map_or_else(Vec::new, |Notebook { variables, outputs, .. }| {
+            modules.remove(0);
+            variables.into_iter().for_each(|root| self.add_root(root.object, root.name, false));
+            outputs
+        });
+        modules.into_iter().filter(|root| !root.is_library).for_each(|root| self.add_globals(root));
+        let (of_libraries, own): (Vec<_>, Vec<_>) = locals.into_iter().partition(|root| root.is_library);
+        let latest = exceptions.first().and_then(|root| {
+            Some(Root {
+                object: roots::latest_traceback(self.gil, root.object)?,
+                name: root.name.clone(),
+                is_library: false,
+            })
+        });
+        let groups = [
+            (own, false),
+            (latest.into_iter().collect(), false),
+            (exceptions, false),
+            (outputs, true),
+            (of_libraries, false),
+        ];
+        for (group, is_dead) in groups {
+            group.into_iter().for_each(|root| self.add_root(root.object, root.name, is_dead));
+            self.search();
+        }
+        self.finish(tally);
+        if let Some(shell) = shell.filter(|_| tally.misses_much(None)) {
+            self.seen.remove(&shell);
+            self.add_root(shell, "get_ipython()".into(), false);
+            self.search();
+            self.finish(tally);
+        }
+    }
+
+    /// From installed packages' globals, where caches and registries live.
+    pub fn start_at_libraries(&mut self, tally: &mut Tally) {
+        roots::modules(self.gil, self.python)
+            .into_iter()
+            .filter(|root| root.is_library)
+            .for_each(|root| self.add_globals(root));
+        self.search();
+        self.finish(tally);
+    }
+
+    /// From the objects that only wait for the collector. With `only_own`, just those around instances of the classes that
+    /// the program names, which takes a fraction of the time.
+    pub fn start_at_cycles(&mut self, collector: &Object, only_own: bool, tally: &mut Tally) -> Option<()> {
+        let allocations = self.gil.loaded_module(c"sys")?.call(c"getallocatedblocks")?.integer()?;
+        self.has_stopped |= allocations > MAX_ALLOCATIONS_FOR_CYCLES || self.search_deadline().has_passed();
+        let tracked = (!self.has_stopped).then(|| collector.call(c"get_objects"))??;
+        let mut starts = Vec::new();
+        Seen::of(&tracked).each_child_while(|object| {
+            let class = object.class();
+            let is_wanted = !only_own || class.is(IS_HEAP_TYPE) && self.seen.contains(&class.object());
+            starts.extend((is_wanted && !class.is(IS_TYPE) && !self.seen.contains(&object)).then_some(object));
+            true
+        });
+        // Its references would count as ones from outside. Each object has others, so none is freed here.
+        drop(tracked);
+        let sorted = cycles::garbage(starts, &self.seen, self.search_deadline());
+        self.has_stopped |= sorted.is_none();
+        let (garbage, alive) = sorted?;
+        // What garbage refers to need not be garbage.
+        self.seen.extend(alive.iter().copied());
+        // An instance of one of the program's classes says more than the dictionary or method beside it.
+        let (instances, others): (Vec<_>, Vec<_>) = garbage
+            .into_iter()
+            .partition(|object| object.class().is(IS_HEAP_TYPE) && ArrayType::of(object.class()).is_none());
+        for group in [instances, others] {
+            for object in group {
+                if self.has_stopped {
+                    break;
+                }
+                self.add_root(object, format!("a reference cycle -> {}", object.class().name()), true);
+                self.search();
+            }
+        }
+        alive.iter().for_each(|object| self.seen.remove(object));
+        self.finish(tally);
+        Some(())
+    }
+}

@@ -1,0 +1,53 @@
+//! A hooked call and its arguments.
+
+use super::symbol::{Entry, Provider};
+use crate::sys::thread::{self, Scoped};
+
+/// A call on its way to the real function.
+pub struct Call<F> {
+    pub entry: &'static Entry,
+    /// The entry has it too, but here the compiler knows it.
+    pub provider: Provider,
+    /// The real function's address.
+    pub target: usize,
+    /// The return address, or 0 for a call through a fetched pointer.
+    pub caller: usize,
+    pub real: F,
+}
+
+impl<R, F: FnOnce() -> R> Call<F> {
+    /// Makes the real call. Never do so inside `catch_unwind`: a C++ exception would abort there.
+    #[inline(always)]
+    pub fn forward(self) -> R {
+        let _in_driver = (self.provider == Provider::Driver).then(|| Scoped::set(&thread::current().in_driver, true));
+        (self.real)()
+    }
+}
+
+/// A pointer argument. Only a hook's caller can make one.
+#[repr(transparent)]
+pub struct Out<T>(*mut T);
+
+impl<T> Clone for Out<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Out<T> {}
+
+impl<T: Copy + Default> Out<T> {
+    /// The value pointed at. Use it only after a real call whose result shows that it accepted the pointer.
+    pub fn get(self) -> T {
+        // SAFETY: the real function has just used the same pointer.
+        if self.0.is_null() { T::default() } else { unsafe { self.0.read_unaligned() } }
+    }
+
+    /// Replaces what a real call that succeeded has stored.
+    pub fn set(self, value: T) {
+        if !self.0.is_null() {
+            // SAFETY: the real function has just written there.
+            unsafe { self.0.write_unaligned(value) };
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! One hooked symbol, and the real functions behind it.
+//!
+//! There can be several: two CUDA runtimes in one process, or another interposer besides the driver. Each wrapper
+//! forwards to exactly the function it was handed out for; a single "real" pointer would misroute calls or recurse.
+
+use crate::sys::{Memo, lookup, modules};
+use std::ffi::CStr;
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+const SLOTS: usize = 4;
+
+/// What kind of library defines a symbol.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Provider {
+    Driver,
+    Runtime,
+    Framework,
+}
+
+impl Provider {
+    /// Exporting a name makes feature probes succeed in a process that has no CUDA. Such a call must fail, not crash.
+    pub fn result_without_library(self) -> i32 {
+        const CUDA_ERROR_NOT_INITIALIZED: i32 = 3;
+        const CUDA_ERROR_INSUFFICIENT_DRIVER: i32 = 35;
+        match self {
+            Self::Driver => CUDA_ERROR_NOT_INITIALIZED,
+            Self::Runtime => CUDA_ERROR_INSUFFICIENT_DRIVER,
+            Self::Framework => 0,
+        }
+    }
+}
+
+/// A function's address.
+pub struct Wrapper(pub *const ());
+
+// SAFETY: it points at code, and is never dereferenced.
+unsafe impl Sync for Wrapper {}
+
+pub struct Entry {
+    pub symbol: &'static CStr,
+    name: &'static str,
+    pub provider: Provider,
+    /// The `cuGetProcAddress` version that introduced this signature.
+    pub since: i32,
+    /// One for each slot, or none for a symbol that is only ever linked to.
+    wrappers: &'static [Wrapper],
+    targets: [AtomicUsize; SLOTS],
+}
+
+/// The slot, plus one, that each call site of an exported symbol is bound to.
+static BINDINGS: Memo = Memo::new();
+
+impl Entry {
+    pub const fn new(symbol: &'static str, provider: Provider, since: i32, wrappers: &'static [Wrapper]) -> Self {
+        let (name, _) = symbol.split_at(symbol.len() - 1);
+        let Ok(symbol) = CStr::from_bytes_with_nul(symbol.as_bytes()) else { panic!("not a C string") };
+        let targets = [const { AtomicUsize::new(0) }; SLOTS];
+        Self { symbol, name, provider, since, wrappers, targets }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    #[inline]
+    pub fn target_in(&self, slot: usize) -> usize {
+        self.targets[slot].load(Ordering::Acquire)
+    }
+
+    fn slot_for(&self, target: usize) -> Option<usize> {
+        if self.provider == Provider::Driver {
+            crate::driver::pin();
+        }
+        self.targets.iter().position(|slot| {
+            slot.compare_exchange(0, target, Ordering::AcqRel, Ordering::Acquire).unwrap_or_else(|other| other) == 0
+                || slot.load(Ordering::Acquire) == target
+        })
+    }
+
+    /// What to hand the program in place of `target`.
+    pub fn wrap(&'static self, target: usize) -> usize {
+        if target == 0 || modules::own_range().contains(&target) {
+            return target;
+        }
+        let wrapper = self.slot_for(target).and_then(|slot| self.wrappers.get(slot));
+        wrapper.map_or_else(|| self.miss(target), |wrapper| wrapper.0 as usize)
+    }
+
+    /// Lets `target` through unwrapped, and has the report say so.
+    pub fn miss(&'static self, target: usize) -> usize {
+        // Beneath a runtime call there is still the driver's hook.
+        if self.provider == Provider::Driver {
+            let name = self.name;
+            crate::recorder::admit(&format!(
+                "The program fetched a form of {name} that gpuleak cannot wrap; calls to it are not seen."
+            ));
+        }
+        target
+    }
+
+    /// The function that the call at `caller` would have reached without gpuleak.
+    #[inline(always)]
+    pub fn target_for(&'static self, caller: usize) -> Option<usize> {
+        let key = (std::ptr::from_ref(self) as usize, caller, modules::unloads());
+        let hash = foldhash::fast::FixedState::default().hash_one(key);
+        match BINDINGS.get(hash).map(|slot| self.target_in((slot as usize - 1) % SLOTS)) {
+            Some(target @ 1..) => Some(target),
+            _ => self.bind(hash, caller),
+        }
+    }
+
+    #[cold]
+    fn bind(&self, hash: u64, caller: usize) -> Option<usize> {
+        let _errno = crate::sys::SavedErrno::new();
+        let target = lookup::as_linked_from(caller, self.symbol)?;
+        if let Some(slot) = self.slot_for(target) {
+            BINDINGS.insert(hash, slot as u32 + 1);
+        }
+        Some(target)
+    }
+}

@@ -1,0 +1,24 @@
+//! The life of the watched process: start, signals, exit, and running the reporter.
+
+mod abort;
+pub mod background;
+pub mod bypass;
+mod crash;
+pub mod deletion;
+pub mod end;
+mod first_process;
+mod folder;
+mod host_memory;
+mod identity;
+mod lineage;
+mod reporter;
+pub mod reporter_main;
+mod settings;
+pub mod signals;
+pub mod start;
+pub mod stderr;
+pub mod truncation;
+mod warnings;
+mod watcher;
+
+pub use start::{array_allocated, starting};

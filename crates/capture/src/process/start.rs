@@ -1,0 +1,109 @@
+//! Starting the recording, at the first use of CUDA.
+
+use super::reporter::{self, Reporter};
+use super::settings::Settings;
+use super::stderr::say;
+use super::{bypass, end, folder, identity, signals, watcher};
+use crate::holders;
+use crate::recorder::{self, Listeners, Recorder};
+use crate::sys::{fork, lookup};
+use gpuleak_linux::host;
+use gpuleak_recording::SiteKind;
+use gpuleak_report::Delivery;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+/// The folder and time at which the program started. It may change directory before it uses CUDA.
+static ORIGIN: OnceLock<(PathBuf, u64)> = OnceLock::new();
+
+/// Called when the library is loaded.
+pub fn origin() -> &'static (PathBuf, u64) {
+    ORIGIN.get_or_init(|| (std::env::current_dir().unwrap_or_default(), host::now_unix_ms()))
+}
+
+/// Like [`recorder::if_started`], but starts the recording if this is the process's first use of CUDA.
+#[inline]
+pub fn starting<R>(record: impl FnOnce(&'static Recorder) -> R) -> Option<R> {
+    let recorder = recorder::recording().or_else(start)?;
+    recorder::guarded(|| record(recorder))
+}
+
+/// Counts a framework's array against the calling stack, and starts the recording if need be.
+#[inline(always)]
+pub fn array_allocated(kind: SiteKind, address: u64, bytes: u64) {
+    if let Some(recorder) = recorder::recording().or_else(start) {
+        recorder::guarded_lightly(|| recorder.array_allocated(kind, address, bytes));
+    }
+}
+
+#[cold]
+fn start() -> Option<&'static Recorder> {
+    if !recorder::has_begun() {
+        recorder::guarded(start_once);
+    }
+    recorder::recording()
+}
+
+fn start_once() {
+    // Loader calls come before the race is decided: a loser may hold the loader's lock while it waits for the winner.
+    let _ = crate::python::find();
+    crate::driver::pin();
+    let program = reporter::Program::locate(&origin().0);
+    if recorder::claim_start() {
+        let Some((recorder, settings)) = create(program) else { return recorder::stop() };
+        recorder::publish(recorder);
+        activate(recorder, &settings);
+    }
+}
+
+/// Creates the recording. Other threads wait for this, so it must call neither loader nor driver.
+fn create(program: Option<reporter::Program>) -> Option<(&'static Recorder, Settings)> {
+    // A child would inherit the lock on the panic hook, and the one that says that this process is running.
+    let _no_fork = fork::HeldOff::new();
+    std::panic::set_hook(Box::new(|fault| {
+        say(format_args!("recording stopped by a fault in gpuleak; the program goes on. Please report this: {fault}"));
+    }));
+    let settings = Settings::from_environment();
+    let (start, started_unix_ms) = origin();
+    let process = identity::describe(&settings, start, *started_unix_ms);
+    let (writer, published_in) = folder::create_recording(&settings, start, &process)?;
+    let delivery = Delivery {
+        published_in,
+        is_quiet: settings.is_quiet,
+        keeps_only_problems: settings.keeps_only_problems,
+        is_deleted: false,
+    };
+    let reporter = program.and_then(|program| Reporter::new(program, writer.path(), &delivery));
+    if reporter.is_none() {
+        say(format_args!(
+            "cannot find its own library, so no report will be printed. Run: gpuleak report {}",
+            writer.path().display()
+        ));
+    }
+    let listeners = Listeners {
+        on_alarm: |recorder, reason| holders::of(recorder).ask(reason),
+        on_nvml_started: watcher::sample_last_at_exit,
+    };
+    let recorder = &*Box::leak(Box::new(Recorder::new(writer, listeners)));
+    reporter.into_iter().for_each(|reporter| reporter.serve(recorder));
+    if settings.names_holders {
+        holders::turn_on(recorder);
+    }
+    Some((recorder, settings))
+}
+
+/// Everything that can wait until other threads are recording.
+fn activate(recorder: &'static Recorder, settings: &Settings) {
+    end::reset_after_fork();
+    recorder.find_python();
+    if lookup::is_loaded_late() {
+        recorder.blind_spot(
+            "gpuleak was loaded without LD_PRELOAD. That hides the context's and kernels' memory, CuPy, JAX, Numba, static CUDA runtimes, and the segments of PyTorch's expandable pool.",
+        );
+    }
+    bypass::admit_all(recorder);
+    holders::of(recorder).start();
+    signals::stand_in(settings.request_signal);
+    recorder.store_early_notes();
+    watcher::spawn(recorder, settings.interval);
+}

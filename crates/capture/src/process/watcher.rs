@@ -1,0 +1,161 @@
+//! The one thread that gpuleak adds. It does what neither a hook nor a signal handler should wait for.
+
+use super::reporter::Reporter;
+use super::warnings::Warnings;
+use super::{deletion, host_memory};
+use crate::holders;
+use crate::recorder::{self, Recorder};
+use crate::sys::descriptors::Polled;
+use crate::sys::{SignalsBlocked, bus_errors};
+use gpuleak_linux::wait::wait_while;
+use gpuleak_report::Occasion;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+const SAMPLE_PERIOD: Duration = Duration::from_secs(1);
+const COPY_PERIOD: Duration = Duration::from_secs(60);
+/// How soon a copy that was deleted from a shared folder comes back.
+const COPY_CHECK_PERIOD: Duration = Duration::from_secs(5);
+/// Keeps the rewriting of a large deleted recording to a small share of one core.
+const PAUSE_PER_RESTORE_TIME: u32 = 30;
+
+const REPORT: u32 = 1;
+const LAST_SAMPLE: u32 = 2;
+const LAST_SAMPLE_WAIT_MS: u32 = 500;
+
+static REQUESTS: AtomicU32 = AtomicU32::new(0);
+
+fn request(what: u32) {
+    REQUESTS.fetch_or(what, Ordering::AcqRel);
+    // SAFETY: the futex word is static.
+    unsafe { libc::syscall(libc::SYS_futex, REQUESTS.as_ptr(), libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, 1) };
+}
+
+/// Asks for a report while the program goes on. Safe in a signal handler.
+pub fn request_report() {
+    request(REPORT);
+}
+
+/// Has the cards sampled once more when the program exits, before the runtime ends its contexts and the libraries'
+/// destructors run. This thread does it, since `exit` may have been called in a signal handler.
+pub fn sample_last_at_exit() {
+    extern "C" fn exiting() {
+        let _errno = crate::sys::SavedErrno::new();
+        if let Some(recorder) = recorder::for_signal_handler() {
+            request(LAST_SAMPLE);
+            wait_while(LAST_SAMPLE_WAIT_MS, || !recorder.are_cards_closed());
+            recorder.close_cards();
+        }
+    }
+    // SAFETY: the library is never unloaded.
+    unsafe { libc::atexit(exiting) };
+}
+
+fn wait(until: Instant) {
+    let left = until.saturating_duration_since(Instant::now());
+    let timeout = libc::timespec { tv_sec: left.as_secs() as i64, tv_nsec: left.subsec_nanos().into() };
+    // SAFETY: the futex word is static, and the timeout is valid.
+    unsafe {
+        libc::syscall(libc::SYS_futex, REQUESTS.as_ptr(), libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, 0, &timeout)
+    };
+}
+
+/// Whether every thread of the program has ended, which a process outlives only because of this one.
+fn is_last_thread(status: &mut Polled) -> bool {
+    let status = status.read().unwrap_or_default();
+    status.contains("State:\tZ") && status.contains("Threads:\t2\n")
+}
+
+/// Something that is done again and again.
+struct Chore {
+    period: Duration,
+    due: Instant,
+}
+
+impl Chore {
+    fn every(period: Duration) -> Self {
+        Self { period, due: Instant::now() + period }
+    }
+
+    fn take_if_due(&mut self) -> bool {
+        let is_due = self.due <= Instant::now();
+        if is_due {
+            *self = Self::every(self.period);
+        }
+        is_due
+    }
+}
+
+fn watch(
+    recorder: &'static Recorder,
+    interval: Option<Duration>,
+    mut host_memory: host_memory::Sampler,
+    mut status: Polled,
+) {
+    let mut warnings = Warnings::new();
+    let (mut sample, mut status_line) = (Chore::every(SAMPLE_PERIOD), interval.map(Chore::every));
+    let mut copy = Chore { due: sample.due, ..Chore::every(COPY_PERIOD) };
+    let (mut copy_check, mut restore_due) = (Chore::every(COPY_CHECK_PERIOD), Instant::now());
+    loop {
+        wait(status_line.as_ref().map_or(sample.due, |line| line.due.min(sample.due)));
+        let requests = REQUESTS.swap(0, Ordering::AcqRel);
+        let _caught = bus_errors::Caught::on(crate::sys::thread::current());
+        super::truncation::has_lost(recorder);
+        if requests & LAST_SAMPLE != 0 {
+            recorder::if_started(Recorder::sample_cards);
+            recorder.close_cards();
+            continue;
+        }
+        let (is_requested, is_sample_due) = (requests & REPORT != 0, sample.take_if_due());
+        recorder::if_started(|recorder| {
+            recorder.writer.note_sign_of_life();
+            super::bypass::admit_all(recorder);
+            host_memory.sample(&recorder.writer);
+            if is_requested {
+                holders::of(recorder).walk_and_wait();
+                recorder.sample_cards();
+            } else {
+                recorder.sample_cards_if_cheap();
+            }
+        });
+        let began = Instant::now();
+        if restore_due <= began {
+            recorder::if_started(deletion::restore);
+            restore_due = began + began.elapsed() * PAUSE_PER_RESTORE_TIME;
+        }
+        if is_last_thread(&mut status) {
+            return;
+        }
+        let is_line_due = status_line.as_mut().is_some_and(Chore::take_if_due);
+        let Some(reporter) = Reporter::of(recorder) else { continue };
+        let run_if_recording = |occasion| recorder::recording().map(|_| reporter.run(occasion));
+        if is_requested {
+            warnings.tell(reporter, Occasion::Request);
+        }
+        if is_line_due {
+            run_if_recording(Occasion::Interval);
+        }
+        if reporter.publishes && copy.take_if_due() {
+            run_if_recording(Occasion::Copy);
+        } else if reporter.publishes && copy_check.take_if_due() {
+            run_if_recording(if recorder.writer.is_deleted() { Occasion::Copy } else { Occasion::CopyIfMissing });
+        }
+        if is_sample_due && recorder::recording().is_some() {
+            warnings.tick(recorder, reporter);
+        }
+    }
+}
+
+pub fn spawn(recorder: &'static Recorder, interval: Option<Duration>) {
+    // Opened on the program's own thread, which is not closing descriptors just now.
+    let (host_memory, status) = (host_memory::Sampler::new(), Polled::open("/proc/self/status"));
+    // The thread inherits the mask, so it takes none of the program's signals.
+    let _blocked = SignalsBlocked::new();
+    if std::thread::Builder::new()
+        .name("gpuleak".into())
+        .spawn(move || watch(recorder, interval, host_memory, status))
+        .is_err()
+    {
+        recorder.blind_spot("gpuleak could not start its thread, so it made no reports while the program ran.");
+    }
+}

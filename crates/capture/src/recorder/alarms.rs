@@ -1,0 +1,70 @@
+//! Cheap signs that something deserves a look. The watched process never diagnoses; it only notices these.
+
+use super::Recorder;
+use gpuleak_recording::RecordId;
+use gpuleak_recording::write::Counted;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+/// A site is looked at when it first holds this many blocks, and each time that doubles.
+const FIRST_PILE_BLOCKS: u64 = 8;
+/// The peak is looked at from this size on, each time that it grows by a quarter.
+const FIRST_PEAK_BYTES: u64 = 1 << 20;
+
+/// Why a walk for holders is wanted.
+#[derive(Clone, Copy)]
+pub enum Reason {
+    Peak,
+    /// This site's live blocks have doubled.
+    Pile(RecordId),
+    OutOfMemory,
+    /// A report is about to be made.
+    Report,
+}
+
+#[derive(Default)]
+pub struct Alarms {
+    next_peak_bytes: AtomicU64,
+    has_grown: AtomicBool,
+    has_run_out: AtomicBool,
+}
+
+impl Alarms {
+    #[inline]
+    pub(super) fn allocated(&self, recorder: &Recorder, site: RecordId, counted: Counted) {
+        if counted.site_blocks | counted.peak_bytes != 0 {
+            self.set_record(recorder, site, counted);
+        }
+    }
+
+    #[cold]
+    fn set_record(&self, recorder: &Recorder, site: RecordId, counted: Counted) {
+        if (counted.site_blocks >= FIRST_PILE_BLOCKS || counted.peak_bytes > 0) && !self.has_grown.load(Relaxed) {
+            self.has_grown.store(true, Relaxed);
+        }
+        if counted.site_blocks >= FIRST_PILE_BLOCKS && counted.site_blocks.is_power_of_two() {
+            (recorder.listeners.on_alarm)(recorder, Reason::Pile(site));
+        } else if counted.peak_bytes >= FIRST_PEAK_BYTES.max(self.next_peak_bytes.load(Relaxed)) {
+            self.next_peak_bytes.store(counted.peak_bytes + counted.peak_bytes / 4, Relaxed);
+            (recorder.listeners.on_alarm)(recorder, Reason::Peak);
+        }
+    }
+
+    pub(super) fn ran_out(&self, recorder: &Recorder) {
+        self.has_run_out.store(true, Relaxed);
+        (recorder.listeners.on_alarm)(recorder, Reason::OutOfMemory);
+    }
+
+    pub fn has_run_out(&self) -> bool {
+        self.has_run_out.load(Relaxed)
+    }
+
+    /// The same, but the next answer is no unless it runs out again.
+    pub fn take_run_out(&self) -> bool {
+        self.has_run_out.swap(false, Relaxed)
+    }
+
+    /// Whether a site or the peak has grown since the last time that this was asked.
+    pub fn take_growth(&self) -> bool {
+        self.has_grown.swap(false, Relaxed)
+    }
+}

@@ -1,0 +1,69 @@
+//! Frameworks' arrays coming and going.
+//!
+//! A launch-bound model makes one every 20 microseconds, and in between evicts this code and its data from the nearest
+//! caches. So each of the two paths is one straight function, and all that is rare is called from there.
+
+use super::{Recorder, access};
+use crate::sys::thread;
+use gpuleak_ledger::{Charge, Sleeper};
+use gpuleak_linux::hint::rare_path;
+use gpuleak_recording::write::Release;
+use gpuleak_recording::{Amount, Layer, RecordId, SiteKind};
+use std::collections::HashMap;
+
+#[inline(always)]
+pub fn array_freed(address: u64) {
+    if let Some(recorder) = access::recording() {
+        access::guarded_lightly(|| recorder.array_freed(address));
+    }
+}
+
+impl Recorder {
+    /// The kind of an array of `pool` at `address`, if that lies in one of the pool's segments.
+    pub fn kind_in_segment(&self, pool: Layer, address: u64) -> Option<SiteKind> {
+        let segment = self.kind_of(self.segments.around(address)?).filter(|segment| segment.pool == Some(pool))?;
+        Some(SiteKind::new(pool, segment.memory, segment.device))
+    }
+
+    /// Counts a framework's array against the calling stack.
+    #[inline(always)]
+    pub fn array_allocated(&self, kind: SiteKind, address: u64, bytes: u64) {
+        thread::current().segment_refused.set(false);
+        if let Some(stale) = self.arrays.insert(address, self.charge(self.array_site(kind), bytes)) {
+            rare_path();
+            self.released(stale, Release::Freed);
+        }
+    }
+
+    #[inline(always)]
+    pub fn array_freed(&self, address: u64) {
+        match self.arrays.take(address) {
+            Ok(charge) => self.count_release(charge, Release::Freed),
+            Err(Some(sleeper)) => self.sleeper_freed(sleeper),
+            Err(None) => {}
+        }
+    }
+
+    #[cold]
+    fn sleeper_freed(&self, Sleeper { charge, asleep_bytes }: Sleeper) {
+        let why = self.true_cause(RecordId(charge.site), Release::Freed);
+        self.writer.released_asleep(RecordId(charge.site), charge.bytes, asleep_bytes, why);
+    }
+
+    /// Every site that holds memory now, without what is asleep.
+    pub(super) fn holdings_awake(&self) -> Vec<(RecordId, Amount)> {
+        let mut asleep = HashMap::<u32, Amount>::new();
+        for Sleeper { charge, asleep_bytes } in self.arrays.sleepers() {
+            let sum = asleep.entry(charge.site).or_default();
+            *sum = *sum + Amount { bytes: asleep_bytes, blocks: (asleep_bytes == charge.bytes).into() };
+        }
+        let awake =
+            |(site, held): (RecordId, Amount)| (site, held.less(asleep.get(&site.0).copied().unwrap_or_default()));
+        self.writer.holdings().into_iter().map(awake).filter(|(_, held)| held.blocks > 0).collect()
+    }
+
+    /// Every live array, with its address.
+    pub fn live_arrays(&self) -> Vec<(u64, Charge)> {
+        self.arrays.all()
+    }
+}

@@ -1,0 +1,113 @@
+//! CUDA's blocks coming and going, and the counting that they share with arrays.
+
+use super::Recorder;
+use crate::python;
+use crate::sys::thread;
+use gpuleak_ledger::{Block, Charge};
+use gpuleak_linux::hint::rarely;
+use gpuleak_recording::write::Release;
+use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
+
+/// Whether a CUDA call with this native stack is a pool's, and what the block is to that pool. It must be known before
+/// the block is counted, or a segment would raise the peak.
+pub type Classifier = fn(&Recorder, &CudaRequest, &[usize]) -> Option<(Layer, Role)>;
+
+/// What a CUDA call asked for.
+pub struct CudaRequest {
+    pub classify: Classifier,
+    pub call: &'static str,
+    pub memory: Memory,
+    pub device: Option<u8>,
+    pub is_ordered: bool,
+    pub bytes: u64,
+}
+
+impl Recorder {
+    #[inline(always)]
+    pub fn charge(&self, site: RecordId, bytes: u64) -> Charge {
+        if rarely(!site.is_some()) {
+            return Charge::new(0, bytes);
+        }
+        let counted = self.writer.allocated(site, bytes);
+        self.alarms.allocated(self, site, counted);
+        Charge::new(site.0, bytes)
+    }
+
+    /// Counts a CUDA block against the calling stack.
+    pub fn cuda_allocated(&self, request: &CudaRequest) -> Charge {
+        self.cuda_granted(request.bytes);
+        if request.is_ordered {
+            thread::current().segment_refused.set(false);
+        }
+        self.charge(self.cuda_site(request), request.bytes)
+    }
+
+    pub fn kind_of(&self, charge: Charge) -> Option<SiteKind> {
+        (charge.site != 0).then(|| self.writer.site_kind(RecordId(charge.site)))?
+    }
+
+    fn is_segment(&self, charge: Charge) -> bool {
+        self.kind_of(charge).is_some_and(|kind| kind.role == Role::Segment)
+    }
+
+    /// Notes where CUDA memory lies, if it is a segment.
+    pub fn place(&self, address: u64, charge: Charge) {
+        if self.is_segment(charge) {
+            self.segments.insert(address, charge);
+        }
+    }
+
+    /// Enters a CUDA block in the ledger, or puts it back.
+    pub fn insert_block(&self, address: u64, block: Block) {
+        self.place(address, block.charge);
+        if let Some(stale) = self.blocks.insert(address, block) {
+            self.released(stale.charge, Release::Freed);
+        }
+    }
+
+    /// Takes a CUDA block out of the ledger, before the call that frees it.
+    pub fn take_block(&self, address: u64) -> Option<Block> {
+        let block = self.blocks.take(address)?;
+        if self.is_segment(block.charge) {
+            self.segments.remove(address, 1);
+        }
+        Some(block)
+    }
+
+    #[inline(never)]
+    pub fn released(&self, charge: Charge, why: Release) {
+        self.count_release(charge, why);
+    }
+
+    #[inline(always)]
+    pub(super) fn count_release(&self, charge: Charge, why: Release) {
+        let site = RecordId(charge.site);
+        if site.is_some() {
+            self.writer.released(RecordId(charge.site), charge.bytes, self.true_cause(site, why));
+        }
+    }
+
+    /// Tells Python's shutdown from the program's own frees.
+    #[inline(always)]
+    pub(super) fn true_cause(&self, site: RecordId, why: Release) -> Release {
+        let is_shutdown =
+            why == Release::Freed && rarely(self.is_python_shutting_down()) && self.belongs_to_python(site);
+        if is_shutdown { Release::AtShutdown } else { why }
+    }
+
+    /// Exit callbacks count as shutdown, since Numba frees its arrays in one, unless they go on to allocate.
+    #[inline]
+    pub(super) fn is_python_shutting_down(&self) -> bool {
+        let exit_clock = self.exit_clock.get().copied();
+        rarely(exit_clock.is_some()) && exit_clock == Some(self.writer.clock())
+            || python::interpreter().is_some_and(|python| !python.is_running())
+    }
+
+    /// A program that embeds Python may go on after it, so its native blocks are still counted as they go.
+    #[cold]
+    fn belongs_to_python(&self, site: RecordId) -> bool {
+        let is_a_frameworks = |kind: SiteKind| kind.layer != Layer::Cuda || kind.pool.is_some();
+        self.stacks.has_seen_python()
+            && (self.writer.is_python_site(site) || self.writer.site_kind(site).is_some_and(is_a_frameworks))
+    }
+}

@@ -1,0 +1,123 @@
+//! Memory that no allocation call explains: contexts, kernels, streams and limits. The driver takes all of it inside a
+//! few rare calls, so measuring the card around those gives it a line too.
+
+use super::{Budget, Recorder};
+use crate::driver;
+use gpuleak_ledger::{Map, Owner};
+use gpuleak_recording::notes::Usage;
+use gpuleak_recording::{RecordId, Role};
+
+pub struct Overheads {
+    taken: Map<(u8, Owner, RecordId), i64>,
+    /// For each device, how far NVML's figure for this process was above its blocks at the last measurement.
+    beyond_blocks: Map<u8, i64>,
+    /// Devices on which a measurement could not be checked against NVML.
+    estimated: Map<u8, ()>,
+    /// Devices on which other processes have been seen.
+    shared: Map<u8, ()>,
+    /// For the readings before a call.
+    readings: Budget,
+}
+
+impl Default for Overheads {
+    fn default() -> Self {
+        Self {
+            taken: Map::default(),
+            beyond_blocks: Map::default(),
+            estimated: Map::default(),
+            shared: Map::default(),
+            readings: Budget::new(1000, 2),
+        }
+    }
+}
+
+impl Overheads {
+    /// What each site took on `device`, and whether that is only an estimate.
+    pub fn of(&self, device: u8) -> (Vec<(RecordId, i64)>, bool) {
+        let taken =
+            self.taken.iter().filter(|entry| entry.key().0 == device).map(|entry| (entry.key().2, *entry.value()));
+        (taken.collect(), self.estimated.contains_key(&device))
+    }
+
+    pub fn end_context(&self, ended: Owner) {
+        self.taken.retain(|&(device, owner, _), bytes| {
+            self.beyond_blocks.entry(device).and_modify(|beyond| *beyond -= if owner == ended { *bytes } else { 0 });
+            owner != ended
+        });
+    }
+
+    fn add(&self, recorder: &Recorder, call: &'static str, device: u8, owner: Owner, bytes: i64) {
+        if bytes != 0 {
+            *self.taken.entry((device, owner, recorder.call_site(Role::Call, Some(device), call))).or_default() +=
+                bytes;
+        }
+    }
+
+    /// How much this process's own use has moved, apart from its blocks, since this was last asked.
+    fn own_change(&self, recorder: &Recorder, device: u8) -> Option<i64> {
+        let usage = recorder.usage(device)?;
+        if usage.own_bytes.is_some() && !usage.others.is_empty() {
+            self.shared.insert(device, ());
+        }
+        let beyond = usage.own_bytes? as i64 - blocks_bytes(recorder, device) - recorder.slack_bytes(device) as i64;
+        Some(beyond - self.beyond_blocks.insert(device, beyond).unwrap_or(0))
+    }
+}
+
+fn blocks_bytes(recorder: &Recorder, device: u8) -> i64 {
+    recorder.writer.cuda_bytes(device) as i64
+}
+
+/// The card's free memory, corrected for this process's blocks, which other threads may allocate meanwhile.
+fn free_besides_blocks(recorder: &Recorder, device: u8) -> Option<i64> {
+    let graphs = recorder.driver_pools.are_used().then(|| driver::graph_pool_bytes(device)).flatten().unwrap_or(0);
+    Some((driver::free_bytes(device)? + graphs) as i64 + blocks_bytes(recorder, device))
+}
+
+/// The card, before a call that may take memory from it.
+pub struct Before {
+    device: u8,
+    free_bytes: i64,
+    /// NVML was asked too.
+    is_bracketed: bool,
+}
+
+impl Recorder {
+    pub fn measure_before(&self) -> Option<Before> {
+        let (device, overheads) = (driver::current_device()?, &self.overheads);
+        // The card's figure is quick but moves with other processes, so beside those NVML is asked before as well.
+        let read_nvml = || overheads.readings.spend(&self.writer, || overheads.own_change(self, device))?;
+        let is_bracketed = overheads.shared.contains_key(&device) && read_nvml().is_some();
+        Some(Before { device, free_bytes: free_besides_blocks(self, device)?, is_bracketed })
+    }
+
+    pub fn measure_after(&self, call: &'static str, Before { device, free_bytes, is_bracketed }: Before) {
+        let on_card = free_besides_blocks(self, device).map(|now| free_bytes - now);
+        let Some(on_card) = on_card.filter(|&bytes| bytes != 0) else { return };
+        // Otherwise NVML's change may be older than this call, and only as much as the card's own is put down to it.
+        let of_this_call = |own: i64| if is_bracketed { own } else { own.clamp(on_card.min(0), on_card.max(0)) };
+        let bytes = self.overheads.own_change(self, device).map(of_this_call);
+        if bytes.is_none() {
+            self.overheads.estimated.insert(device, ());
+        }
+        let owner = self.contexts.owner(driver::current_context, Some(device));
+        self.overheads.add(self, call, device, owner, bytes.unwrap_or(on_card));
+    }
+
+    /// Only NVML can measure a new context, since the driver answers nothing without one.
+    pub fn measure_before_context(&self, device: u8) -> Option<Usage> {
+        self.note_device(Some(device));
+        self.overheads.own_change(self, device);
+        self.usage(device)
+    }
+
+    pub fn measure_context(&self, call: &'static str, device: u8, owner: Owner, before: Option<Usage>) {
+        self.note_device(Some(device));
+        let on_card = || {
+            self.overheads.estimated.insert(device, ());
+            Some(self.usage(device)?.used_bytes.saturating_sub(before?.used_bytes) as i64)
+        };
+        let bytes = self.overheads.own_change(self, device).or_else(on_card).unwrap_or(0);
+        self.overheads.add(self, call, device, owner, bytes);
+    }
+}

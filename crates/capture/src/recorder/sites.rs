@@ -1,0 +1,149 @@
+//! From the calling stack to its site. A stack seen before costs a fingerprint and a load.
+
+use super::{CudaRequest, Recorder};
+use crate::python;
+use crate::stack::{MAX_FRAMES, NativeStack, Unwinder};
+use crate::sys::{Memo, modules, thread};
+use foldhash::fast::FixedState;
+use gpuleak_linux::Uncancellable;
+use gpuleak_linux::hint::rarely;
+use gpuleak_recording::write::{SiteStack, SiteTable};
+use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
+use std::hash::BuildHasher;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub struct Sites {
+    unwinder: Unwinder,
+    by_hash: Box<Memo>,
+    pub(super) table: SiteTable,
+}
+
+impl Default for Sites {
+    fn default() -> Self {
+        Self { unwinder: Unwinder::default(), by_hash: Memo::boxed(), table: SiteTable::default() }
+    }
+}
+
+/// What is known of an allocating thread, short of its native stack.
+#[derive(Clone, Copy)]
+struct Caller {
+    kind: SiteKind,
+    /// The fingerprint of its Python frames.
+    python: Option<u64>,
+    carried: RecordId,
+}
+
+impl Caller {
+    #[inline]
+    fn key(self) -> (u64, u64, RecordId) {
+        (self.kind.pack(), self.python.unwrap_or(0), self.carried)
+    }
+}
+
+impl Recorder {
+    /// The site of a CUDA allocation, which may turn out to be a pool's.
+    pub(super) fn cuda_site(&self, request: &CudaRequest) -> RecordId {
+        let kind = SiteKind {
+            captured: self.captures.load(Relaxed) > 0,
+            ..SiteKind::new(Layer::Cuda, request.memory, request.device)
+        };
+        self.site_by_native_stack(self.caller(kind), request.call, |kind, stack| {
+            match (request.classify)(self, request, stack) {
+                Some((pool, Role::Segment)) => SiteKind { role: Role::Segment, pool: Some(pool), ..kind },
+                Some((layer, role)) => SiteKind { layer, role, ..kind },
+                None => kind,
+            }
+        })
+    }
+
+    /// The site of a call that allocates nothing for the program.
+    pub fn call_site(&self, role: Role, device: Option<u8>, call: &'static str) -> RecordId {
+        let kind = SiteKind { role, ..SiteKind::new(Layer::Cuda, Memory::Device, device) };
+        self.site_by_native_stack(self.caller(kind), call, |kind, _| kind)
+    }
+
+    /// The site of a framework's array. Where the thread has Python frames they are the key, since they cost a tenth
+    /// of a native stack.
+    #[inline(always)]
+    pub(super) fn array_site(&self, kind: SiteKind) -> RecordId {
+        let caller = self.caller(kind);
+        if rarely(caller.python.is_none()) {
+            return self.site_by_native_stack(caller, "", |kind, _| kind);
+        }
+        let hash = FixedState::default().hash_one(caller.key());
+        match self.sites.by_hash.get(hash) {
+            Some(site) => RecordId(site),
+            None => self.new_python_site(hash, caller),
+        }
+    }
+
+    #[inline(always)]
+    fn caller(&self, kind: SiteKind) -> Caller {
+        let thread = thread::current();
+        let backward = rarely(thread.runs_backward_passes.get());
+        Caller {
+            kind: SiteKind { backward, workspace: thread.in_workspace.get(), ..kind },
+            python: python::interpreter().and_then(python::Interpreter::stack_fingerprint),
+            carried: if backward { RecordId(self.backward_stack.load(Relaxed)) } else { thread.carried_stack.get() },
+        }
+    }
+
+    #[cold]
+    fn new_python_site(&self, hash: u64, Caller { kind, carried, .. }: Caller) -> RecordId {
+        let _uncancellable = Uncancellable::new();
+        let python = self.python_frames();
+        self.intern_site(hash, SiteStack { kind, python, native: Vec::new(), carried, call: RecordId::NONE })
+    }
+
+    #[inline(never)]
+    fn site_by_native_stack(
+        &self,
+        caller: Caller,
+        call: &'static str,
+        classify: impl FnOnce(SiteKind, &[usize]) -> SiteKind,
+    ) -> RecordId {
+        let circumstances = (call.as_ptr(), modules::unloads(), thread::current().in_pool.get());
+        let hash = FixedState::default().hash_one((caller.key(), circumstances, self.sites.unwinder.fingerprint()));
+        self.sites.by_hash.get(hash).map_or_else(|| self.new_native_site(hash, caller, call, classify), RecordId)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn new_native_site(
+        &self,
+        hash: u64,
+        caller: Caller,
+        call: &'static str,
+        classify: impl FnOnce(SiteKind, &[usize]) -> SiteKind,
+    ) -> RecordId {
+        let _uncancellable = Uncancellable::new();
+        let mut stack = NativeStack::EMPTY;
+        self.sites.unwinder.capture(&mut stack);
+        if stack.addresses().len() == MAX_FRAMES && caller.python.is_none() {
+            self.blind_spot(format!("Native stacks deeper than {MAX_FRAMES} frames lack their outer frames."));
+        }
+        let site = SiteStack {
+            kind: classify(caller.kind, stack.addresses()),
+            // Naming a new module may find the interpreter, so this comes before its frames.
+            native: stack.addresses().iter().map(|&address| self.native_frame(address)).collect(),
+            python: self.python_frames(),
+            carried: caller.carried,
+            call: self.text(call.as_bytes()),
+        };
+        self.intern_site(hash, site)
+    }
+
+    /// Finds or adds a site. Where there is no room, it is the one row that counts all such stacks of its kind.
+    #[cold]
+    fn intern_site(&self, hash: u64, stack: SiteStack) -> RecordId {
+        self.note_device(stack.kind.device);
+        let Sites { table, by_hash, .. } = &self.sites;
+        let forget = || {
+            by_hash.clear();
+            self.blind_spot(
+                "Old stacks that hold nothing are counted in one row with no line, and later stacks show each frame once. Totals are exact.",
+            );
+        };
+        table.site_of(&self.writer, stack, forget, |site| by_hash.insert(hash, site.0))
+    }
+}

@@ -1,0 +1,135 @@
+//! Recognising a stack without unwinding it.
+//!
+//! Unwinding is a chain of lookups, each waiting for the one before. But a walk depends only on where it starts and on
+//! the words that it reads. So those words are kept, and a stack that has the same ones is the same stack. At the first
+//! word that differs, the value found there leads to the next candidate, which agrees up to that point.
+
+use super::rule::{Base, Rule};
+use super::unwind::Registers;
+use crate::sys::Memo;
+use foldhash::fast::FixedState;
+use std::cell::{Cell, RefCell};
+use std::hash::{BuildHasher, Hash};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Further stacks are unwound each time.
+const MAX_STACKS: usize = 8192;
+const VALUE_BITS: u32 = 47;
+
+/// A word's position on the stack, above its value.
+#[derive(Clone, Copy)]
+struct Word(usize);
+
+impl Word {
+    fn new(position: usize, value: usize) -> Option<Self> {
+        (position >> (usize::BITS - VALUE_BITS) == 0 && value >> VALUE_BITS == 0)
+            .then_some(Self(position << VALUE_BITS | value))
+    }
+
+    #[inline]
+    fn position(self) -> usize {
+        self.0 >> VALUE_BITS
+    }
+
+    #[inline]
+    fn value(self) -> usize {
+        self.0 & ((1 << VALUE_BITS) - 1)
+    }
+}
+
+struct Known {
+    words: Box<[Word]>,
+    hash: u64,
+}
+
+pub struct KnownStacks {
+    /// Gives a position in `stacks`, plus one.
+    candidates: Box<Memo>,
+    /// Each is set by one thread only, so none ever waits.
+    stacks: Box<[OnceLock<Known>]>,
+    count: AtomicUsize,
+}
+
+/// Where an unknown stack belongs among the known ones.
+pub struct Vacancy(u64);
+
+impl Default for KnownStacks {
+    fn default() -> Self {
+        let stacks = (0..MAX_STACKS).map(|_| OnceLock::new()).collect();
+        Self { candidates: Memo::boxed(), stacks, count: AtomicUsize::new(0) }
+    }
+}
+
+/// The words that a walk from `registers` depends on. None if it depends on a register too, or is stuck.
+fn words_of(
+    mut registers: Registers,
+    read: impl Fn(usize) -> Option<usize>,
+    rule_at: impl Fn(usize) -> Rule,
+) -> Option<Vec<Word>> {
+    let (start, words, saved_bp) = (registers.sp, RefCell::new(Vec::new()), Cell::new(None));
+    let position = |address: usize| address.wrapping_sub(start) / 8;
+    let mut recorded = super::NativeStack::EMPTY;
+    while registers.pc != 0 && recorded.push(registers.pc) {
+        let rule = rule_at(registers.pc);
+        // Most code uses rbp for anything, so its saved value counts only if a rule turns out to need it.
+        let bp_read = match rule {
+            Rule::End => break,
+            Rule::Signal | Rule::Complex => return None,
+            Rule::Call { saved_bp, .. } => saved_bp.map(|_| 0),
+            Rule::Realigned(_) => Some(1),
+        };
+        if matches!(rule, Rule::Call { base: Base::Bp(_), .. } | Rule::Realigned(_)) {
+            words.borrow_mut().push(saved_bp.get()?);
+        }
+        let reads = Cell::new(0);
+        registers = registers.caller(rule, |address| {
+            let value = read(address)?;
+            match Word::new(position(address), value) {
+                word if Some(reads.replace(reads.get() + 1)) == bp_read => saved_bp.set(word),
+                word => words.borrow_mut().push(word?),
+            }
+            Some(value)
+        })?;
+    }
+    Some(words.into_inner())
+}
+
+impl KnownStacks {
+    /// The hash of the stack, if it is known. `start` must decide the first frame's rule and the stack's extent.
+    #[inline]
+    pub fn recognise(&self, start: impl Hash, word_at: impl Fn(usize) -> Option<usize>) -> Result<u64, Vacancy> {
+        let (mut key, mut agreed) = (FixedState::default().hash_one(start), 0);
+        loop {
+            let number = self.candidates.get(key).ok_or(Vacancy(key))?;
+            let known = self.stacks.get(number as usize - 1).and_then(OnceLock::get).ok_or(Vacancy(key))?;
+            let rest = known.words.get(agreed..).ok_or(Vacancy(key))?;
+            let Some(index) = rest.iter().position(|word| word_at(word.position()) != Some(word.value())) else {
+                return Ok(known.hash);
+            };
+            // By number: a candidate that the cache forgets is replaced by one with other words, and other successors.
+            key = FixedState::default().hash_one((number, index, word_at(rest[index].position())));
+            agreed += index + 1;
+        }
+    }
+
+    #[cold]
+    pub fn learn(
+        &self,
+        vacancy: Vacancy,
+        hash: u64,
+        registers: Registers,
+        read: impl Fn(usize) -> Option<usize>,
+        rule_at: impl Fn(usize) -> Rule,
+    ) {
+        if self.count.load(Relaxed) < MAX_STACKS
+            && let Some(words) = words_of(registers, read, rule_at)
+            && let number = self.count.fetch_add(1, Relaxed)
+            && let Some(slot) = self.stacks.get(number)
+        {
+            let _ = slot.set(Known { words: words.into(), hash });
+            self.candidates.insert(vacancy.0, number as u32 + 1);
+        }
+    }
+}

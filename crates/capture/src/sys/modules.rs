@@ -1,0 +1,214 @@
+//! The executable and libraries that are loaded now.
+
+use super::find_object::{self, Answer};
+use super::fork;
+use std::borrow::Cow;
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+static UNLOADS: AtomicU64 = AtomicU64::new(0);
+
+/// A loaded module. The loader keeps it mapped for as long as it is borrowed.
+pub struct Loaded<'a> {
+    /// Empty for the executable.
+    pub path: &'a CStr,
+    /// What was added to the addresses in its file.
+    pub bias: usize,
+    headers: &'a [libc::Elf64_Phdr],
+    unloads: u64,
+}
+
+impl<'a> Loaded<'a> {
+    /// # Safety
+    /// `info` must describe a module that stays loaded.
+    unsafe fn new(info: &'a libc::dl_phdr_info) -> Self {
+        // SAFETY: the caller vouches for the pointers.
+        unsafe {
+            Self {
+                path: if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) },
+                bias: info.dlpi_addr as usize,
+                headers: std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
+                unloads: info.dlpi_subs,
+            }
+        }
+    }
+
+    fn ranges(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+        self.headers.iter().filter(move |header| header.p_type == kind).map(|header| {
+            let start = self.bias.wrapping_add(header.p_vaddr as usize);
+            start..start + header.p_memsz as usize
+        })
+    }
+
+    /// From its first byte to its last.
+    pub fn range(&self) -> Range<usize> {
+        self.ranges(libc::PT_LOAD).reduce(|first, last| first.start..last.end).unwrap_or_default()
+    }
+
+    /// Its bytes from `address` to the end of that segment.
+    pub fn bytes_from(&self, address: usize) -> Option<&'a [u8]> {
+        let segment = self.ranges(libc::PT_LOAD).find(|segment| segment.contains(&address))?;
+        // SAFETY: the range lies in a loaded segment.
+        Some(unsafe { std::slice::from_raw_parts(address as *const u8, segment.end - address) })
+    }
+
+    /// The index of its unwind information.
+    pub fn eh_frame_header(&self) -> Option<&'a [u8]> {
+        self.bytes_from(self.ranges(libc::PT_GNU_EH_FRAME).next()?.start)
+    }
+
+    /// Its GNU build id.
+    pub fn build_id(&self) -> Option<&'a [u8]> {
+        const NT_GNU_BUILD_ID: usize = 3;
+        self.ranges(libc::PT_NOTE).find_map(|range| {
+            let mut notes = self.bytes_from(range.start)?.get(..range.len())?;
+            loop {
+                let field = |index: usize| Some(u32::from_le_bytes(*notes.get(index * 4..)?.first_chunk()?) as usize);
+                let (name_bytes, data_bytes, kind) = (field(0)?, field(1)?, field(2)?);
+                let data = notes.get(12 + name_bytes.next_multiple_of(4)..)?;
+                if kind == NT_GNU_BUILD_ID && notes[12..].starts_with(b"GNU\0") {
+                    return data.get(..data_bytes);
+                }
+                notes = data.get(data_bytes.next_multiple_of(4)..)?;
+            }
+        })
+    }
+
+    /// Whether its path contains `part`.
+    pub fn path_contains(&self, part: &str) -> bool {
+        self.path.to_bytes().windows(part.len()).any(|window| window == part.as_bytes())
+    }
+
+    /// Whether its file name starts with `prefix`.
+    pub fn is_named(&self, prefix: &str) -> bool {
+        file_name(self.path).starts_with(prefix.as_bytes())
+    }
+
+    /// Its file name.
+    pub fn name(&self) -> Cow<'a, str> {
+        String::from_utf8_lossy(file_name(self.path))
+    }
+
+    fn dynamic_entry(&self, tag: usize) -> Option<usize> {
+        let dynamic = self.ranges(libc::PT_DYNAMIC).next()?;
+        let (words, _) = self.bytes_from(dynamic.start)?.get(..dynamic.len())?.as_chunks();
+        words.chunks_exact(2).find(|entry| entry[0] == tag.to_ne_bytes()).map(|entry| usize::from_ne_bytes(entry[1]))
+    }
+
+    /// Its bytes from the start of one of the loader's tables.
+    fn dynamic_table(&self, tag: usize) -> Option<&'a [u8]> {
+        // The loader adds the bias to the entry only where it can write to it.
+        let table = self.dynamic_entry(tag)?;
+        self.bytes_from(table).or_else(|| self.bytes_from(table.wrapping_add(self.bias)))
+    }
+
+    /// The names of the libraries that it needs and the symbols that it imports and exports, each ended by a zero.
+    pub fn dynamic_names(&self) -> Option<&'a [u8]> {
+        const DT_STRTAB: usize = 5;
+        const DT_STRSZ: usize = 10;
+        self.dynamic_table(DT_STRTAB)?.get(..self.dynamic_entry(DT_STRSZ)?)
+    }
+
+    /// Whether it has the loader bind any of these symbols.
+    pub fn links_to(&self, wanted: &[&CStr]) -> bool {
+        const DT_SYMTAB: usize = 6;
+        /// The tags of the address and size of the relocations for calls, and of all others.
+        const RELOCATIONS: [(usize, usize); 2] = [(23, 2), (7, 8)];
+        /// Of a relocation, and of a symbol.
+        const ENTRY_BYTES: usize = 24;
+        let (Some(symbols), Some(names)) = (self.dynamic_table(DT_SYMTAB), self.dynamic_names()) else { return false };
+        let field = |bytes: &[u8], at: usize| Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?) as usize);
+        let name_of = |relocation: &[u8]| {
+            let symbol = field(relocation, 12).filter(|&symbol| symbol != 0)?;
+            names.get(field(symbols, symbol * ENTRY_BYTES)?..)
+        };
+        RELOCATIONS
+            .into_iter()
+            .filter_map(|(table, size)| self.dynamic_table(table)?.get(..self.dynamic_entry(size)?))
+            .flat_map(|table| table.chunks_exact(ENTRY_BYTES).filter_map(name_of))
+            .any(|name| wanted.iter().any(|wanted| name.starts_with(wanted.to_bytes_with_nul())))
+    }
+}
+
+pub fn file_name(path: &CStr) -> &[u8] {
+    path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+}
+
+/// The first answer that `visit` gives. It runs under the loader's lock, so it must call neither loader nor driver.
+pub fn find_map<R>(mut visit: impl FnMut(&Loaded) -> Option<R>) -> Option<R> {
+    type Visit<'a> = &'a mut dyn FnMut(&Loaded) -> bool;
+
+    unsafe extern "C" fn callback(info: *mut libc::dl_phdr_info, _size: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid description, and `visit` is the pointer given below.
+        unsafe {
+            let module = Loaded::new(&*info);
+            let visit = std::panic::AssertUnwindSafe(|| (*visit.cast::<Visit>())(&module));
+            std::panic::catch_unwind(visit).unwrap_or(true).into()
+        }
+    }
+
+    let mut answer = None;
+    let mut is_done: Visit = &mut |module| {
+        answer = visit(module);
+        answer.is_some()
+    };
+    let _no_fork = fork::HeldOff::new();
+    // SAFETY: `is_done` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(callback), (&raw mut is_done).cast()) };
+    answer
+}
+
+/// Looks at the module that holds `address`, which is in use. `inspect` must call neither loader nor driver.
+pub fn with_module_at<R>(address: usize, mut inspect: impl FnMut(&Loaded) -> R) -> Option<R> {
+    let mut visit = |module: &Loaded| module.bytes_from(address).map(|_| inspect(module));
+    match find_object::at(address) {
+        // SAFETY: a module whose code is in use is not unloaded.
+        Answer::Module(info) => visit(&unsafe { Loaded::new(&info) }),
+        Answer::NoModule => None,
+        Answer::Unknown => find_map(visit),
+    }
+}
+
+/// The path of every module.
+pub fn paths() -> Vec<CString> {
+    let mut paths = Vec::new();
+    find_map(|module| {
+        paths.push(module.path.to_owned());
+        None::<()>
+    });
+    paths
+}
+
+/// The addresses of gpuleak's own code.
+#[inline]
+pub fn own_range() -> Range<usize> {
+    unsafe extern "C" {
+        static __ehdr_start: u8;
+    }
+    // The linker puts zero-initialised data after all code.
+    &raw const __ehdr_start as usize..&raw const UNLOADS as usize
+}
+
+/// Whether the calling thread has this library's thread-locals yet. Only for the library's constructor, as it does not
+/// hold off `fork`: that would use them.
+pub fn has_own_thread_locals() -> bool {
+    extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
+        // SAFETY: the loader describes a module that it keeps loaded meanwhile.
+        let info = unsafe { &*info };
+        c_int::from(info.dlpi_addr as usize == own_range().start && !info.dlpi_tls_data.is_null())
+    }
+    // SAFETY: the callback uses no data of ours. The result is that of its last call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::null_mut()) != 0 }
+}
+
+/// Changes whenever a library is unloaded. Part of the key of everything that is cached by address.
+#[inline]
+pub fn unloads() -> u64 {
+    UNLOADS.load(Relaxed)
+}
+
+pub fn count_unloads() {
+    UNLOADS.fetch_max(find_map(|module| Some(module.unloads)).unwrap_or(0), Relaxed);
+}

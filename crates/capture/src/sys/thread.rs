@@ -1,0 +1,122 @@
+//! Each thread's state. Nothing here has a destructor, because hooks still fire after those have run.
+
+use crate::arch::control_block;
+use gpuleak_linux::hint::rarely;
+use gpuleak_recording::{Layer, RecordId};
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+pub struct Thread {
+    /// Inside gpuleak's own bookkeeping.
+    pub in_recorder: Cell<bool>,
+    /// How many more times to ask the kernel whether this thread blocks SIGBUS. At 0 it is known not to.
+    pub mask_checks_left: Cell<u8>,
+    /// The program blocks SIGBUS on this thread, and gpuleak has unblocked it for a moment.
+    pub lets_bus_errors_through: Cell<bool>,
+    /// Inside a driver call that a hook is already recording.
+    pub in_driver: Cell<bool>,
+    /// Counts allocation calls, so that a runtime hook can tell whether a driver hook fired beneath it.
+    pub allocation_calls: Cell<u32>,
+    /// The address that a hook further out is freeing.
+    pub freeing: Cell<u64>,
+    /// CUDA has refused a pool a segment since the pool last handed out a block.
+    pub segment_refused: Cell<bool>,
+    /// The number and size of the CUDA call that failed last, if no other has followed it.
+    pub last_refusal: Cell<Option<(u64, u64)>>,
+    /// Inside this framework's allocator, so that what it takes from CUDA is a segment.
+    pub in_pool: Cell<Option<Layer>>,
+    /// The Python stack that queued the work which this thread is doing.
+    pub carried_stack: Cell<RecordId>,
+    /// A framework is fetching a library's workspace.
+    pub in_workspace: Cell<bool>,
+    /// The context that was last made current, or 0. It only tells apart first uses of a kernel.
+    pub context: Cell<u64>,
+    /// The handle that this thread last asked a framework about, for arrays that have no address.
+    pub handle_asked_about: Cell<usize>,
+    /// Counts this thread's launches, which reach the recording in batches.
+    pub launches: Cell<u32>,
+    /// The thread runs backward passes for others.
+    pub runs_backward_passes: Cell<bool>,
+    /// Between the handlers that run before and after `fork`.
+    pub is_forking: Cell<bool>,
+    /// Where its `errno` is, once it has recorded something.
+    pub errno: Cell<*mut c_int>,
+    /// The lowest and highest address of the thread's stack, once it has recorded something.
+    pub stack_bounds: Cell<Option<(usize, usize)>>,
+}
+
+thread_local! {
+    static THREAD: Thread = const {
+        Thread {
+            in_recorder: Cell::new(false),
+            mask_checks_left: Cell::new(1),
+            lets_bus_errors_through: Cell::new(false),
+            in_driver: Cell::new(false),
+            allocation_calls: Cell::new(0),
+            freeing: Cell::new(0),
+            segment_refused: Cell::new(false),
+            last_refusal: Cell::new(None),
+            in_pool: Cell::new(None),
+            carried_stack: Cell::new(RecordId::NONE),
+            in_workspace: Cell::new(false),
+            context: Cell::new(0),
+            handle_asked_about: Cell::new(0),
+            launches: Cell::new(0),
+            runs_backward_passes: Cell::new(false),
+            is_forking: Cell::new(false),
+            errno: Cell::new(std::ptr::null_mut()),
+            stack_bounds: Cell::new(None),
+        }
+    };
+}
+
+/// From any thread's control block to its state, or 0 if that differs between threads.
+static FIXED_OFFSET: AtomicUsize = AtomicUsize::new(0);
+static WAS_LOOKED_UP: AtomicBool = AtomicBool::new(false);
+
+/// Spares each hook a call into the loader, which is not safe in a signal handler, where the library is preloaded.
+/// The compiler's own way to do that would
+/// keep it from being loaded later. Only for the library's constructor.
+pub fn fix_offset_if_preloaded(has_own_thread_locals: fn() -> bool) {
+    // A library that is loaded later gets its thread-locals at their first use, and anywhere. Another library's
+    // constructor may have been that use.
+    if !WAS_LOOKED_UP.load(Relaxed) && has_own_thread_locals() {
+        FIXED_OFFSET.store(looked_up().wrapping_sub(control_block()), Relaxed);
+    }
+}
+
+#[inline(never)]
+fn looked_up() -> usize {
+    if !WAS_LOOKED_UP.load(Relaxed) {
+        WAS_LOOKED_UP.store(true, Relaxed);
+    }
+    THREAD.with(|thread| std::ptr::from_ref(thread) as usize)
+}
+
+/// The calling thread's state.
+#[inline(always)]
+pub fn current() -> &'static Thread {
+    let offset = FIXED_OFFSET.load(Relaxed);
+    let address = if rarely(offset == 0) { looked_up() } else { control_block().wrapping_add(offset) };
+    // SAFETY: the value lasts as long as its thread, and the reference cannot leave it, as `Thread` is not `Sync`.
+    unsafe { &*(address as *const Thread) }
+}
+
+/// Sets a cell until dropped, which a C++ exception passing through also does.
+pub struct Scoped<'a, T: Copy>(&'a Cell<T>, T);
+
+impl<'a, T: Copy> Scoped<'a, T> {
+    #[inline]
+    pub fn set(cell: &'a Cell<T>, value: T) -> Self {
+        Self(cell, cell.replace(value))
+    }
+}
+
+impl<T: Copy> Drop for Scoped<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.set(self.1);
+    }
+}

@@ -1,0 +1,29 @@
+//! The two ways into the library: its constructor, which does next to nothing, and its start as the reporter.
+
+use crate::libc_hooks;
+use gpuleak_capture::process::{end, reporter_main, start, stderr};
+use gpuleak_capture::recorder;
+use gpuleak_capture::sys::{SavedErrno, find_object, fork, lookup, modules, thread};
+
+gpuleak_capture::entry_point!("gpuleak_reporter_entry", reporter_main::main);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = on_load;
+
+extern "C" fn on_load() {
+    extern "C" fn in_forked_child() {
+        recorder::forget_after_fork();
+    }
+    let _errno = SavedErrno::new();
+    thread::fix_offset_if_preloaded(modules::has_own_thread_locals);
+    start::origin();
+    libc_hooks::look_up_real_functions();
+    find_object::use_function(lookup::global(c"_dl_find_object"));
+    stderr::remember();
+    end::watch_for_exit();
+    crate::loader::note_earlier_dlsym();
+    fork::watch();
+    // SAFETY: the handler takes no lock, and the library is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
+}
