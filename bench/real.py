@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import subprocess
 import sys
@@ -12,12 +13,14 @@ from itertools import chain, product
 from pathlib import Path
 from statistics import mean, median, stdev
 
+import simulator
 from harness import GPULEAK, LIBRARY, MIB
 from rounds import PROGRAMS, Arm, added, alternate, build, environment, in_groups, ratios, spread
 
 WORK = [sys.executable, str(PROGRAMS / "work.py")]
 # Histories are finest while a job is young, which is when they cost most.
 AGES = ["first seconds", "after two minutes"]
+COMPARED = {"tensor": ["torch 30"], "steps": ["resnet", "gpt2"], "threads": ["threads 8"]}
 # Its exit status is a verdict on the program, which is of no interest here.
 SANITIZER = ["sh", "-c", 'compute-sanitizer --leak-check full --log-file /dev/stderr "$@" || true', "sh"]
 
@@ -51,6 +54,35 @@ def steps(folder: Path, core: int) -> Iterator[str]:
     report = subprocess.run([GPULEAK, "report", "--json", recording], capture_output=True, check=True).stdout
     seconds, sites = time.monotonic() - began, len(json.loads(report)["processes"][0]["sites"])
     yield f"  their recording: {recording.stat().st_size / MIB:.2f} MiB, {sites} sites; its report: {seconds:.2f} s"
+
+
+def threads(folder: Path, _core: int) -> Iterator[str]:
+    program = build("calls.c", simulator.driver(), "-Wl,--enable-new-dtags")
+    arms = [Arm([program], environment(watched, folder, real_driver())) for watched in (False, True)]
+    for count, (plain, watched) in zip((1, 8), alternate(arms, ["threads 1", "threads 8"], 15, None)):
+        cost = spread(added(watched, plain), " ns", 4)
+        yield f"cuMemAlloc and its free on {count} threads: {spread(plain, ' ns', 5)}; gpuleak adds {cost}"
+
+
+def real_driver() -> Path:
+    ctypes.CDLL("libcuda.so.1")
+    maps = Path("/proc/self/maps").read_text().split()
+    return Path(next(word for word in maps if "/libcuda.so" in word))
+
+
+def against(folder: Path, core: int, name: str, library: Path) -> Iterator[str]:
+    """How much longer a benchmark's rounds take with this build's library than with another, side by side."""
+    requests = COMPARED[name]
+    command: list[str | Path] = [*WORK, *(request.split()[0] for request in requests)]
+    if name == "threads":
+        command = [build("calls.c", simulator.driver(), "-Wl,--enable-new-dtags")]
+    ours = environment(True, folder, real_driver() if name == "threads" else None)
+    arms = [Arm(command, ours), Arm(command, {**ours, "LD_PRELOAD": str(library)})]
+    groups, pinned = {"tensor": (8, core), "steps": (16, core), "threads": (4, None)}[name]
+    for request, pairs in zip(requests, in_groups(arms, requests, groups, pinned)):
+        percent = [100 * (median(ratios(this, other)) - 1) for this, other in pairs]
+        error = stdev(percent) / len(percent) ** 0.5
+        yield f"{request}: {spread(percent, '%', 2)} longer; mean {mean(percent):.1f}%, standard error {error:.1f}"
 
 
 def windows(folder: Path, core: int) -> Iterator[str]:

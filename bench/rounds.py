@@ -113,7 +113,7 @@ def alternate(
 
 
 def in_groups(
-    arms: Sequence[Arm], requests: Sequence[str], groups: int, core: int, again_after: str | None = None
+    arms: Sequence[Arm], requests: Sequence[str], groups: int, core: int | None, again_after: str | None = None
 ) -> list[list[list[list[float]]]]:
     """As `alternate`, by request, then group, then arm. Each group is a new process for every arm.
 

@@ -39,16 +39,14 @@ def allocation(folder: Path, core: int) -> Iterator[str]:
     yield f"a kernel launch: {spread(added(launches[1], launches[0]), ' ns')} added"
 
 
-def threads(folder: Path, _core: int) -> Iterator[str]:
-    """The simulated driver has one lock, which would be all that is measured, so this uses a driver that has none."""
-    name = "-Wl,-soname,libcuda.so.1"
-    driver = simulator.compile_c(folder / "libcuda.so.1", *simulator.SHARED, name, PROGRAMS / "lockless_driver.c")
-    count = min(8, len(os.sched_getaffinity(0)))
-    arms = both_arms(build("calls.c", simulator.driver()), folder, driver)
-    # Each count has processes of its own, since gpuleak changes its ways once threads have collided.
-    one, many = (alternate(arms, [f"threads {number}"], 21, None)[0] for number in (1, count))
-    for index, who in enumerate(["without", "with"]):
-        yield f"throughput, {count} threads against 1, {who} gpuleak: {spread(ratios(one[index], many[index]))}"
+def known_stacks(folder: Path, core: int) -> Iterator[str]:
+    """What recognising a stack saves over unwinding it. One process first fills the table of known stacks."""
+    program = build("calls.c", simulator.driver())
+    arms = [*both_arms(program, folder, simulator.driver())]
+    arms.append(Arm([program, "fill"], arms[1].env))
+    ((plain, known, unwound),) = alternate(arms, ["allocate"], 101, core)
+    yield f"cuMemAlloc and its free, 40 frames: {spread(added(known, plain), ' ns')} added at a known stack"
+    yield f"  {spread(added(unwound, plain), ' ns', 4)} at one that is unwound each time"
 
 
 def old_frameworks(folder: Path, core: int) -> Iterator[str]:

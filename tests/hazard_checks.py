@@ -176,9 +176,9 @@ class HazardChecks:
         self.assertEqual([process["end"]["how"] for process in self.recorded_in(result.folder)], ["killed"])
 
     @repeated
-    def test_crowd(self, _):
+    def test_colliding_threads(self, _):
         for how, verdict in [("cache", "healthy"), ("leak", "leak"), ("reset", "unfreed")]:
-            result = self.exact("crowd.c", how)
+            result = self.exact("colliding_threads.c", how)
             self.assertEqual(result.process["verdict"], verdict, result.stderr)
             # Each thread may have a call in flight at the peak.
             peak_bytes = result.process["devices"][0]["peak_bytes"]

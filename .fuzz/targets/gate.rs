@@ -2,7 +2,8 @@
 
 #![no_main]
 
-use gpuleak_report::{gate, time};
+use gpuleak_cli::gate;
+use gpuleak_report::time;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let text = String::from_utf8_lossy(input);

@@ -2,12 +2,12 @@
 
 #![no_main]
 
+use gpuleak_cli::diff::{Diff, Moment, Snapshot};
+use gpuleak_cli::gate;
 use gpuleak_recording::read::Recording;
-use gpuleak_report::diagnosis::diagnose;
-use gpuleak_report::diff::{Diff, Moment, Snapshot};
-use gpuleak_report::model::Report;
+use gpuleak_report::diagnosis::{diagnose, report_on};
 use gpuleak_report::symbols::Symbolizer;
-use gpuleak_report::{gate, views};
+use gpuleak_report::views;
 use std::cell::RefCell;
 use std::time::Duration;
 
@@ -49,12 +49,12 @@ fn show(recording: Recording, symbolizer: &mut Symbolizer) {
     let moment = Moment { text: "1ms".into(), time: Some(Duration::from_millis(1)) };
     let [before, after] = [Some(&moment), None].map(|moment| Snapshot::of(&recording, &process, moment));
     if let (Ok(before), Ok(after)) = (before, after) {
-        views::diff::render(&Diff::between(&before, &after));
+        gpuleak_cli::views::diff::render(&Diff::between(&before, &after));
     }
     let mut texts = vec![views::summary::render(&process, None), views::one_line::status(&process)];
     let suppressions = gate::parse_suppressions(b"leak:main").expect("it is valid");
     let (suppressed, _) = gate::suppress(recording, &suppressions, judge);
-    let mut report = Report::new(vec![process, suppressed]);
+    let mut report = report_on(vec![process, suppressed]);
     report.cut_small_stacks();
     views::json::write(&report, std::io::sink()).expect("every report has a JSON form");
     texts.push(views::full::render(&report));

@@ -5,7 +5,7 @@
 #include <execinfo.h>
 #include <pthread.h>
 
-enum { FRAMES = 40, FORKS = 6, CALLS_PER_STACK = 100, STACKS = 1 << FORKS, THREAD_PASSES = 16, LAUNCHES = 50000 };
+enum { FRAMES = 40, FORKS = 6, CALLS_PER_STACK = 100, STACKS = 1 << FORKS, LAUNCHES = 50000 };
 typedef void Work(void);
 
 static NOINLINE void allocate(void) {
@@ -34,7 +34,7 @@ static NOINLINE void pass(Work *work) {
 
 static void *thread_work(void *unused) {
     use_device(0);
-    for (int i = 0; i < THREAD_PASSES; i++) pass(allocate);
+    pass(allocate);
     return unused;
 }
 
@@ -53,11 +53,14 @@ static double calls_in(const char *request) {
     pthread_t threads[count];
     for (int i = 0; i < count; i++) CHECK(pthread_create(&threads[i], NULL, thread_work, NULL));
     for (int i = 0; i < count; i++) CHECK(pthread_join(threads[i], NULL));
-    return count * THREAD_PASSES * STACKS * CALLS_PER_STACK;
+    return count * STACKS * CALLS_PER_STACK;
 }
 
-int main(void) {
+int main(int count, char **arguments) {
+    Address kept; /* Without it, a real driver would map and unmap a page for each call. */
     use_device(0);
+    CHECK(cuMemAlloc_v2(&kept, 512));
+    for (int path = 0; count > 1 && IS(arguments[1], "fill") && path < 1 << 14; path++) left(path, 14, allocate);
     for (char request[32]; fgets(request, sizeof request, stdin); fflush(stdout)) {
         double began = now_ns(), calls = calls_in(request);
         printf("%f\n", (now_ns() - began) / calls);

@@ -77,15 +77,8 @@ pub fn block(call: Call<impl Real>, kind: Kind, out: Out<u64>, bytes: u64) -> St
 }
 
 pub fn pitched(call: Call<impl Real>, width: u64, rows: u64, address_and_pitch: impl FnOnce() -> (u64, u64)) -> Status {
-    allocate(
-        call,
-        Kind::Plain,
-        || width.saturating_mul(rows),
-        || {
-            let (address, pitch) = address_and_pitch();
-            (address, pitch.saturating_mul(rows))
-        },
-    )
+    let in_bytes = |(address, pitch): (u64, u64)| (address, pitch.saturating_mul(rows));
+    allocate(call, Kind::Plain, || width.saturating_mul(rows), || in_bytes(address_and_pitch()))
 }
 
 pub fn registered(call: Call<impl Real>, address: u64, bytes: u64) -> Status {

@@ -89,11 +89,7 @@ fn end(call: Call<impl Real>, owner: Option<Owner>) -> Status {
     let status = call.forward();
     recorder::if_started(|recorder| match status {
         SUCCESS => tear_down(recorder, owner, taken),
-        _ => {
-            for (address, block) in taken {
-                recorder.insert_block(address, block);
-            }
-        }
+        _ => taken.into_iter().for_each(|(address, block)| recorder.insert_block(address, block)),
     });
     status
 }

@@ -1,5 +1,6 @@
 //! Graphs. A block that a graph allocates and does not free comes with each launch, and outlives the graph.
 
+use super::{Real, on_success, overhead};
 use crate::pools;
 use gpuleak_capture::driver::{self, Location, MemoryNode, SUCCESS, Status};
 use gpuleak_capture::hook::{Call, Out};
@@ -9,7 +10,6 @@ use gpuleak_recording::write::Release;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use super::{Real, on_success, overhead};
 
 /// For each executable graph, the nodes whose effect outlasts a launch.
 static LASTING_NODES: PerRecording<Map<u64, Arc<[MemoryNode]>>> = PerRecording::new();

@@ -15,7 +15,7 @@ mod virtual_memory;
 use gpuleak_capture::driver::{SUCCESS, Status};
 use gpuleak_capture::hook::{Call, Entry};
 use gpuleak_capture::process;
-use gpuleak_capture::recorder::{self, Recorder};
+use gpuleak_capture::recorder::Recorder;
 
 /// The real function behind a hook.
 pub trait Real: FnOnce() -> Status {}

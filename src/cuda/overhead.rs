@@ -1,5 +1,6 @@
 //! The calls in which the driver takes memory for itself. The recorder measures the card around them.
 
+use super::Real;
 use gpuleak_capture::driver::{self, OUT_OF_MEMORY, SUCCESS, Status};
 use gpuleak_capture::hook::Call;
 use gpuleak_capture::process;
@@ -11,7 +12,6 @@ use std::ffi::{CStr, c_char};
 use std::hash::BuildHasher;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use super::Real;
 
 /// Launches reach the recording in batches of this many, so that threads do not fight over the counter.
 const LAUNCH_BATCH: u32 = 8;

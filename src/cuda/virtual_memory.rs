@@ -58,15 +58,11 @@ fn end(
 ) -> Status {
     let holds = recorder::if_started(|recorder| take(&recorder.virtual_memory)).unwrap_or_default();
     let status = call.forward();
-    recorder::if_started(|recorder| {
+    recorder::if_started(|recorder @ Recorder { virtual_memory: memory, .. }| {
         settle(recorder, status);
         match status {
-            SUCCESS => recorder
-                .virtual_memory
-                .end(holds)
-                .into_iter()
-                .for_each(|charge| recorder.released(charge, Release::Freed)),
-            _ => recorder.virtual_memory.put_back(holds),
+            SUCCESS => memory.end(holds).into_iter().for_each(|charge| recorder.released(charge, Release::Freed)),
+            _ => memory.put_back(holds),
         }
     });
     status

@@ -1,5 +1,6 @@
 //! The `dlsym` hook. Static CUDA runtimes, CuPy, JAX and Numba reach the driver only this way.
 
+use super::loads;
 use gpuleak_capture::hook::Entry;
 use gpuleak_capture::jump_by;
 use gpuleak_capture::process::bypass;
@@ -7,7 +8,6 @@ use gpuleak_capture::sys::lookup::{self, Dlsym};
 use gpuleak_capture::sys::modules;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
-use super::loads;
 
 /// glibc reads the return address to give `RTLD_NEXT` and `RTLD_DEFAULT` their meaning. So this jumps to the function
 /// that [`route`] picks, and never calls it.

@@ -4,16 +4,16 @@
 //! `cupy.cuda.memory_hook`. Replacing them just before adds our hook on every thread, from the first array on, and the
 //! program's own list of hooks stays as it is. A table entry's name is its C signature, which checks the ABI.
 
-use gpuleak_capture::{driver, process};
+use super::needs::Callers;
 use gpuleak_capture::python::api::{Gil, Method, Object, Raw, StaticObject};
 use gpuleak_capture::recorder::{self, Recorder};
 use gpuleak_capture::sys::{modules, thread};
+use gpuleak_capture::{driver, process};
 use gpuleak_recording::{Layer, Memory, SiteKind};
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use super::needs::Callers;
 
 const MODULE: &str = "/cupy/cuda/memory.";
 const UNSEEN: &str = "This CuPy's arrays cannot be seen; its memory is blamed on the lines that grew its pool.";

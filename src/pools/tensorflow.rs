@@ -107,14 +107,10 @@ fn on_allocate(call: Call<impl FnOnce() -> usize>, allocator: usize, bytes: u64,
     }
     let Some(abi) = Abi::of(call.target) else {
         // Other libraries have inline copies of the plain overload, which only call the full one.
-        if attributes.is_none() {
-            return call.forward();
+        if attributes.is_some() {
+            recorder::if_started(|recorder| recorder.blind_spot(UNSEEN));
         }
-        let address = call.forward();
-        recorder::if_started(|recorder| {
-            recorder.blind_spot(UNSEEN);
-        });
-        return address;
+        return call.forward();
     };
     thread.segment_refused.set(false);
     let address = {

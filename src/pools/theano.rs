@@ -133,9 +133,7 @@ fn is_preallocating() -> bool {
 }
 
 fn on_retain(call: Call<impl FnOnce() -> usize>, handle: usize) -> usize {
-    recorder::if_started(|recorder| {
-        BUFFERS.of(recorder).by_handle.entry(handle).and_modify(|buffer| buffer.references += 1);
-    });
+    recorder::if_started(|recorder| BUFFERS.of(recorder).by_handle.get_mut(&handle).map(|mut it| it.references += 1));
     call.forward()
 }
 

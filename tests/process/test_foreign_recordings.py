@@ -42,6 +42,15 @@ class SpecialFiles(unittest.TestCase):
                 self.assertEqual(run([program]).process["findings"][0]["function"], "process")
 
 
+class LaterRelease(unittest.TestCase):
+    def test_an_unknown_layer_asks_for_an_upgrade(self):
+        forgery = Forgery()
+        forgery.site(layer=99)
+        process = process_in(forgery.save())
+        self.assertEqual(process["verdict"], "unknown")
+        self.assertRegex(" ".join(process["blind_spots"]), "^The recording has a framework .* Upgrade gpuleak.$")
+
+
 class PrivateSource(unittest.TestCase):
     def setUp(self):
         self.secret = temporary_folder() / "settings.py"

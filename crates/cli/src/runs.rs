@@ -5,7 +5,7 @@
 
 use gpuleak_recording::notes::Process;
 use gpuleak_recording::read::Head;
-use gpuleak_report::diagnosis::grouped;
+use gpuleak_report::grouped;
 use std::collections::HashMap;
 
 /// The recordings of one launched process and its descendants.

@@ -35,6 +35,7 @@ impl Sleepers {
     }
 
     /// Takes out an array that was freed.
+    #[cold]
     pub fn take(&mut self, address: u64) -> Option<Sleeper> {
         self.0.remove(&address)
     }

@@ -307,12 +307,34 @@ pub struct SiteHolders {
     pub holders: Vec<Holder>,
 }
 
+/// What a path starts from or leads through, where that is no ordinary variable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HolderKind {
+    /// An autograd graph.
+    Graph,
+    /// Garbage that waits for Python's collector.
+    Cycle,
+    /// The traceback of an earlier exception.
+    OldTraceback,
+    /// `sys.last_value`.
+    LastTraceback,
+    /// A notebook's `Out[N]`.
+    CellOutput,
+    /// A variable of the program's, or a kind from a later release.
+    #[default]
+    #[serde(other)]
+    Variable,
+}
+
 /// A path from a Python variable to arrays.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Holder {
     /// Such as `trainer.samples[*]`.
     pub path: String,
+    /// What kind of path it is.
+    pub kind: HolderKind,
     /// What it holds.
     pub amount: Amount,
     /// Whether it leads through an old traceback, or is a cycle that waits for the collector.

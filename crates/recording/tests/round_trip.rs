@@ -132,7 +132,7 @@ fn the_lock_lasts_as_long_as_the_writer() {
 fn a_ring_keeps_the_latest_notes_without_growing() {
     let (_folder, writer, _) = writer_with_sites();
     let size_before = writer.path().metadata().unwrap().len();
-    let mut ring = NoteRing::new(2);
+    let mut ring = NoteRing::<2>::default();
     for number in 0..20_000 {
         writer.add_note_to(&mut ring, &Note::BlindSpot(format!("{number}{}", " ".repeat(number % 300))));
     }

@@ -27,27 +27,17 @@ pub fn finished(operators: u64) {
 
 pub(super) static BACKLOG: PerRecording<Backlog> = PerRecording::new();
 
+#[derive(Default)]
 pub struct Backlog(Mutex<Stretch>);
 
+#[derive(Default)]
 struct Stretch {
     since: u64,
     most_operators: u64,
     is_noted: bool,
-    /// A stretch is noted at this length, which grows by an eighth each time, so notes are rare.
+    /// A stretch is noted beyond this length, which grows by an eighth each time, so notes are rare.
     length_to_note: u64,
     ring: NoteRing,
-}
-
-impl Default for Backlog {
-    fn default() -> Self {
-        Self(Mutex::new(Stretch {
-            since: 0,
-            most_operators: 0,
-            is_noted: false,
-            length_to_note: 1,
-            ring: NoteRing::new(1),
-        }))
-    }
 }
 
 impl Backlog {
@@ -58,7 +48,7 @@ impl Backlog {
             stretch.since = recorder.writer.clock();
         }
         stretch.most_operators = stretch.most_operators.max(queued);
-        if queued >= MIN_OPERATORS && recorder.writer.clock().saturating_sub(stretch.since) >= stretch.length_to_note {
+        if queued >= MIN_OPERATORS && recorder.writer.clock().saturating_sub(stretch.since) > stretch.length_to_note {
             stretch.note(recorder, false);
         }
     }
@@ -79,7 +69,7 @@ impl Stretch {
     fn note(&mut self, recorder: &Recorder, has_ended: bool) {
         let clock = recorder.writer.clock();
         let length = clock.saturating_sub(self.since);
-        self.length_to_note = length + length / 8 + 1;
+        self.length_to_note = length + length / 8;
         self.is_noted = !has_ended;
         let holdings_after = has_ended.then(|| recorder.writer.holdings());
         let note = notes::Backlog { since: self.since, clock, most_operators: self.most_operators, holdings_after };

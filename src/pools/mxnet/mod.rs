@@ -7,12 +7,12 @@ mod storage;
 mod task;
 mod virtual_table;
 
+use super::needs::{Callers, Need};
 use gpuleak_capture::hook::Call;
 use gpuleak_capture::recorder::{self, Recorder};
 use gpuleak_capture::sys::lookup;
 use std::ffi::c_int;
 use std::ops::Range;
-use super::needs::{Callers, Need};
 use virtual_table::Class;
 
 /// As `MXGetVersion` counts: 10901 is 1.9.1.

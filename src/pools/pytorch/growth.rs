@@ -1,6 +1,7 @@
 //! When the caching allocator grows. Each time that no cached block fits, it first looks up the callbacks that could
 //! free one. From then until it hands out the tensor, whatever its thread takes from CUDA is a segment.
 
+use super::{ALLOCATOR, is_in_allocator};
 use crate::pools::needs::Need;
 use gpuleak_capture::hook::Call;
 use gpuleak_capture::process;
@@ -9,7 +10,6 @@ use gpuleak_recording::{Layer, Memory, Role};
 use std::cell::Cell;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use super::{ALLOCATOR, is_in_allocator};
 
 // One for each of libstdc++'s ABIs.
 hooks! {

@@ -31,6 +31,7 @@ use walk::Walk;
 
 const REQUEST_WAIT_MS: u32 = 500;
 
+#[derive(Default)]
 pub struct Holders {
     is_on: bool,
     is_queued: AtomicBool,
@@ -40,8 +41,8 @@ pub struct Holders {
     ran_out_before: AtomicBool,
     for_report: AtomicBool,
     /// Together under 0.5% of a long run.
-    shallow_walks: Budget,
-    deep_walks: Budget,
+    shallow_walks: Budget<300, 3>,
+    deep_walks: Budget<200, 1>,
     answers: Mutex<tally::Answers>,
 }
 
@@ -52,29 +53,14 @@ static IS_AT_EXIT_REGISTERED: AtomicBool = AtomicBool::new(false);
 
 /// The walks of a recording. They are off unless [`turn_on`] comes first.
 pub fn of(recorder: &Recorder) -> &'static Holders {
-    HOLDERS.get_or_init(recorder, || Holders::new(false))
+    HOLDERS.of(recorder)
 }
 
 pub fn turn_on(recorder: &Recorder) {
-    HOLDERS.set(recorder, Holders::new(true));
+    HOLDERS.set(recorder, Holders { is_on: true, ..Holders::default() });
 }
 
 impl Holders {
-    fn new(is_on: bool) -> Self {
-        Self {
-            is_on,
-            is_queued: AtomicBool::new(false),
-            is_wanted: AtomicBool::new(false),
-            pile: AtomicU32::new(0),
-            ran_out: AtomicBool::new(false),
-            ran_out_before: AtomicBool::new(false),
-            for_report: AtomicBool::new(false),
-            shallow_walks: Budget::new(300, 3),
-            deep_walks: Budget::new(200, 1),
-            answers: Mutex::default(),
-        }
-    }
-
     /// Arranges to be called when Python exits.
     pub fn start(&self) {
         // After finalisation the call would crash. The queue is short, so only one is ever outstanding.

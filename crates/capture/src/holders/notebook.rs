@@ -5,6 +5,7 @@ use super::heap::Seen;
 use super::roots::Root;
 use crate::python::Interpreter;
 use crate::python::api::Gil;
+use gpuleak_recording::notes::HolderKind;
 
 const SHELLS_NAMES: [&str; 6] = ["Out", "_oh", "get_ipython", "exit", "quit", "open"];
 
@@ -28,9 +29,10 @@ impl Notebook {
         let shell = getter.attribute(c"__self__")?;
         // These outlive `Out` itself, since `%reset out` overlooks them.
         let hidden = Seen::of(&shell.attributes()?.entry(c"user_ns_hidden")?);
-        let root = |(name, object)| Root { object, name, is_library: false };
+        let root = |(name, object)| Root { object, name, is_library: false, kind: HolderKind::Variable };
         let output = |(name, value): (String, Seen)| {
-            Some(root((format!("Out[{}]", name.strip_prefix('_')?.parse::<u32>().ok()?), value)))
+            let name = format!("Out[{}]", name.strip_prefix('_')?.parse::<u32>().ok()?);
+            Some(Root { kind: HolderKind::CellOutput, ..root((name, value)) })
         };
         let is_users = |(name, _): &(String, Seen)| !SHELLS_NAMES.contains(&name.as_str()) && !is_alias_of_output(name);
         Some(Self {

@@ -5,6 +5,7 @@ use super::roots;
 use crate::python::Interpreter;
 use crate::python::api::{Gil, Object};
 use foldhash::HashMap;
+use gpuleak_recording::notes::HolderKind;
 use std::ffi::CStr;
 use std::rc::Rc;
 
@@ -23,6 +24,7 @@ pub struct Node {
     pub object: Seen,
     pub edge: Edge,
     pub is_dead: bool,
+    pub kind: HolderKind,
 }
 
 /// From an object to its child.

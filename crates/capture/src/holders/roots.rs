@@ -5,16 +5,19 @@ use crate::python::Interpreter;
 use crate::python::api::{Gil, Object, Raw};
 use crate::python::frames::Frame;
 use crate::python::object::{TextBuffer, field};
+use gpuleak_recording::notes::HolderKind;
 use std::ptr::null_mut;
 
 /// Longer chains of exceptions are not followed.
 const MAX_CONTEXTS: usize = 32;
 
 /// An object, and what to call it.
+#[derive(Clone)]
 pub struct Root {
     pub object: Seen,
     pub name: String,
     pub is_library: bool,
+    pub kind: HolderKind,
 }
 
 fn is_library_file(path: &str) -> bool {
@@ -33,7 +36,12 @@ pub fn modules(gil: Gil, python: &Interpreter) -> Vec<Root> {
             unsafe { Seen::new((gil.api.PyDict_GetItemString)(globals.address() as _, c"__file__".as_ptr()) as usize) };
         let is_library =
             !is_main && file.and_then(|file| file.text(python.layout)).is_none_or(|file| is_library_file(&file));
-        Some(Root { object: globals, name: if is_main { String::new() } else { name }, is_library })
+        Some(Root {
+            object: globals,
+            name: if is_main { String::new() } else { name },
+            is_library,
+            kind: HolderKind::Variable,
+        })
     };
     let modules = gil.system(c"modules");
     let mut roots: Vec<_> =
@@ -85,7 +93,12 @@ pub fn running_locals(gil: Gil, python: &Interpreter) -> Vec<Root> {
         let Some((function, locals)) = locals(gil, python, &frame) else { continue };
         let root = |(name, value)| {
             // SAFETY: a running frame owns its locals.
-            Some(Root { object: unsafe { Seen::new(value) }?, name: format!("{function}() -> {name}"), is_library })
+            Some(Root {
+                object: unsafe { Seen::new(value) }?,
+                name: format!("{function}() -> {name}"),
+                is_library,
+                kind: HolderKind::Variable,
+            })
         };
         roots.extend(locals.into_iter().filter_map(root));
     }
@@ -101,9 +114,12 @@ pub fn exceptions(gil: Gil) -> Vec<Root> {
         (gil.api.PyErr_GetExcInfo)(&mut info[0], &mut info[1], &mut info[2]);
         info.map(|object| gil.own(object))
     };
-    let named = [(handled, "the exception being handled"), (gil.system(c"last_value"), "sys.last_value")];
-    let root = |(exception, name): (Option<Object>, &str)| {
-        Some(Root { object: Seen::of(&exception?), name: name.into(), is_library: false })
+    let named = [
+        (handled, "the exception being handled", HolderKind::Variable),
+        (gil.system(c"last_value"), "sys.last_value", HolderKind::LastTraceback),
+    ];
+    let root = |(exception, name, kind): (Option<Object>, &str, HolderKind)| {
+        Some(Root { object: Seen::of(&exception?), name: name.into(), is_library: false, kind })
     };
     named.into_iter().filter_map(root).filter(|root| root.object.class().is(IS_EXCEPTION)).collect()
 }

@@ -3,7 +3,7 @@
 use crate::recorder::Recorder;
 use foldhash::HashMap;
 use gpuleak_ledger::Charge;
-use gpuleak_recording::notes::{Holder, Holders, Note, SiteHolders};
+use gpuleak_recording::notes::{Holder, HolderKind, Holders, Note, SiteHolders};
 use gpuleak_recording::write::{NoteRing, Writer};
 use gpuleak_recording::{Amount, RecordId};
 use std::cmp::Reverse;
@@ -19,7 +19,7 @@ pub struct Tally<'a> {
     recorder: &'a Recorder,
     /// By address, with whether a holder has been found.
     blocks: Vec<(u64, Charge, bool)>,
-    held: HashMap<(u32, Rc<str>, bool), Amount>,
+    held: HashMap<(u32, Rc<str>, HolderKind, bool), Amount>,
     pub graphs: Vec<(String, u64)>,
 }
 
@@ -28,7 +28,7 @@ impl<'a> Tally<'a> {
         let cuda = recorder.blocks.select(|address, block| Some((address, block.charge))).into_iter();
         let cuda = cuda.filter(|&(_, charge)| recorder.kind_of(charge).is_some_and(|kind| kind.is_in_use()));
         let mut blocks: Vec<_> =
-            recorder.live_arrays().into_iter().chain(cuda).map(|(address, charge)| (address, charge, false)).collect();
+            recorder.arrays.all().into_iter().chain(cuda).map(|(address, charge)| (address, charge, false)).collect();
         blocks.sort_unstable_by_key(|&(address, ..)| address);
         Self { recorder, blocks, held: HashMap::default(), graphs: Vec::new() }
     }
@@ -47,8 +47,8 @@ impl<'a> Tally<'a> {
         self.blocks.binary_search_by_key(&address, |&(start, ..)| start).is_ok()
     }
 
-    pub fn add(&mut self, block: Charge, path: Rc<str>, is_dead: bool) {
-        let amount = self.held.entry((block.site, path, is_dead)).or_default();
+    pub fn add(&mut self, block: Charge, path: Rc<str>, kind: HolderKind, is_dead: bool) {
+        let amount = self.held.entry((block.site, path, kind, is_dead)).or_default();
         *amount = *amount + Amount { bytes: block.bytes, blocks: 1 };
     }
 
@@ -78,24 +78,13 @@ impl<'a> Tally<'a> {
 }
 
 /// What all the walks so far have found.
+#[derive(Default)]
 pub struct Answers {
     walks: u64,
     sites: HashMap<RecordId, SiteHolders>,
     graphs: Vec<(String, u64)>,
     smallest_graphs: HashMap<String, u64>,
     latest: NoteRing,
-}
-
-impl Default for Answers {
-    fn default() -> Self {
-        Self {
-            walks: 0,
-            sites: HashMap::default(),
-            graphs: Vec::new(),
-            smallest_graphs: HashMap::default(),
-            latest: NoteRing::new(1),
-        }
-    }
 }
 
 fn reached(answer: &SiteHolders) -> Amount {
@@ -114,8 +103,8 @@ impl Answers {
         for (_, charge, is_claimed) in &tally.blocks {
             found.entry(charge.site).or_default().unreached_blocks += u64::from(!is_claimed);
         }
-        for ((site, path, is_dead), amount) in tally.held {
-            found.entry(site).or_default().holders.push(Holder { path: path.to_string(), amount, is_dead });
+        for ((site, path, kind, is_dead), amount) in tally.held {
+            found.entry(site).or_default().holders.push(Holder { path: path.to_string(), kind, amount, is_dead });
         }
         for (site, mut answer) in found {
             (answer.site, answer.clock) = (RecordId(site), writer.clock());

@@ -15,6 +15,7 @@ use super::tally::Tally;
 use crate::python::Interpreter;
 use crate::python::api::{Gil, Object};
 use foldhash::HashMap;
+use gpuleak_recording::notes::HolderKind;
 use std::collections::VecDeque;
 
 /// A container is first sampled this far, so that a data set of millions does not use up the time.
@@ -66,11 +67,7 @@ impl Walk {
 
     /// Whether some of the heap was left unsearched for lack of time.
     pub fn is_incomplete(&self) -> bool {
-        self.has_stopped || self.is_late()
-    }
-
-    fn is_late(&self) -> bool {
-        self.deadline.has_passed()
+        self.has_stopped || self.deadline.has_passed()
     }
 
     /// Searching stops early enough to leave time for naming what it found.
@@ -90,17 +87,14 @@ impl Walk {
         }
     }
 
-    fn add_root(&mut self, object: Seen, name: String, is_dead: bool) {
-        self.add(Node { object, edge: Edge::Root { name, is_namespace: false }, is_dead });
+    fn add_root(&mut self, object: Seen, name: String, kind: HolderKind) {
+        let is_dead = matches!(kind, HolderKind::Cycle | HolderKind::CellOutput);
+        self.add(Node { object, edge: Edge::Root { name, is_namespace: false }, is_dead, kind });
     }
 
     /// Globals are marked as seen beforehand, so that no function leads into another module.
-    fn add_globals(&mut self, root: Root) {
-        self.nodes.push(Node {
-            object: root.object,
-            edge: Edge::Root { name: root.name, is_namespace: true },
-            is_dead: false,
-        });
+    fn add_globals(&mut self, Root { object, name, kind, .. }: Root) {
+        self.nodes.push(Node { object, edge: Edge::Root { name, is_namespace: true }, is_dead: false, kind });
     }
 
     /// Whether to stop searching. Cheap enough to ask for each object.
@@ -112,7 +106,7 @@ impl Walk {
 
     /// Adds some more of a node's children, after the first `done`.
     fn expand(&mut self, parent: usize, done: usize) {
-        let Node { object, is_dead, ref edge } = self.nodes[parent];
+        let Node { object, is_dead, kind, ref edge } = self.nodes[parent];
         let is_namespace = matches!(edge, Edge::Root { is_namespace: true, .. });
         if self.array_types.get(&object.class()).is_some_and(Option::is_some) {
             return;
@@ -123,9 +117,10 @@ impl Walk {
             if position <= done {
                 return true;
             }
-            let (class, node) = (child.class(), Node { object: child, edge: Edge::Child { parent }, is_dead });
+            let (class, node) = (child.class(), Node { object: child, edge: Edge::Child { parent }, is_dead, kind });
             if class.has_children() && !is_dead && class.is_named(c"traceback") && object.class() != class {
-                self.tracebacks.push(Node { is_dead: true, ..node });
+                let kind = if kind == HolderKind::Variable { HolderKind::OldTraceback } else { kind };
+                self.tracebacks.push(Node { is_dead: true, kind, ..node });
             } else if is_namespace || !class.is(IS_TYPE) {
                 // A class is followed from the module that names it, not from each of its instances.
                 self.add(node);
@@ -166,12 +161,12 @@ impl Walk {
         let mut paths = Paths::holding(self.gil, self.python, &nodes, arrays.iter().map(|&(index, _)| index));
         let _quiet = arrays::without_overrides(self.gil);
         let mut graphs = Vec::new();
-        for (index, array_type) in arrays.into_iter().take_while(|_| !self.is_late()) {
+        for (index, array_type) in arrays.into_iter().take_while(|_| !self.deadline.has_passed()) {
             let Some(array) = nodes[index].object.hold(self.gil) else { continue };
             if let Some(block) = array_type.address(self.gil, &array, tally).and_then(|address| tally.claim(address)) {
                 let path = paths.name(index);
                 graphs.extend(array_type.graph(self.gil, &array).map(|graph| (path.clone(), graph)));
-                tally.add(block, path, nodes[index].is_dead);
+                tally.add(block, path, nodes[index].kind, nodes[index].is_dead);
             }
         }
         tally.graphs.extend(arrays::graph_sizes(graphs, self.deadline));
@@ -188,33 +183,22 @@ impl Walk {
         self.seen.extend(shell);
         let outputs = notebook.map_or_else(Vec::new, |Notebook { variables, outputs, .. }| {
             modules.remove(0);
-            variables.into_iter().for_each(|root| self.add_root(root.object, root.name, false));
+            variables.into_iter().for_each(|root| self.add_root(root.object, root.name, root.kind));
             outputs
         });
         modules.into_iter().filter(|root| !root.is_library).for_each(|root| self.add_globals(root));
         let (of_libraries, own): (Vec<_>, Vec<_>) = locals.into_iter().partition(|root| root.is_library);
-        let latest = exceptions.first().and_then(|root| {
-            Some(Root {
-                object: roots::latest_traceback(self.gil, root.object)?,
-                name: root.name.clone(),
-                is_library: false,
-            })
-        });
-        let groups = [
-            (own, false),
-            (latest.into_iter().collect(), false),
-            (exceptions, false),
-            (outputs, true),
-            (of_libraries, false),
-        ];
-        for (group, is_dead) in groups {
-            group.into_iter().for_each(|root| self.add_root(root.object, root.name, is_dead));
+        let with_traceback =
+            |root: &Root| Some(Root { object: roots::latest_traceback(self.gil, root.object)?, ..root.clone() });
+        let latest = exceptions.first().and_then(with_traceback);
+        for group in [own, latest.into_iter().collect(), exceptions, outputs, of_libraries] {
+            group.into_iter().for_each(|root| self.add_root(root.object, root.name, root.kind));
             self.search();
         }
         self.finish(tally);
         if let Some(shell) = shell.filter(|_| tally.misses_much(None)) {
             self.seen.remove(&shell);
-            self.add_root(shell, "get_ipython()".into(), false);
+            self.add_root(shell, "get_ipython()".into(), HolderKind::Variable);
             self.search();
             self.finish(tally);
         }
@@ -259,7 +243,7 @@ impl Walk {
                 if self.has_stopped {
                     break;
                 }
-                self.add_root(object, format!("a reference cycle -> {}", object.class().name()), true);
+                self.add_root(object, format!("a reference cycle -> {}", object.class().name()), HolderKind::Cycle);
                 self.search();
             }
         }

@@ -26,15 +26,8 @@ impl<R, F: FnOnce() -> R> Call<F> {
 
 /// A pointer argument. Only a hook's caller can make one.
 #[repr(transparent)]
+#[derive(Clone, Copy)]
 pub struct Out<T>(*mut T);
-
-impl<T> Clone for Out<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Out<T> {}
 
 impl<T: Copy + Default> Out<T> {
     /// The value pointed at. Use it only after a real call whose result shows that it accepted the pointer.

@@ -2,8 +2,6 @@
 //! raises the signal again. That return is therefore the last chance to report.
 
 use super::crash;
-use crate::stack::rule::Rule;
-use crate::stack::unwind::{self, Registers};
 use crate::sys::{helper, lookup};
 use once_cell::race::OnceBox;
 use std::ops::Range;
@@ -30,13 +28,8 @@ pub fn has_raised(context: usize) -> bool {
             is_found = code.contains(&address);
             !is_found && frames < MAX_FRAMES
         };
-        // SAFETY: this is the helper, where a fault only ends the walk.
-        unsafe {
-            let read = |address| unwind::read_within(0..usize::MAX, address);
-            if let Some(registers) = Registers::in_context(context, read) {
-                unwind::walk(registers, read, |address| Rule::read(address).unwrap_or(Rule::End), visit);
-            }
-        }
+        // SAFETY: this is the helper.
+        unsafe { crash::walk_from(context, visit) };
     });
     is_found
 }

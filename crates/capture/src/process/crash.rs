@@ -68,17 +68,21 @@ fn record_native_frames(writer: &Writer, context: usize, executable: &[u8]) {
         frames += 1;
         frames < MAX_FRAMES
     };
-    // SAFETY: this is the helper, where a fault only ends the walk.
-    unsafe {
-        let read = |address| unwind::read_within(0..usize::MAX, address);
-        let Some(mut registers) = Registers::in_context(context, read) else {
-            return;
-        };
-        // A call through a bad pointer has only pushed its return address.
-        registers.pc = registers.pc.max(1);
-        let just_called = Rule::Call { base: Base::Sp(8), saved_bp: None };
-        let rule_at =
-            |address| Rule::read(address).unwrap_or(if address == registers.pc { just_called } else { Rule::End });
-        unwind::walk(registers, read, rule_at, record);
-    }
+    // SAFETY: this is the helper.
+    unsafe { walk_from(context, record) };
+}
+
+/// Visits the frames that a signal interrupted, until `visit` returns false.
+///
+/// # Safety
+/// Only for a helper that has called [`exit_on_fault`], where a fault only ends the walk.
+pub unsafe fn walk_from(context: usize, visit: impl FnMut(usize) -> bool) {
+    // SAFETY: as the caller promises.
+    let read = |address| unsafe { unwind::read_within(0..usize::MAX, address) };
+    let Some(mut registers) = Registers::in_context(context, read) else { return };
+    // A call through a bad pointer has only pushed its return address.
+    registers.pc = registers.pc.max(1);
+    let just_called = Rule::Call { base: Base::Sp(8), saved_bp: None };
+    let rule_at = |pc| Rule::read(pc).unwrap_or(if pc == registers.pc { just_called } else { Rule::End });
+    unwind::walk(registers, read, rule_at, visit);
 }

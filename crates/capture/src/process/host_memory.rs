@@ -41,7 +41,7 @@ fn tightest_group() -> Option<(PathBuf, u64)> {
 impl Sampler {
     pub fn new() -> Self {
         let group = tightest_group().map(|(stat, limit_bytes)| (Polled::open(stat), limit_bytes));
-        Self { group, machine: Polled::open("/proc/meminfo"), latest: NoteRing::new(1) }
+        Self { group, machine: Polled::open("/proc/meminfo"), latest: NoteRing::default() }
     }
 
     pub fn sample(&mut self, writer: &Writer) {

@@ -24,7 +24,7 @@ fn local_id(namespace: &str, thing: impl Hash) -> u64 {
     foldhash::quality::FixedState::default().hash_one((host::boot_id(), lineage::namespace(namespace), thing))
 }
 
-fn schedulers_job() -> Option<String> {
+fn schedulers_job(variable: impl Fn(&str) -> Option<String> + Copy) -> Option<String> {
     let first_of = |names: &[&str]| names.iter().copied().find_map(variable);
     let mpi = || first_of(&["PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"]);
     let slurm = || {
@@ -56,7 +56,7 @@ fn process_group(launched: &Ancestor) -> String {
 
 fn job(launched: Option<&Ancestor>) -> String {
     variable("GPULEAK_JOB")
-        .or_else(schedulers_job)
+        .or_else(|| schedulers_job(variable))
         .or_else(|| rendezvous(launched?))
         .or_else(|| variable("GPULEAK_RUN"))
         .or_else(|| launched.map(process_group))
@@ -112,4 +112,36 @@ pub fn file_stem(process: &Process) -> String {
         safe(&process.host),
         process.pid
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{rank_by, schedulers_job};
+
+    fn among(variables: &str) -> impl Fn(&str) -> Option<String> + Copy {
+        move |name| variables.split(' ').find_map(|it| it.strip_prefix(name)?.strip_prefix('=')).map(String::from)
+    }
+
+    #[test]
+    fn the_innermost_launcher_gives_the_rank() {
+        for (variables, rank) in [
+            ("RANK=5 LOCAL_RANK=1 SLURM_PROCID=0", Some(5)),
+            ("LOCAL_RANK=1 SLURM_PROCID=9", Some(9)),
+            ("LOCAL_RANK=3 SLURM_PROCID=0", Some(3)),
+            ("LOCAL_RANK=3 NODE_RANK=1", None),
+        ] {
+            assert_eq!(rank_by(among(variables)), rank, "{variables}");
+        }
+    }
+
+    #[test]
+    fn all_ranks_of_a_launch_share_a_job() {
+        for (variables, job) in [
+            ("SLURM_JOB_ID=7 SLURM_STEP_ID=2", Some("7.2")),
+            ("SLURM_JOB_ID=7 SLURM_STEP_ID=2 OMPI_COMM_WORLD_RANK=1 PMIX_NAMESPACE=n", Some("n")),
+            ("TORCHELASTIC_RUN_ID=none", None),
+        ] {
+            assert_eq!(schedulers_job(among(variables)).as_deref(), job, "{variables}");
+        }
+    }
 }

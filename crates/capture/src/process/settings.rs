@@ -92,3 +92,20 @@ impl Settings {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::parse_signal;
+
+    #[test]
+    fn a_signal_may_be_spelled_in_any_usual_way() {
+        assert_eq!(["usr1", "SIGUSR1", "10"].map(parse_signal), [Some(Some(libc::SIGUSR1)); 3]);
+        assert_eq!(parse_signal("RTMIN+2"), Some(Some(libc::SIGRTMIN() + 2)));
+        assert_eq!(parse_signal("none"), Some(None));
+    }
+
+    #[test]
+    fn one_that_ends_the_program_is_refused() {
+        assert_eq!(["TERM", "9", "RTMIN+99", "RTMIN-1", ""].map(parse_signal), [None; 5]);
+    }
+}

@@ -10,29 +10,14 @@ use super::{abort, end, first_process, watcher};
 use crate::sys::signal_action::{CRASHES, mask_of, plain_action, set_handler, swap_action};
 use crate::sys::{SavedErrno, SignalsBlocked, bus_errors, lookup};
 use crate::{jump_by, recorder};
-use libc::{SIG_DFL, sighandler_t};
+use libc::{SIG_DFL, SIGCHLD, SIGCONT, SIGKILL, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH, sighandler_t};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 
-/// With the real-time signals, these are all the others that can be caught and end a process by default.
-const TERMINATIONS: [c_int; 15] = [
-    libc::SIGHUP,
-    libc::SIGINT,
-    libc::SIGQUIT,
-    libc::SIGUSR1,
-    libc::SIGUSR2,
-    libc::SIGPIPE,
-    libc::SIGALRM,
-    libc::SIGTERM,
-    libc::SIGSTKFLT,
-    libc::SIGXCPU,
-    libc::SIGXFSZ,
-    libc::SIGVTALRM,
-    libc::SIGPROF,
-    libc::SIGIO,
-    libc::SIGPWR,
-];
+/// Every other signal ends a process by default, and can be caught.
+const NOT_FATAL_OR_CATCHABLE: [c_int; 9] =
+    [SIGCHLD, SIGCONT, SIGKILL, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH];
 
 /// Bit `n - 1` is set for each signal `n` that is stood in for.
 static WATCHED: AtomicU64 = AtomicU64::new(0);
@@ -118,7 +103,8 @@ pub fn stand_in(request_signal: Option<c_int>) {
     // The first process of a container ignores all that is sent to it and has no handler, and must go on doing so.
     let is_first = first_process::is_this_one();
     let faults = CRASHES.into_iter().filter(|&signal| !(is_first && signal == libc::SIGABRT));
-    let terminations = TERMINATIONS.into_iter().chain(real_time).filter(|_| !is_first);
+    let terminations =
+        (1..32).filter(|signal| !NOT_FATAL_OR_CATCHABLE.contains(signal)).chain(real_time).filter(|_| !is_first);
     let watched = faults.chain(terminations).chain(request_signal);
     WATCHED.store(watched.fold(0, |set, signal| set | 1 << (signal - 1)), Relaxed);
     (1..=64).for_each(step_in);

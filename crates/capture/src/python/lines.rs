@@ -56,3 +56,29 @@ fn signed_varint(bytes: &[u8]) -> i32 {
     let value = number.iter().rev().fold(0u32, |value, byte| value << 6 | u32::from(byte & 0x3f));
     if value & 1 == 0 { (value >> 1) as i32 } else { -((value >> 1) as i32) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::LineFormat;
+
+    fn lines(format: LineFormat, table: &[u8]) -> [Option<u32>; 5] {
+        [0, 2, 4, 6, 8].map(|offset| format.line_at(table, 10, offset))
+    }
+
+    #[test]
+    fn increments_may_go_back() {
+        assert_eq!(lines(LineFormat::Increments, &[0, 1, 4, 3, 2, 0xfe]), [11, 11, 14, 12, 12].map(Some));
+    }
+
+    #[test]
+    fn a_range_may_have_no_line() {
+        assert_eq!(lines(LineFormat::Ranges, &[4, 1, 2, 0x80, 2, 2]), [Some(11), Some(11), None, Some(13), None]);
+    }
+
+    #[test]
+    fn locations_have_short_long_and_empty_forms() {
+        // One line on; 40 on, in two bytes; none; 1 back.
+        let table = [0x80 | 11 << 3, 0, 0, 0x80 | 13 << 3, 0x50, 1, 0x80 | 15 << 3, 0x80 | 13 << 3, 3];
+        assert_eq!(lines(LineFormat::Locations, &table), [Some(11), Some(51), None, Some(50), None]);
+    }
+}

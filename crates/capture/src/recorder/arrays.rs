@@ -5,7 +5,7 @@
 
 use super::{Recorder, access};
 use crate::sys::thread;
-use gpuleak_ledger::{Charge, Sleeper};
+use gpuleak_ledger::Sleeper;
 use gpuleak_linux::hint::rare_path;
 use gpuleak_recording::write::Release;
 use gpuleak_recording::{Amount, Layer, RecordId, SiteKind};
@@ -38,7 +38,7 @@ impl Recorder {
     #[inline(always)]
     pub fn array_freed(&self, address: u64) {
         match self.arrays.take(address) {
-            Ok(charge) => self.count_release(charge, Release::Freed),
+            Ok(charge) => self.released(charge, Release::Freed),
             Err(Some(sleeper)) => self.sleeper_freed(sleeper),
             Err(None) => {}
         }
@@ -60,10 +60,5 @@ impl Recorder {
         let awake =
             |(site, held): (RecordId, Amount)| (site, held.less(asleep.get(&site.0).copied().unwrap_or_default()));
         self.writer.holdings().into_iter().map(awake).filter(|(_, held)| held.blocks > 0).collect()
-    }
-
-    /// Every live array, with its address.
-    pub fn live_arrays(&self) -> Vec<(u64, Charge)> {
-        self.arrays.all()
     }
 }

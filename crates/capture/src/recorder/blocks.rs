@@ -74,16 +74,11 @@ impl Recorder {
         Some(block)
     }
 
-    #[inline(never)]
-    pub fn released(&self, charge: Charge, why: Release) {
-        self.count_release(charge, why);
-    }
-
     #[inline(always)]
-    pub(super) fn count_release(&self, charge: Charge, why: Release) {
+    pub fn released(&self, charge: Charge, why: Release) {
         let site = RecordId(charge.site);
         if site.is_some() {
-            self.writer.released(RecordId(charge.site), charge.bytes, self.true_cause(site, why));
+            self.writer.released(site, charge.bytes, self.true_cause(site, why));
         }
     }
 

@@ -4,20 +4,15 @@ use gpuleak_recording::write::Writer;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-pub struct Budget {
-    allowance_ms: u64,
-    per_mille: u64,
+/// Allows `FIRST_MS` at the start, and then `PER_MILLE` thousandths of the time that passes.
+#[derive(Default)]
+pub struct Budget<const FIRST_MS: u64, const PER_MILLE: u64> {
     spent_us: AtomicU64,
 }
 
-impl Budget {
-    /// Allows `allowance_ms` at the start, and then `per_mille` thousandths of the time that passes.
-    pub const fn new(allowance_ms: u64, per_mille: u64) -> Self {
-        Self { allowance_ms, per_mille, spent_us: AtomicU64::new(0) }
-    }
-
+impl<const FIRST_MS: u64, const PER_MILLE: u64> Budget<FIRST_MS, PER_MILLE> {
     pub fn is_left(&self, writer: &Writer) -> bool {
-        self.spent_us.load(Relaxed) < self.allowance_ms * 1000 + writer.elapsed_ms() * self.per_mille
+        self.spent_us.load(Relaxed) < FIRST_MS * 1000 + writer.elapsed_ms() * PER_MILLE
     }
 
     /// Counts the time since `began`.

@@ -8,28 +8,16 @@ use gpuleak_recording::{Memory, SiteKind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+#[derive(Default)]
 pub struct Cards {
     pub(super) nvml: super::nvml::Library,
     latest: Map<u8, NoteRing>,
-    periodic: Budget,
-    at_teardown: Budget,
+    periodic: Budget<50, 1>,
+    at_teardown: Budget<500, 5>,
     /// One more than the clock at the last teardown. Until the program allocates again, the sample before it stands.
     torn_down_at: AtomicU64,
     /// The process is exiting, and the driver's and NVML's destructors are about to run.
     is_closed: AtomicBool,
-}
-
-impl Default for Cards {
-    fn default() -> Self {
-        Self {
-            nvml: Default::default(),
-            latest: Map::default(),
-            periodic: Budget::new(50, 1),
-            at_teardown: Budget::new(500, 5),
-            torn_down_at: AtomicU64::new(0),
-            is_closed: AtomicBool::new(false),
-        }
-    }
 }
 
 fn is_on_card(kind: Option<SiteKind>, device: u8) -> bool {
@@ -56,12 +44,7 @@ impl Recorder {
     }
 
     /// What the blocks on `device` take from the card beyond their own sizes.
-    pub fn slack_bytes(&self, device: u8) -> u64 {
-        let (rounding_bytes, driver_cache_bytes) = self.rounding_and_driver_cache(device);
-        rounding_bytes + driver_cache_bytes
-    }
-
-    fn rounding_and_driver_cache(&self, device: u8) -> (u64, u64) {
+    pub(super) fn rounding_and_driver_cache(&self, device: u8) -> (u64, u64) {
         let mut ordered_bytes = 0;
         let plain = self.blocks.select(|address, block| {
             let is_here = block.family == Family::Linear && is_on_card(self.kind_of(block.charge), device);
@@ -83,7 +66,7 @@ impl Recorder {
         }
         for device in self.devices() {
             let note = Note::Card(self.sample(device));
-            self.writer.add_note_to(&mut self.cards.latest.entry(device).or_insert_with(|| NoteRing::new(1)), &note);
+            self.writer.add_note_to(&mut self.cards.latest.entry(device).or_default(), &note);
         }
     }
 

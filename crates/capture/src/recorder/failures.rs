@@ -15,36 +15,21 @@ use std::sync::atomic::Ordering::Relaxed;
 /// Explaining a refused free looks at every block, so after this many at one stack they are only counted.
 const EXPLAINED_FREES: u64 = 32;
 
+#[derive(Default)]
 pub struct Failures {
     snapshots: Snapshots,
     retries: Postscripts,
     /// For the slow parts of a snapshot, so that thousands of errors stay cheap.
-    details: Budget,
+    details: Budget<500, 20>,
     /// The size of the last segment that CUDA refused.
     refused_segment_bytes: AtomicU64,
     /// One more than the clock at that moment, until an error has been put down to it.
     segment_refused_at: AtomicU64,
     refused_segments: Mutex<NoteRing>,
     /// A pool that keeps emptying itself must not use up the time for real errors.
-    segment_details: Budget,
+    segment_details: Budget<100, 2>,
     latest_number: AtomicU64,
     noted_frees: Map<(RecordId, FreeFault), ()>,
-}
-
-impl Default for Failures {
-    fn default() -> Self {
-        Self {
-            snapshots: Snapshots::default(),
-            retries: Postscripts::default(),
-            details: Budget::new(500, 20),
-            refused_segment_bytes: AtomicU64::new(0),
-            segment_refused_at: AtomicU64::new(0),
-            refused_segments: Mutex::new(NoteRing::new(1)),
-            segment_details: Budget::new(100, 2),
-            latest_number: AtomicU64::new(0),
-            noted_frees: Map::default(),
-        }
-    }
 }
 
 impl Recorder {
@@ -121,7 +106,7 @@ impl Recorder {
         if segments.is_empty() || !arrays.layer.facts().has_addresses {
             return None;
         }
-        let mut holes = space::holes(&segments, self.live_arrays());
+        let mut holes = space::holes(&segments, self.arrays.all());
         let unmapped = holes.shorten(MAPPED_PIECES);
         let noted = |charge: &Charge| (RecordId(charge.site), charge.bytes);
         let mapped = |it: &space::Layout| Segment { bytes: it.bytes, pieces: it.pieces.iter().map(noted).collect() };
@@ -145,13 +130,13 @@ impl Recorder {
     }
 
     /// Asks the driver and NVML about a failed request. What is returned gives the snapshot, and may run under a lock.
-    fn describe(
+    fn describe<const FIRST_MS: u64, const PER_MILLE: u64>(
         &self,
         site: RecordId,
         kind: SiteKind,
         request_bytes: Option<u64>,
         cuda_refused: bool,
-        budget: &Budget,
+        budget: &Budget<FIRST_MS, PER_MILLE>,
     ) -> impl FnOnce(u64) -> OutOfMemory {
         self.writer.failed(site);
         let card_free_bytes = kind.device.and_then(driver::free_bytes);

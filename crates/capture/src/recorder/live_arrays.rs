@@ -53,12 +53,7 @@ impl LiveArrays {
     #[inline(always)]
     pub fn take(&self, address: u64) -> Result<Charge, Option<Sleeper>> {
         let mut table = self.table();
-        table.awake.remove(&address).ok_or_else(|| Self::take_sleeper(&mut table, address))
-    }
-
-    #[cold]
-    fn take_sleeper(table: &mut Table, address: u64) -> Option<Sleeper> {
-        table.sleepers.take(address)
+        table.awake.remove(&address).ok_or_else(|| table.sleepers.take(address))
     }
 
     /// Has the arrays in these sorted ranges fall asleep, if they are `wanted`. `lost` is told how many bytes each lost,

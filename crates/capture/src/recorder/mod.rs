@@ -68,7 +68,7 @@ pub struct Recorder {
     /// Where pools' segments lie.
     pub segments: Segments,
     sleep: segments::Sleep,
-    arrays: live_arrays::LiveArrays,
+    pub arrays: live_arrays::LiveArrays,
     sites: sites::Sites,
     stacks: stacks::Stacks,
     modules: modules::Modules,

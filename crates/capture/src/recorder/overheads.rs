@@ -7,6 +7,7 @@ use gpuleak_ledger::{Map, Owner};
 use gpuleak_recording::notes::Usage;
 use gpuleak_recording::{RecordId, Role};
 
+#[derive(Default)]
 pub struct Overheads {
     taken: Map<(u8, Owner, RecordId), i64>,
     /// For each device, how far NVML's figure for this process was above its blocks at the last measurement.
@@ -16,19 +17,7 @@ pub struct Overheads {
     /// Devices on which other processes have been seen.
     shared: Map<u8, ()>,
     /// For the readings before a call.
-    readings: Budget,
-}
-
-impl Default for Overheads {
-    fn default() -> Self {
-        Self {
-            taken: Map::default(),
-            beyond_blocks: Map::default(),
-            estimated: Map::default(),
-            shared: Map::default(),
-            readings: Budget::new(1000, 2),
-        }
-    }
+    readings: Budget<1000, 2>,
 }
 
 impl Overheads {
@@ -59,19 +48,16 @@ impl Overheads {
         if usage.own_bytes.is_some() && !usage.others.is_empty() {
             self.shared.insert(device, ());
         }
-        let beyond = usage.own_bytes? as i64 - blocks_bytes(recorder, device) - recorder.slack_bytes(device) as i64;
+        let (own_bytes, (rounding_bytes, cache_bytes)) = (usage.own_bytes?, recorder.rounding_and_driver_cache(device));
+        let beyond = own_bytes as i64 - (recorder.writer.cuda_bytes(device) + rounding_bytes + cache_bytes) as i64;
         Some(beyond - self.beyond_blocks.insert(device, beyond).unwrap_or(0))
     }
-}
-
-fn blocks_bytes(recorder: &Recorder, device: u8) -> i64 {
-    recorder.writer.cuda_bytes(device) as i64
 }
 
 /// The card's free memory, corrected for this process's blocks, which other threads may allocate meanwhile.
 fn free_besides_blocks(recorder: &Recorder, device: u8) -> Option<i64> {
     let graphs = recorder.driver_pools.are_used().then(|| driver::graph_pool_bytes(device)).flatten().unwrap_or(0);
-    Some((driver::free_bytes(device)? + graphs) as i64 + blocks_bytes(recorder, device))
+    Some((driver::free_bytes(device)? + graphs + recorder.writer.cuda_bytes(device)) as i64)
 }
 
 /// The card, before a call that may take memory from it.

@@ -27,24 +27,20 @@ impl<T> PerRecording<T> {
     }
 
     /// Threads may race here, and all get the first one's value.
-    pub fn get_or_init(&self, recorder: &Recorder, new: impl Fn() -> T) -> &'static T {
+    pub fn of(&self, recorder: &Recorder) -> &'static T
+    where
+        T: Default,
+    {
         loop {
             let stale = self.0.load(Ordering::Acquire);
             if let Some(value) = self.get(recorder) {
                 return value;
             }
-            let fresh = Box::into_raw(Box::new((ptr::from_ref(recorder).addr(), new())));
+            let fresh = Box::into_raw(Box::new((ptr::from_ref(recorder).addr(), T::default())));
             if self.0.compare_exchange(stale, fresh, Ordering::AcqRel, Ordering::Acquire).is_err() {
                 // SAFETY: no other thread has seen it.
                 drop(unsafe { Box::from_raw(fresh) });
             }
         }
-    }
-
-    pub fn of(&self, recorder: &Recorder) -> &'static T
-    where
-        T: Default,
-    {
-        self.get_or_init(recorder, T::default)
     }
 }

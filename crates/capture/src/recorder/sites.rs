@@ -12,16 +12,11 @@ use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
 use std::hash::BuildHasher;
 use std::sync::atomic::Ordering::Relaxed;
 
+#[derive(Default)]
 pub struct Sites {
     unwinder: Unwinder,
     by_hash: Box<Memo>,
     pub(super) table: SiteTable,
-}
-
-impl Default for Sites {
-    fn default() -> Self {
-        Self { unwinder: Unwinder::default(), by_hash: Memo::boxed(), table: SiteTable::default() }
-    }
 }
 
 /// What is known of an allocating thread, short of its native stack.

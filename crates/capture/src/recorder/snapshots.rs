@@ -10,13 +10,8 @@ use std::sync::Mutex;
 const KEPT: usize = 8;
 
 /// How many have been taken, and the room for the latest.
-pub struct Snapshots(Mutex<(u64, NoteRing)>);
-
-impl Default for Snapshots {
-    fn default() -> Self {
-        Self(Mutex::new((0, NoteRing::new(KEPT))))
-    }
-}
+#[derive(Default)]
+pub struct Snapshots(Mutex<(u64, NoteRing<KEPT>)>);
 
 impl Snapshots {
     /// Stores the next one, and returns its number.
@@ -29,13 +24,8 @@ impl Snapshots {
 }
 
 /// Notes that each belong to a snapshot, and last at least as long as it does.
-pub struct Postscripts(Mutex<NoteRing>);
-
-impl Default for Postscripts {
-    fn default() -> Self {
-        Self(Mutex::new(NoteRing::new(KEPT + 1)))
-    }
-}
+#[derive(Default)]
+pub struct Postscripts(Mutex<NoteRing<{ KEPT + 1 }>>);
 
 impl Postscripts {
     pub fn add(&self, writer: &Writer, number: u64, note: &Note) {
@@ -43,7 +33,7 @@ impl Postscripts {
     }
 }
 
-fn store(writer: &Writer, number: u64, latest: &mut NoteRing, note: &Note) {
+fn store<const N: usize>(writer: &Writer, number: u64, latest: &mut NoteRing<N>, note: &Note) {
     if number <= KEPT as u64 {
         writer.add_note(note);
     } else {

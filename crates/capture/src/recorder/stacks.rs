@@ -13,23 +13,13 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+#[derive(Default)]
 pub struct Stacks {
     python_by_fingerprint: Box<Memo>,
     frames_by_fingerprint: Box<Memo>,
     /// By a 64-bit hash of the content, so that the content is kept only in the file.
     by_content: Map<u64, RecordId>,
     has_seen_python: AtomicBool,
-}
-
-impl Default for Stacks {
-    fn default() -> Self {
-        Self {
-            python_by_fingerprint: Memo::boxed(),
-            frames_by_fingerprint: Memo::boxed(),
-            by_content: Map::default(),
-            has_seen_python: AtomicBool::new(false),
-        }
-    }
 }
 
 impl Stacks {

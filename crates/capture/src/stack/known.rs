@@ -58,7 +58,7 @@ pub struct Vacancy(u64);
 impl Default for KnownStacks {
     fn default() -> Self {
         let stacks = (0..MAX_STACKS).map(|_| OnceLock::new()).collect();
-        Self { candidates: Memo::boxed(), stacks, count: AtomicUsize::new(0) }
+        Self { candidates: Box::<Memo>::default(), stacks, count: AtomicUsize::new(0) }
     }
 }
 
@@ -131,5 +131,29 @@ impl KnownStacks {
             let _ = slot.set(Known { words: words.into(), hash });
             self.candidates.insert(vacancy.0, number as u32 + 1);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Base, KnownStacks, Registers, Rule};
+
+    /// Frames of two words: a local, and the return address. The address 100 is the outermost frame's.
+    fn hash_of(known: &KnownStacks, stack: &[usize], hash_if_new: u64) -> u64 {
+        let rule_at = |pc| if pc == 99 { Rule::End } else { Rule::Call { base: Base::Sp(16), saved_bp: None } };
+        known.recognise(0, |position| stack.get(position).copied()).unwrap_or_else(|vacancy| {
+            let read = |address: usize| stack.get(address / 8).copied();
+            known.learn(vacancy, hash_if_new, Registers { pc: 1, sp: 0, bp: 0 }, read, rule_at);
+            hash_if_new
+        })
+    }
+
+    #[test]
+    fn stacks_are_told_apart_by_their_return_addresses_alone() {
+        let known = KnownStacks::default();
+        let stacks = [[7, 20, 7, 30, 7, 100], [7, 20, 7, 40, 7, 100], [7, 50, 7, 30, 7, 100]];
+        assert_eq!([0, 1, 2].map(|index| hash_of(&known, &stacks[index], index as u64)), [0, 1, 2]);
+        assert_eq!(stacks.map(|stack| hash_of(&known, &stack, 9)), [0, 1, 2]);
+        assert_eq!(hash_of(&known, &[8, 20, 9, 40, 6, 100], 9), 1);
     }
 }

@@ -41,15 +41,10 @@ impl NativeStack {
 
 /// Unwinds by each module's call frame information, so frame pointers are not needed. Reading that takes
 /// microseconds, so each address's rule is kept.
+#[derive(Default)]
 pub struct Unwinder {
     rules: Box<Memo>,
     known: KnownStacks,
-}
-
-impl Default for Unwinder {
-    fn default() -> Self {
-        Self { rules: Memo::boxed(), known: KnownStacks::default() }
-    }
 }
 
 impl Unwinder {

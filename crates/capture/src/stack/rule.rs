@@ -4,7 +4,7 @@ use crate::sys::modules::{self, Loaded};
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, Register, RegisterRule, UnwindSection, X86_64};
 
 /// Where the caller's stack pointer comes from. Offsets are in bytes.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Base {
     /// This far above `rsp`.
     Sp(usize),
@@ -12,7 +12,7 @@ pub enum Base {
     Bp(usize),
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
     /// The outermost frame, or code without unwind information.
     End,
@@ -114,6 +114,24 @@ impl Rule {
             4 => Self::Signal,
             5 => Self::Complex,
             _ => Self::End,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Base, Rule};
+
+    #[test]
+    fn a_rule_is_packed_exactly_or_not_at_all() {
+        let call = |base, saved_bp| Rule::Call { base, saved_bp };
+        let largest = call(Base::Bp(8 * 0xffff), Some(8 * 63));
+        for rule in [Rule::End, Rule::Signal, Rule::Complex, Rule::Realigned(8), call(Base::Sp(8), None), largest] {
+            let packed = rule.pack().filter(|packed| (1..1 << 25).contains(packed));
+            assert_eq!(packed.map(Rule::unpack), Some(rule));
+        }
+        for rule in [call(Base::Sp(8 << 16), None), call(Base::Sp(12), None), call(Base::Sp(8), Some(8 * 64))] {
+            assert_eq!(rule.pack(), None);
         }
     }
 }

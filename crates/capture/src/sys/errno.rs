@@ -1,7 +1,5 @@
 //! The program must find `errno` as it left it.
 
-use super::thread::Thread;
-use gpuleak_linux::hint::rarely;
 use std::ffi::c_int;
 
 /// Puts `errno` back when dropped.
@@ -14,18 +12,6 @@ impl SavedErrno {
         unsafe {
             let errno = libc::__errno_location();
             Self(errno, *errno)
-        }
-    }
-
-    /// The same, without a call into the C library after the first.
-    #[inline(always)]
-    pub fn of(thread: &Thread) -> Self {
-        // SAFETY: it is this thread's errno, which never moves.
-        unsafe {
-            if rarely(thread.errno.get().is_null()) {
-                thread.errno.set(libc::__errno_location());
-            }
-            Self(thread.errno.get(), *thread.errno.get())
         }
     }
 }

@@ -17,19 +17,21 @@ pub struct Memo([Set; SETS]);
 #[repr(align(32))]
 struct Set([AtomicU64; WAYS]);
 
-impl Memo {
-    /// For a static. The value is too large for a small thread's stack.
-    pub const fn new() -> Self {
-        Self([const { Set([const { AtomicU64::new(0) }; _]) }; _])
-    }
-
-    pub fn boxed() -> Box<Self> {
-        let mut memo = Box::<Self>::new_uninit();
+impl Default for Box<Memo> {
+    fn default() -> Self {
+        let mut memo = Box::<Memo>::new_uninit();
         // SAFETY: all zeros is an empty cache.
         unsafe {
             memo.as_mut_ptr().write_bytes(0, 1);
             memo.assume_init()
         }
+    }
+}
+
+impl Memo {
+    /// For a static. The value is too large for a small thread's stack.
+    pub const fn new() -> Self {
+        Self([const { Set([const { AtomicU64::new(0) }; _]) }; _])
     }
 
     #[inline(always)]
@@ -67,7 +69,7 @@ mod tests {
 
     #[test]
     fn an_overfull_cache_forgets_but_never_lies() {
-        let cache = Memo::boxed();
+        let cache = Box::<Memo>::default();
         let hash = |value: u32| u64::from(value).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         for value in 1..100_000 {
             cache.insert(hash(value), value);

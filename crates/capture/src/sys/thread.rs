@@ -4,7 +4,6 @@ use crate::arch::control_block;
 use gpuleak_linux::hint::rarely;
 use gpuleak_recording::{Layer, RecordId};
 use std::cell::Cell;
-use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -41,8 +40,6 @@ pub struct Thread {
     pub runs_backward_passes: Cell<bool>,
     /// Between the handlers that run before and after `fork`.
     pub is_forking: Cell<bool>,
-    /// Where its `errno` is, once it has recorded something.
-    pub errno: Cell<*mut c_int>,
     /// The lowest and highest address of the thread's stack, once it has recorded something.
     pub stack_bounds: Cell<Option<(usize, usize)>>,
 }
@@ -66,7 +63,6 @@ thread_local! {
             launches: Cell::new(0),
             runs_backward_passes: Cell::new(false),
             is_forking: Cell::new(false),
-            errno: Cell::new(std::ptr::null_mut()),
             stack_bounds: Cell::new(None),
         }
     };

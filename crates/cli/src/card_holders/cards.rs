@@ -3,7 +3,7 @@
 use super::processes::Processes;
 use gpuleak_nvml::{Listings, Nvml};
 use gpuleak_report::diagnosis::drivers_allowance_bytes;
-use gpuleak_report::views::words::size;
+use gpuleak_report::words::size;
 
 #[derive(Default)]
 pub struct Card {

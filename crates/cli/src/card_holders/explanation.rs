@@ -2,7 +2,7 @@
 
 use super::model::Kind;
 use super::processes::{Process, Processes};
-use gpuleak_report::views::words::count;
+use gpuleak_report::words::count;
 
 pub fn spaced(pids: &[u32]) -> String {
     pids.iter().map(u32::to_string).collect::<Vec<_>>().join(" ")

@@ -3,7 +3,7 @@
 use super::explanation::spaced;
 use super::model::{CardUse, Holder, Kind, Survey};
 use gpuleak_report::views::page::Page;
-use gpuleak_report::views::words::{held_by, quoted, size};
+use gpuleak_report::words::{held_by, quoted, size};
 
 const COMMAND_CHARACTERS: usize = 100;
 

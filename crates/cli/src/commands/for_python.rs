@@ -2,9 +2,10 @@
 
 use crate::reading;
 use anyhow::{Context, ensure};
-use gpuleak_report::left_behind;
+use gpuleak_cli::left_behind;
+use gpuleak_cli::views::held;
 use gpuleak_report::symbols::Symbolizer;
-use gpuleak_report::views::{held, summary};
+use gpuleak_report::views::summary;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,7 +1,7 @@
 //! `gpuleak ls`.
 
 use crate::{reading, recordings};
-use gpuleak_report::views::listing::{self, Row};
+use gpuleak_cli::views::listing::{self, Row};
 use std::io::{self, BufWriter, Write};
 use std::mem::MaybeUninit;
 use std::path::PathBuf;

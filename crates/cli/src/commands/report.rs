@@ -4,6 +4,7 @@ use super::export::output;
 use crate::{html, reading, recordings};
 use gpuleak_recording::EXTENSION;
 use gpuleak_recording::read::process_of;
+use gpuleak_report::diagnosis::report_on;
 use gpuleak_report::model;
 use gpuleak_report::views::{colour, full, json};
 use std::io::{self, BufWriter, Write};
@@ -72,7 +73,7 @@ impl Report {
             output::replace(file, html::render(&paths, &self.own, shortened)?.as_bytes(), 0o600)?;
             return Ok(ExitCode::SUCCESS);
         }
-        let mut report = model::Report::new(reading::readable(&paths, &self.own, |_, process| shortened(process))?);
+        let mut report = report_on(reading::readable(&paths, &self.own, |_, process| shortened(process))?);
         let mut out = BufWriter::new(io::stdout().lock());
         if self.json {
             if !self.all_frames {

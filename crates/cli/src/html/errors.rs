@@ -6,7 +6,7 @@ use gpuleak_recording::notes::{Holes, Segment};
 use gpuleak_recording::read::Recording;
 use gpuleak_report::diagnosis::out_of_memory_events;
 use gpuleak_report::model::{OutOfMemory, Place, Process};
-use gpuleak_report::views::words;
+use gpuleak_report::words;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 

@@ -2,7 +2,7 @@
 
 use super::names::is_own;
 use super::sites::{self, Figures};
-use gpuleak_report::model::{Author, Frame, Site};
+use gpuleak_report::model::{CodeOrigin, Frame, Site};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, HashMap};
@@ -36,7 +36,8 @@ fn stand_in<'a>(run: &[&'a Frame]) -> &'a Frame {
 
 /// One frame for each box, outermost first.
 fn folded(stack: &[Arc<Frame>]) -> Vec<&Frame> {
-    let frames: Vec<_> = stack.iter().rev().map(Arc::as_ref).filter(|it| it.author != Author::Interpreter).collect();
+    let frames: Vec<_> =
+        stack.iter().rev().map(Arc::as_ref).filter(|it| it.origin != CodeOrigin::Interpreter).collect();
     let mut boxes: Vec<_> = frames.chunk_by(are_folded_together).map(stand_in).collect();
     // What starts a process or a thread is the same everywhere.
     let is_start = |frame: &Frame| frame.function.as_deref() == Some("_start") || !is_own(frame);

@@ -1,7 +1,7 @@
 //! A job: what its processes show together, and the list to pick one from.
 
 use super::names;
-use gpuleak_report::diagnosis::grouped;
+use gpuleak_report::grouped;
 use gpuleak_report::model::{FoldedFinding, Job, Process, Report};
 use gpuleak_report::views::page::Page;
 use gpuleak_report::views::{job, summary};

@@ -14,7 +14,8 @@ mod timeline;
 use crate::reading;
 use anyhow::Result;
 use gpuleak_recording::read::Recording;
-use gpuleak_report::model::{Process, Report};
+use gpuleak_report::diagnosis::report_on;
+use gpuleak_report::model::Process;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -50,7 +51,7 @@ pub fn render(paths: &[PathBuf], own: &[String], shorten: impl Fn(Process) -> Pr
         |recording: &Recording, process: Process| (is_small.then(|| keyed(recording, &process)), shorten(process));
     let (details, processes): (Vec<_>, Vec<_>) = reading::readable(paths, own, keep)?.into_iter().unzip();
     let mut details: HashMap<_, _> = details.into_iter().flatten().collect();
-    let report = Report::new(processes);
+    let report = report_on(processes);
     let order = job::most_telling_first(&report);
     if !is_small {
         // Which processes matter is known only once all are judged, so those few are read again.

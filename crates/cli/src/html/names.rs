@@ -1,13 +1,13 @@
 //! The lines and frames of one process, each stored once and referred to by its position.
 
-use gpuleak_report::model::{Author, Frame, Holding, Place, Stack};
-use gpuleak_report::views::words;
+use gpuleak_report::model::{CodeOrigin, Frame, Holding, Place, Stack};
+use gpuleak_report::words;
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 /// Whether a frame is, or may be, the user's own code.
 pub fn is_own(frame: &Frame) -> bool {
-    matches!(frame.author, Author::User | Author::Unnamed)
+    matches!(frame.origin, CodeOrigin::User | CodeOrigin::Unnamed)
 }
 
 /// A line as the page shows it.

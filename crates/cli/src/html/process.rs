@@ -4,9 +4,8 @@ use super::names::Names;
 use super::{errors, flame, sites, timeline};
 use gpuleak_recording::Memory;
 use gpuleak_recording::read::Recording;
-use gpuleak_report::diagnosis::grouped;
-use gpuleak_report::model::{CardRow, Device, FailedFree, Finding, How, Mark, Process, Site};
-use gpuleak_report::views::words;
+use gpuleak_report::model::{CardRow, Device, FailedFree, Finding, How, Mark, Process, RowKind, Site, json_name};
+use gpuleak_report::{grouped, words};
 use serde_json::{Value, json};
 use std::cmp::Reverse;
 
@@ -31,7 +30,7 @@ fn finding<'a>(finding: &'a Finding, names: &mut Names<'a>) -> Value {
 
 fn failed_free<'a>(free: &'a FailedFree, names: &mut Names<'a>) -> Value {
     let owner = free.allocated_at.as_ref().map(|place| format!("; allocated at {}", words::position(place)));
-    let (call, fault) = (free.call.as_deref().unwrap_or("A free"), words::json_name(free.fault));
+    let (call, fault) = (free.call.as_deref().unwrap_or("A free"), json_name(free.fault));
     let evidence = format!("{call} failed ({fault}){}", owner.unwrap_or_default());
     json!({"kind": "failed free", "line": names.line(&free.place), "evidence": evidence, "stack": names.stack(&free.stack)})
 }
@@ -39,7 +38,7 @@ fn failed_free<'a>(free: &'a FailedFree, names: &mut Names<'a>) -> Value {
 fn card<'a>(device: &'a Device, names: &mut Names<'a>) -> Value {
     let row = |row: &'a CardRow| {
         // The lines that grew a pool say nothing about what is cached now.
-        let lines = names.holdings(&row.lines, if row.kind == "cache" { 0 } else { LINES_PER_ROW });
+        let lines = names.holdings(&row.lines, if row.kind == RowKind::Cache { 0 } else { LINES_PER_ROW });
         json!({"kind": row.kind, "name": row.name, "bytes": row.bytes, "lines": lines})
     };
     json!({

@@ -2,7 +2,7 @@
 
 use super::names::Names;
 use gpuleak_report::model::{Place, Process, Purpose, Site};
-use gpuleak_report::views::words;
+use gpuleak_report::words;
 use serde_json::{Value, json};
 use std::cmp::Reverse;
 

@@ -4,7 +4,7 @@ use super::names::Names;
 use super::sites;
 use gpuleak_recording::Role;
 use gpuleak_recording::read::{self, Recording};
-use gpuleak_report::diagnosis::grouped;
+use gpuleak_report::grouped;
 use gpuleak_report::model::{Process, Site};
 use serde_json::{Value, json};
 

@@ -59,6 +59,8 @@ pub struct Recording {
     pub crash: Vec<CrashFrame<'static>>,
     /// What could not be read, if anything.
     pub damage: Option<String>,
+    /// Whether it has sites of a kind that only a later release knows. They are left out.
+    pub is_from_later_release: bool,
     words: Vec<u64>,
 }
 
@@ -209,6 +211,7 @@ impl Recording {
     pub fn is_incomplete(&self) -> bool {
         let saw_nothing = self.grid.clock() == 0 && !self.notes.blind_spots.is_empty();
         self.damage.is_some()
+            || self.is_from_later_release
             || saw_nothing
             || [Gap::StoppedEarly, Gap::FileLost, Gap::ErrorLost].into_iter().any(|gap| self.has_gap(gap))
     }

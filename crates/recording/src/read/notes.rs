@@ -1,7 +1,9 @@
 //! A recording's notes, sorted by kind.
 
 use super::limits::{self, NOTES_OF_A_KIND, SNAPSHOTS, push};
-use crate::notes::{Backlog, Card, Cell, Device, FailedFree, Holders, HostMemory, Mark, Name, Note, OutOfMemory};
+use crate::notes::{
+    Backlog, Card, Cell, Device, FailedFree, Holder, HolderKind, Holders, HostMemory, Mark, Name, Note, OutOfMemory,
+};
 use std::collections::{HashMap, HashSet};
 
 /// Each list is in the file's order, which for notes that reuse their room is not the order in time.
@@ -35,9 +37,23 @@ pub struct Notes {
     pub names: HashMap<(String, u64), Vec<Name>>,
 }
 
+/// The first release stored no kind, but its wording tells.
+fn kind_by_wording(holder: &Holder) -> HolderKind {
+    match &holder.path {
+        path if path.starts_with("a reference cycle") => HolderKind::Cycle,
+        path if path.starts_with("sys.last_value") => HolderKind::LastTraceback,
+        path if path.starts_with("Out[") => HolderKind::CellOutput,
+        _ if holder.is_dead => HolderKind::OldTraceback,
+        _ => HolderKind::Variable,
+    }
+}
+
 /// A report repeats these paths for many sites.
 fn bounded(mut walk: Holders) -> Holders {
     walk.sites.iter_mut().for_each(|site| site.holders.truncate(limits::HOLDERS_OF_A_SITE));
+    let kindless =
+        walk.sites.iter_mut().flat_map(|site| &mut site.holders).filter(|it| it.kind == HolderKind::Variable);
+    kindless.for_each(|holder| holder.kind = kind_by_wording(holder));
     let holders = walk.sites.iter_mut().flat_map(|site| &mut site.holders).map(|holder| &mut holder.path);
     for path in holders.chain(walk.graphs.iter_mut().map(|(path, _)| path)) {
         path.truncate((0..=limits::HOLDER_PATH_BYTES).rfind(|&end| path.is_char_boundary(end)).unwrap_or(0));

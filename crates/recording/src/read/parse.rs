@@ -28,6 +28,7 @@ pub(super) fn parse(words: Vec<u64>) -> Recording {
         notes: Notes::default(),
         crash: Vec::new(),
         damage: None,
+        is_from_later_release: false,
         words: Vec::new(),
     };
     let mut parser =
@@ -59,7 +60,10 @@ pub(super) fn parse(words: Vec<u64>) -> Recording {
 impl Parser<'_> {
     /// Takes in one record. `None` if it is damaged, or past a limit.
     fn add(&mut self, id: RecordId, kind: u32, record: &[u64]) -> Option<()> {
+        let is_unknown = |index: usize| record.get(index).is_some_and(|&word| SiteKind::unpack(word).is_none());
         match kind {
+            kind::ACCOUNT if is_unknown(account::KIND) => self.recording.is_from_later_release = true,
+            kind::SITE if is_unknown(layout::site::KIND) => self.recording.is_from_later_release = true,
             kind::ACCOUNT => limits::push(&mut self.recording.accounts, Account::parse(record)?, limits::KINDS)?,
             kind::SITE if self.recording.sites.len() < limits::SITES => {
                 let site = self.site(id, record)?;

@@ -5,18 +5,12 @@ use crate::layout::{Gap, RecordId, WORD_BYTES, Words, kind, note};
 use crate::notes::{Backlog, Note};
 use std::sync::atomic::AtomicU64;
 
-/// Room for the latest few notes of one kind, so that the file does not grow with the length of the run.
-pub struct NoteRing {
-    /// Each slot's record and its length in words.
+/// Room for at least the latest `KEPT` notes of one kind, so that the file does not grow with the length of the run.
+#[derive(Default)]
+pub struct NoteRing<const KEPT: usize = 1> {
+    /// Each slot's record and its length in words. There is one more than `KEPT`, for the note that is being written.
     slots: Vec<(RecordId, usize)>,
     next: usize,
-}
-
-impl NoteRing {
-    /// Keeps at least the last `kept` notes. It has one slot more, for the note that is being written.
-    pub fn new(kept: usize) -> Self {
-        Self { slots: vec![(RecordId::NONE, 0); kept + 1], next: 0 }
-    }
 }
 
 fn store(words: &[AtomicU64], json: &[u8]) {
@@ -58,7 +52,8 @@ impl Writer {
     }
 
     /// Adds a note in place of the ring's oldest.
-    pub fn add_note_to(&self, ring: &mut NoteRing, note: &Note) {
+    pub fn add_note_to<const KEPT: usize>(&self, ring: &mut NoteRing<KEPT>, note: &Note) {
+        ring.slots.resize(KEPT + 1, (RecordId::NONE, 0));
         let json = serde_json::to_vec(note).unwrap_or_default();
         let (id, length_words) = ring.slots[ring.next];
         if words_for(&json) <= length_words {

@@ -5,11 +5,11 @@ mod request;
 
 pub use request::{Delivery, Occasion};
 
-use crate::diagnosis::diagnose;
+use crate::diagnosis::{diagnose, report_on};
 use crate::model::{Confidence, How, Process, Report, Verdict};
 use crate::symbols::Symbolizer;
-use crate::views::words::printable;
 use crate::views::{colour, one_line, summary};
+use crate::words::printable;
 use gpuleak_linux::host;
 use gpuleak_recording::read::{Error, Recording, process_of};
 use std::io;
@@ -37,7 +37,7 @@ fn for_its_rank(process: &Process, full_report: Option<&str>) -> String {
 /// Writes the reports beside `path`, and returns how to tell the user where they are.
 fn leave_reports(path: &Path, mut process: Process) -> (Report, String) {
     process.recording = path.to_string_lossy().into_owned();
-    let mut report = Report::new(vec![process]);
+    let mut report = report_on(vec![process]);
     report.cut_small_stacks();
     let (text_path, folder) = (path.with_extension("txt"), &report.processes[0].folder);
     let whereabouts = match files::write_reports(path, &report) {

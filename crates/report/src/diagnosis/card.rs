@@ -1,12 +1,23 @@
 //! Where every MiB of a card went. What nothing explains is shown as it is, never folded into another row.
 
-use super::{Case, Suspect, grouped, purpose, sum_by_line};
-use crate::model::{Card, CardRow};
-use crate::symbols::is_users_cuda_call;
+use super::{NamedRecording, NamedSite, purpose, sum_by_line};
+use crate::grouped;
+use crate::model::{Breakdown, CardRow, RowKind, is_users_cuda_call};
 use gpuleak_recording::notes::{self, Usage};
+use gpuleak_recording::read::Recording;
 use gpuleak_recording::{Layer, Memory, Role};
 
 const LINES_PER_ROW: usize = 5;
+
+/// How the names start of the calls in which the driver takes memory for itself. Any other loads kernels.
+const CALLS: [(&str, RowKind, &str); 6] = [
+    ("cuCtxSetLimit", RowKind::Limits, "stack and heap limits"),
+    ("cuCtx", RowKind::Context, "CUDA context"),
+    ("cuDevicePrimaryCtx", RowKind::Context, "CUDA context"),
+    ("cuGreenCtx", RowKind::Context, "CUDA context"),
+    ("cuStream", RowKind::Streams, "streams"),
+    ("cuGraph", RowKind::Graphs, "graphs"),
+];
 
 /// The most that the driver keeps under no process: a little for the card, and a little for each process.
 pub fn drivers_allowance_bytes(processes: usize) -> u64 {
@@ -17,76 +28,71 @@ fn signed(bytes: u64) -> i64 {
     bytes.min(1 << 50) as i64
 }
 
-fn row(kind: &'static str, name: impl Into<String>, bytes: i64) -> CardRow {
+fn row(kind: RowKind, name: impl Into<String>, bytes: i64) -> CardRow {
     CardRow { kind, name: name.into(), bytes, lines: Vec::new() }
 }
 
 /// The latest sample or, if there is none, what the sites alone say.
-pub fn sample(case: &Case, device: u8) -> notes::Card {
-    case.recording
-        .notes
-        .cards
-        .iter()
-        .filter(|card| card.device == device)
-        .max_by_key(|card| (card.elapsed_ms, card.clock))
-        .cloned()
-        .unwrap_or_else(|| {
-            let sites = case
-                .recording
-                .sites
-                .iter()
-                .filter(|site| (site.kind.device, site.kind.memory) == (Some(device), Memory::Device));
-            let holdings = sites.map(|site| (site.id, site.awake())).collect();
-            notes::Card { device, clock: case.recording.grid.clock(), holdings, ..notes::Card::default() }
-        })
+pub fn sample(run: &NamedRecording, device: u8) -> notes::Card {
+    let Recording { notes, sites, grid, .. } = run.recording;
+    let latest =
+        notes.cards.iter().filter(|card| card.device == device).max_by_key(|card| (card.elapsed_ms, card.clock));
+    latest.cloned().unwrap_or_else(|| {
+        let sites = sites.iter().filter(|site| (site.kind.device, site.kind.memory) == (Some(device), Memory::Device));
+        let holdings = sites.map(|site| (site.id, site.awake())).collect();
+        notes::Card { device, clock: grid.clock(), holdings, ..notes::Card::default() }
+    })
 }
 
 /// The kind and name of the row that a site counts in.
-fn heading(case: &Case, suspect: &Suspect) -> Option<(&'static str, String)> {
-    let (kind, stack) = (suspect.site.kind, &suspect.located.stack);
+fn heading(run: &NamedRecording, named: &NamedSite) -> Option<(RowKind, String)> {
+    let (kind, stack) = (named.site.kind, &named.located.stack);
     Some(match (kind.role, kind.pool) {
         (Role::Imported, _) => return None,
-        (Role::Call, _) => match case.recording.text(suspect.site.origin.call)? {
-            call if call.starts_with("cuCtxSetLimit") => ("limits", "stack and heap limits".into()),
-            call if call.contains("Ctx") => ("context", "CUDA context".into()),
-            call if call.starts_with("cuStream") => ("streams", "streams".into()),
-            call if call.starts_with("cuGraph") => ("graphs", "graphs".into()),
-            _ => ("kernels", "kernels".into()),
-        },
-        (_, Some(pool)) => ("cache", format!("cached by {}", pool.title())),
-        _ if kind.layer != Layer::Cuda => ("arrays", format!("{} arrays", kind.layer.title())),
-        _ if is_users_cuda_call(stack) => ("blocks", "your CUDA blocks".into()),
-        _ => purpose::library_of(stack).map_or(("blocks", "other CUDA blocks".into()), |name| ("library", name.into())),
+        (Role::Call, _) => {
+            let call = run.recording.text(named.site.origin.call)?;
+            let known = CALLS.iter().find(|(prefix, ..)| call.starts_with(prefix));
+            known.map_or((RowKind::Kernels, "kernels".into()), |&(_, kind, name)| (kind, name.into()))
+        }
+        (_, Some(pool)) => (RowKind::Cache, format!("cached by {}", pool.title())),
+        _ if kind.layer != Layer::Cuda => (RowKind::Arrays, format!("{} arrays", kind.layer.title())),
+        _ if is_users_cuda_call(stack) => (RowKind::Blocks, "your CUDA blocks".into()),
+        _ => purpose::library_of(stack)
+            .map_or((RowKind::Blocks, "other CUDA blocks".into()), |name| (RowKind::Library, name.into())),
     })
 }
 
 /// The rows of this process's own use.
-fn own_rows(case: &Case, sample: &notes::Card) -> Vec<CardRow> {
+fn own_rows(run: &NamedRecording, sample: &notes::Card) -> Vec<CardRow> {
     let held = sample.holdings.iter().map(|&(site, amount)| (site, signed(amount.bytes)));
     let overheads = sample.overheads.iter().map(|&(site, bytes)| (site, bytes.clamp(-1 << 50, 1 << 50)));
-    let parts: Vec<_> = held.chain(overheads).filter_map(|(site, bytes)| Some((case.suspect(site)?, bytes))).collect();
+    let parts: Vec<_> = held.chain(overheads).filter_map(|(site, bytes)| Some((run.site(site)?, bytes))).collect();
     let in_pool = |pool| {
         parts
             .iter()
-            .filter(|(suspect, _)| suspect.site.kind.role == Role::Block && Some(suspect.site.kind.layer) == pool)
+            .filter(|(named, _)| named.site.kind.role == Role::Block && Some(named.site.kind.layer) == pool)
             .map(|part| part.1)
             .fold(0, i64::saturating_add)
     };
-    let headed = parts.iter().filter_map(|&(suspect, bytes)| Some((heading(case, &suspect)?, suspect, bytes)));
-    let describe = |parts: Vec<((&'static str, String), Suspect, i64)>| {
+    let headed = parts.iter().filter_map(|&(named, bytes)| Some((heading(run, &named)?, named, bytes)));
+    let describe = |parts: Vec<((RowKind, String), NamedSite, i64)>| {
         let ((kind, name), first, _) = parts[0].clone();
         let bytes =
             parts.iter().map(|part| part.2).fold(0, i64::saturating_add).saturating_sub(in_pool(first.site.kind.pool));
-        let mut lines = sum_by_line(case, parts.iter().map(|&(_, suspect, bytes)| (suspect, bytes.max(0) as u64)));
+        let mut lines = sum_by_line(run, parts.iter().map(|&(_, named, bytes)| (named, bytes.max(0) as u64)));
         lines.truncate(LINES_PER_ROW);
         CardRow { kind, name, bytes, lines }
     };
     let mut rows: Vec<_> = grouped(headed, |(heading, ..)| heading.clone()).into_iter().map(describe).collect();
-    rows.push(row("cache", "cached by the driver", signed(sample.driver_cache_bytes)));
-    rows.push(row("rounding", "page rounding", signed(sample.rounding_bytes)));
+    rows.push(row(RowKind::Cache, "cached by the driver", signed(sample.driver_cache_bytes)));
+    rows.push(row(RowKind::Rounding, "page rounding", signed(sample.rounding_bytes)));
     rows.retain(|row| row.bytes != 0);
     rows.sort_by_key(|row| {
-        (!matches!(row.kind, "arrays" | "blocks"), row.kind != "cache", std::cmp::Reverse(row.bytes))
+        (
+            !matches!(row.kind, RowKind::Arrays | RowKind::Blocks),
+            row.kind != RowKind::Cache,
+            std::cmp::Reverse(row.bytes),
+        )
     });
     rows
 }
@@ -111,20 +117,20 @@ pub fn others_bytes(usage: &Usage, own_bytes: u64) -> u64 {
 }
 
 /// The breakdown, and how much of the process's use it leaves unexplained.
-pub fn explain(case: &Case, device: u8) -> (Card, Option<i64>) {
-    let sample = sample(case, device);
-    let mut rows = own_rows(case, &sample);
+pub fn explain(run: &NamedRecording, device: u8) -> (Breakdown, Option<i64>) {
+    let sample = sample(run, device);
+    let mut rows = own_rows(run, &sample);
     let explained = rows.iter().map(|row| row.bytes).fold(0, i64::saturating_add);
     let process_bytes = sample.usage.as_ref().and_then(|usage| usage.own_bytes);
     let unexplained = process_bytes.map(|bytes| signed(bytes).saturating_sub(explained));
-    rows.extend(unexplained.map(|bytes| row("unexplained", "unexplained", bytes)));
+    rows.extend(unexplained.map(|bytes| row(RowKind::Unexplained, "unexplained", bytes)));
     if let Some(usage) = &sample.usage {
         let own_bytes = process_bytes.unwrap_or(explained.max(0) as u64);
         let others_bytes = others_bytes(usage, own_bytes);
         let drivers_bytes = usage.used_bytes.saturating_sub(own_bytes.saturating_add(others_bytes));
-        rows.push(row("others", "other processes", signed(others_bytes)));
-        rows.extend((drivers_bytes > 0).then(|| row("driver", "the driver's own", signed(drivers_bytes))));
-        rows.push(row("free", "free", signed(usage.free_bytes)));
+        rows.push(row(RowKind::Others, "other processes", signed(others_bytes)));
+        rows.extend((drivers_bytes > 0).then(|| row(RowKind::Driver, "the driver's own", signed(drivers_bytes))));
+        rows.push(row(RowKind::Free, "free", signed(usage.free_bytes)));
     }
     let caveat = match &sample.usage {
         None => Some(
@@ -138,8 +144,8 @@ pub fn explain(case: &Case, device: u8) -> (Card, Option<i64>) {
         ),
         Some(_) => None,
     };
-    let is_final = sample.clock == case.recording.grid.clock();
-    let card = Card {
+    let is_final = sample.clock == run.recording.grid.clock();
+    let card = Breakdown {
         rows,
         process_bytes,
         caveat,

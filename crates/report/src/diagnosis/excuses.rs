@@ -1,10 +1,10 @@
 //! Growth that is no leak, judged by what the blocks are for and by what the rest of the program was doing.
 
+use super::cutoff::Cutoff;
 use super::growth::Growth;
-use super::leaks::Moment;
 use super::loops::Loops;
 use super::other_pools::frees_in_waiting;
-use super::{Case, Suspect};
+use super::{NamedRecording, NamedSite};
 use crate::model::{Place, Purpose};
 use foldhash::{HashMap, HashSet};
 use gpuleak_recording::{Layer, Range, RecordId};
@@ -20,7 +20,7 @@ const TELLING_LAUNCHES: u64 = 16;
 const PER_LAYER_BLOCKS: u64 = 4;
 
 pub struct Excuses<'a> {
-    case: &'a Case<'a>,
+    run: &'a NamedRecording<'a>,
     loops: Loops<'a>,
     weight_blocks: u64,
     /// The lines at which some stack took a library's workspace just once.
@@ -31,24 +31,24 @@ pub struct Excuses<'a> {
 
 /// One growth under judgement.
 pub struct Growing<'a, 'b> {
-    pub sites: &'b [Suspect<'a>],
+    pub sites: &'b [NamedSite<'a>],
     pub growth: Growth,
     /// The last allocation of these sites.
     pub until: u64,
-    pub moment: &'b Moment,
+    pub cutoff: &'b Cutoff,
 }
 
 impl Growing<'_, '_> {
     fn blocks(&self) -> u64 {
-        self.moment.kept_by(self.sites).blocks
+        self.cutoff.kept_by(self.sites).blocks
     }
 
     fn is_for(&self, purposes: &[Purpose]) -> bool {
-        self.sites.iter().all(|suspect| purposes.contains(&suspect.purpose))
+        self.sites.iter().all(|named| purposes.contains(&named.purpose))
     }
 
     fn most_blocks_clock(&self) -> u64 {
-        self.sites.iter().map(|suspect| suspect.site.most_blocks_clock).max().unwrap_or(0)
+        self.sites.iter().map(|named| named.site.most_blocks_clock).max().unwrap_or(0)
     }
 
     /// Whether the blocks got larger, not more.
@@ -57,23 +57,22 @@ impl Growing<'_, '_> {
     }
 
     fn was_released(&self) -> bool {
-        self.sites.iter().all(|suspect| self.moment.follows_final_release(suspect.site))
+        self.sites.iter().all(|named| self.cutoff.follows_final_release(named.site))
     }
 }
 
-fn has_no_kernels_between(Suspect { site, .. }: &Suspect) -> bool {
+fn has_no_kernels_between(NamedSite { site, .. }: &NamedSite) -> bool {
     site.last_allocation_launches.saturating_sub(site.first_allocation_launches) < TELLING_LAUNCHES
 }
 
 impl<'a> Excuses<'a> {
-    pub fn new(case: &'a Case) -> Self {
-        let weights =
-            case.suspects().filter(|suspect| suspect.purpose == Purpose::Weights && suspect.site.kind.is_in_use());
+    pub fn new(run: &'a NamedRecording) -> Self {
+        let weights = run.sites().filter(|named| named.purpose == Purpose::Weights && named.site.kind.is_in_use());
         let weight_blocks =
-            weights.fold(0u64, |sum, suspect| sum.saturating_add(suspect.site.after_last_allocation.blocks));
-        let is_one_off = |it: &Suspect| it.purpose == Purpose::Workspace && it.site.allocated.blocks == 1;
-        let one_off_workspaces = case.suspects().filter(is_one_off).map(|it| &*it.located.place).collect();
-        Self { case, loops: Loops::of(case), weight_blocks, one_off_workspaces, histories: RefCell::default() }
+            weights.fold(0u64, |sum, named| sum.saturating_add(named.site.after_last_allocation.blocks));
+        let is_one_off = |it: &NamedSite| it.purpose == Purpose::Workspace && it.site.allocated.blocks == 1;
+        let one_off_workspaces = run.sites().filter(is_one_off).map(|it| &*it.located.place).collect();
+        Self { run, loops: Loops::of(run), weight_blocks, one_off_workspaces, histories: RefCell::default() }
     }
 
     pub fn cover(&self, growing: &Growing) -> bool {
@@ -92,7 +91,7 @@ impl<'a> Excuses<'a> {
 
     /// A cache that is full: the loop went on, and the growth did not.
     fn has_levelled_off(&self, growing: &Growing) -> bool {
-        let end_of_loop = self.loops.end_around(&growing.growth).unwrap_or(0).min(growing.moment.clock);
+        let end_of_loop = self.loops.end_around(&growing.growth).unwrap_or(0).min(growing.cutoff.clock);
         let (growth, end) = (&growing.growth, growing.until.max(end_of_loop));
         // Where sizes vary, the bytes of a full cache still wander upwards, but its number of blocks does not.
         let pause = (growth.length() / 10).max(growth.length() / growth.rises as u64 * 3);
@@ -107,15 +106,14 @@ impl<'a> Excuses<'a> {
 
     /// Buffers allocated before the kernels that use them, or in one go and then freed one by one.
     fn is_set_up(&self, growing: &Growing) -> bool {
-        let launches = growing.moment.launches;
-        let later_launches = launches.saturating_sub(
-            growing.sites.iter().map(|suspect| suspect.site.last_allocation_launches).max().unwrap_or(0),
-        );
-        let is_in_one_go = |suspect: &Suspect| {
-            let site = suspect.site;
+        let launches = growing.cutoff.launches;
+        let later_launches = launches
+            .saturating_sub(growing.sites.iter().map(|named| named.site.last_allocation_launches).max().unwrap_or(0));
+        let is_in_one_go = |named: &NamedSite| {
+            let site = named.site;
             // A framework frees whatever is dropped, so that shows nothing.
-            let is_freed_by_hand = site.kind.layer == Layer::Cuda && frees_in_waiting(suspect) == 0;
-            is_freed_by_hand && has_no_kernels_between(suspect)
+            let is_freed_by_hand = site.kind.layer == Layer::Cuda && frees_in_waiting(named) == 0;
+            is_freed_by_hand && has_no_kernels_between(named)
         };
         later_launches >= TELLING_LAUNCHES.max(launches / 2)
             || growing.sites.iter().all(is_in_one_go)
@@ -133,12 +131,12 @@ impl<'a> Excuses<'a> {
 
     /// Such as collecting predictions after training. A late leak grows while the main loop goes on.
     fn is_closing_phase(&self, growing: &Growing) -> bool {
-        let is_short = growing.growth.length() < growing.moment.clock / if growing.was_released() { 2 } else { 8 };
-        is_short && !growing.moment.is_error() && !self.loops.main_loop_runs_through(&growing.growth)
+        let is_short = growing.growth.length() < growing.cutoff.clock / if growing.was_released() { 2 } else { 8 };
+        is_short && !growing.cutoff.is_error() && !self.loops.main_loop_runs_through(&growing.growth)
     }
 
     fn ran_alone(&self, growing: &Growing, purposes: &[Purpose]) -> bool {
-        let is_alike = |other: &Suspect| other.purpose == Purpose::Workspace || purposes.contains(&other.purpose);
+        let is_alike = |other: &NamedSite| other.purpose == Purpose::Workspace || purposes.contains(&other.purpose);
         growing.is_for(purposes) && self.loops.around(&growing.growth).iter().all(is_alike)
     }
 
@@ -163,18 +161,13 @@ impl<'a> Excuses<'a> {
                 || self.loops.around(growth).iter().any(|other| self.has_growing_temporaries(other, growth)))
     }
 
-    fn has_growing_temporaries(&self, suspect: &Suspect, growth: &Growth) -> bool {
+    fn has_growing_temporaries(&self, named: &NamedSite, growth: &Growth) -> bool {
         let mut histories = self.histories.borrow_mut();
-        let history = &*histories.entry(suspect.site.id).or_insert_with(|| self.case.recording.history(suspect.site));
+        let history = &*histories.entry(named.site.id).or_insert_with(|| self.run.recording.history(named.site));
         let range_in = |from_eighth: u64, to_eighth: u64| {
             let [from, to] = [from_eighth, to_eighth].map(|eighth| growth.since + growth.length() / 8 * eighth);
-            let inside = self
-                .case
-                .recording
-                .grid
-                .buckets()
-                .zip(history)
-                .filter(|(bucket, _)| (from..to).contains(&bucket.start));
+            let inside =
+                self.run.recording.grid.buckets().zip(history).filter(|(bucket, _)| (from..to).contains(&bucket.start));
             inside
                 .map(|(_, &range)| range)
                 .reduce(|a, b| Range { least: a.least.min(b.least), greatest: a.greatest.max(b.greatest) })

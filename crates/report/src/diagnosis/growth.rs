@@ -40,9 +40,9 @@ impl Growth {
 }
 
 /// What a site never gave back, from each moment on: the least floor of all later buckets.
-struct Kept(Vec<(u64, u64)>);
+struct Floor(Vec<(u64, u64)>);
 
-impl Kept {
+impl Floor {
     fn of(points: &[(u64, Range)]) -> Self {
         let mut least = u64::MAX;
         let mut kept: Vec<_> = points
@@ -99,7 +99,7 @@ pub fn find(grid: &Grid, history: &[Range], until: u64, final_bytes: u64) -> Opt
         .map(|(bucket, &range)| (bucket.start, range))
         .collect();
     points.push((until, Range { least: final_bytes, greatest: final_bytes }));
-    let kept = Kept::of(&points);
+    let kept = Floor::of(&points);
     if kept.0.len() < MIN_RISES {
         return None;
     }

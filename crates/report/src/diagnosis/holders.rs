@@ -1,7 +1,8 @@
 //! Which of the holder walk's answers bear on a site or a finding.
 
-use super::{Case, Suspect, grouped};
-use gpuleak_recording::notes::{Holder, Holders, SiteHolders};
+use super::{NamedRecording, NamedSite};
+use crate::grouped;
+use gpuleak_recording::notes::{Holder, HolderKind, Holders, SiteHolders};
 use gpuleak_recording::read::Recording;
 use gpuleak_recording::{Amount, Layer, RecordId};
 use std::collections::HashMap;
@@ -45,83 +46,53 @@ impl<'a> Answers<'a> {
     }
 }
 
-/// Holders that a programmer does not think of.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Keeper {
-    #[default]
-    Variable,
-    Graph,
-    Cycle,
-    OldTraceback,
-    LastTraceback,
-    CellOutput,
-}
-
-impl Keeper {
-    /// Going by the walk's wording.
-    pub fn of_path(path: &str) -> Self {
-        match path {
-            _ if path.starts_with("a reference cycle") => Self::Cycle,
-            _ if path.starts_with("sys.last_value") => Self::LastTraceback,
-            _ if path.starts_with("Out[") => Self::CellOutput,
-            _ => Self::Variable,
+/// What to do about a holder that a programmer does not think of.
+pub fn advice(kind: HolderKind) -> Option<&'static str> {
+    Some(match kind {
+        HolderKind::Variable => return None,
+        HolderKind::Graph => "These tensors keep their autograd graph. Store .item() or .detach() instead.",
+        HolderKind::Cycle => "These wait for Python's garbage collector. Break the cycle, or call gc.collect().",
+        HolderKind::OldTraceback => {
+            "An earlier exception's traceback keeps these alive. Keep str(error) instead, and retry after the except block, not inside it."
         }
-    }
-
-    fn of(holder: &Holder) -> Self {
-        match Self::of_path(&holder.path) {
-            Self::Variable if holder.is_dead => Self::OldTraceback,
-            other => other,
+        HolderKind::LastTraceback => {
+            "The last traceback keeps these alive. Replace it by running a cell with 1/0, then call gc.collect()."
         }
-    }
-
-    pub fn advice(self) -> Option<&'static str> {
-        Some(match self {
-            Self::Variable => return None,
-            Self::Graph => "These tensors keep their autograd graph. Store .item() or .detach() instead.",
-            Self::Cycle => "These wait for Python's garbage collector. Break the cycle, or call gc.collect().",
-            Self::OldTraceback => {
-                "An earlier exception's traceback keeps these alive. Keep str(error) instead, and retry after the except block, not inside it."
-            }
-            Self::LastTraceback => {
-                "The last traceback keeps these alive. Replace it by running a cell with 1/0, then call gc.collect()."
-            }
-            Self::CellOutput => {
-                "The notebook keeps each cell's result. Release Out[N] with %xdel _N, and end a cell with ; to keep none."
-            }
-        })
-    }
+        HolderKind::CellOutput => {
+            "The notebook keeps each cell's result. Release Out[N] with %xdel _N, and end a cell with ; to keep none."
+        }
+    })
 }
 
 /// What holds some sites.
 #[derive(Default)]
-pub struct Holding {
+pub struct MainHolders {
     pub paths: Vec<String>,
-    pub keeper: Keeper,
+    pub kind: HolderKind,
 }
 
 /// The main holders of `sites`, the largest first.
-pub(super) fn of(case: &Case, sites: &[Suspect]) -> Holding {
-    let holders = sites.iter().flat_map(|suspect| case.holders.main_holders(suspect.site.id));
+pub(super) fn of(run: &NamedRecording, sites: &[NamedSite]) -> MainHolders {
+    let holders = sites.iter().flat_map(|named| run.holders.main_holders(named.site.id));
     let mut by_path = grouped(holders, |holder| &holder.path);
     by_path.sort_by_key(|alike| std::cmp::Reverse(alike.iter().map(|holder| holder.amount).sum::<Amount>().bytes));
-    Holding {
+    MainHolders {
         paths: by_path.iter().take(NAMED_PATHS).map(|alike| alike[0].path.clone()).collect(),
-        keeper: by_path.first().map(|alike| Keeper::of(alike[0])).unwrap_or_default(),
+        kind: by_path.first().map(|alike| alike[0].kind).unwrap_or_default(),
     }
 }
 
 /// The same for a leak. No Python object refers to the tensors that an autograd graph has saved, so a pile of those is
 /// put down to the holder of a graph that has been growing.
-pub(super) fn of_pile(case: &Case, sites: &[Suspect]) -> Holding {
-    let mut holding = of(case, sites);
-    let is_unreached = |suspect: &Suspect| {
-        let reached_blocks = case.holders.main_holders(suspect.site.id).map(|it| it.amount).sum::<Amount>().blocks;
-        let unreached_blocks = case.holders.at(suspect.site.id).map_or(u64::MAX, |answer| answer.unreached_blocks);
-        suspect.site.kind.layer == Layer::PyTorch && unreached_blocks >= reached_blocks
+pub(super) fn of_pile(run: &NamedRecording, sites: &[NamedSite]) -> MainHolders {
+    let mut holding = of(run, sites);
+    let is_unreached = |named: &NamedSite| {
+        let reached_blocks = run.holders.main_holders(named.site.id).map(|it| it.amount).sum::<Amount>().blocks;
+        let unreached_blocks = run.holders.at(named.site.id).map_or(u64::MAX, |answer| answer.unreached_blocks);
+        named.site.kind.layer == Layer::PyTorch && unreached_blocks >= reached_blocks
     };
-    if let Some((path, _)) = case.holders.graphs.first().filter(|_| sites.iter().any(is_unreached)) {
-        holding.keeper = Keeper::Graph;
+    if let Some((path, _)) = run.holders.graphs.first().filter(|_| sites.iter().any(is_unreached)) {
+        holding.kind = HolderKind::Graph;
         holding.paths.retain(|other| other != path);
         holding.paths.insert(0, path.clone());
     }

@@ -1,8 +1,7 @@
 //! The parts of a report that list and do not judge: devices, sites, failed frees and the ending.
 
-use super::{Case, Suspect, card, holders, holdings_by_line};
+use super::{NamedRecording, NamedSite, card, holders, holdings_by_line};
 use crate::model::{Device, Ending, FailedFree, HostMemory, How, Mark, Site, Stack};
-use gpuleak_linux::host;
 use gpuleak_recording::read::Recording;
 use gpuleak_recording::{Amount, End, Gap, Memory, Role, SiteKind, notes};
 use std::cmp::Reverse;
@@ -10,33 +9,25 @@ use std::collections::BTreeSet;
 
 const LINES_AT_PEAK: usize = 10;
 
-pub fn devices(case: &Case) -> Vec<Device> {
-    let noted = case.recording.notes.devices.iter().map(|device| device.index);
-    let indices: BTreeSet<_> = noted.chain(case.recording.sites.iter().filter_map(|site| site.kind.device)).collect();
-    indices.into_iter().map(|index| device(case, index)).collect()
+pub fn devices(run: &NamedRecording) -> Vec<Device> {
+    let noted = run.recording.notes.devices.iter().map(|device| device.index);
+    let indices: BTreeSet<_> = noted.chain(run.recording.sites.iter().filter_map(|site| site.kind.device)).collect();
+    indices.into_iter().map(|index| device(run, index)).collect()
 }
 
-fn device(case: &Case, index: u8) -> Device {
-    let here: Vec<_> = case.suspects().filter(|suspect| suspect.site.kind.device == Some(index)).collect();
-    let sites = |memory| here.iter().copied().filter(move |suspect| suspect.site.kind.memory == memory);
+fn device(run: &NamedRecording, index: u8) -> Device {
+    let here: Vec<_> = run.sites().filter(|named| named.site.kind.device == Some(index)).collect();
+    let sites = |memory| here.iter().copied().filter(move |named| named.site.kind.memory == memory);
     let live_bytes = |memory, counts: fn(SiteKind) -> bool| {
-        sites(memory)
-            .filter(|suspect| counts(suspect.site.kind))
-            .map(|suspect| suspect.site.awake())
-            .sum::<Amount>()
-            .bytes
+        sites(memory).filter(|named| counts(named.site.kind)).map(|named| named.site.awake()).sum::<Amount>().bytes
     };
-    let peaks = case
-        .recording
-        .accounts
-        .iter()
-        .find(|account| (account.device, account.memory) == (Some(index), Memory::Device));
-    let described = case.device(index).cloned().unwrap_or_default();
-    let mut at_peak =
-        holdings_by_line(case, sites(Memory::Device).map(|suspect| (suspect, suspect.site.bytes_at_peak)));
+    let peaks =
+        run.recording.accounts.iter().find(|account| (account.device, account.memory) == (Some(index), Memory::Device));
+    let described = run.device(index).cloned().unwrap_or_default();
+    let mut at_peak = holdings_by_line(run, sites(Memory::Device).map(|named| (named, named.site.bytes_at_peak)));
     at_peak.truncate(LINES_AT_PEAK);
-    let (card, unexplained_bytes) = card::explain(case, index);
-    let in_use = sites(Memory::Device).filter(|suspect| suspect.site.kind.is_in_use());
+    let (card, unexplained_bytes) = card::explain(run, index);
+    let in_use = sites(Memory::Device).filter(|named| named.site.kind.is_in_use());
     Device {
         index,
         uuid: described.uuid,
@@ -44,7 +35,7 @@ fn device(case: &Case, index: u8) -> Device {
         total_bytes: described.total_bytes,
         cuda_bytes: live_bytes(Memory::Device, SiteKind::is_cuda_block),
         in_use_bytes: live_bytes(Memory::Device, SiteKind::is_in_use),
-        allocations: in_use.map(|suspect| suspect.site.allocated).sum::<Amount>().blocks,
+        allocations: in_use.map(|named| named.site.allocated).sum::<Amount>().blocks,
         pool_live_bytes: live_bytes(Memory::Device, SiteKind::is_array),
         pool_reserved_bytes: live_bytes(Memory::Device, |kind| matches!(kind.role, Role::Segment | Role::Unpooled)),
         pool_peak_bytes: peaks.map_or(0, |peaks| peaks.pool_peak_bytes),
@@ -53,21 +44,21 @@ fn device(case: &Case, index: u8) -> Device {
         managed_bytes: live_bytes(Memory::Managed, SiteKind::is_cuda_block),
         pinned_bytes: live_bytes(Memory::Pinned, SiteKind::is_cuda_block),
         imported_bytes: live_bytes(Memory::Device, |kind| kind.role == Role::Imported),
-        asleep_bytes: here.iter().map(|suspect| suspect.site.asleep_bytes).fold(0, u64::saturating_add),
+        asleep_bytes: here.iter().map(|named| named.site.asleep_bytes).fold(0, u64::saturating_add),
         unexplained_bytes,
         card,
         at_peak,
     }
 }
 
-pub fn sites(case: &Case) -> Vec<Site> {
-    let describe = |suspect @ Suspect { site, located, purpose }: Suspect| Site {
+pub fn sites(run: &NamedRecording) -> Vec<Site> {
+    let describe = |named @ NamedSite { site, located, purpose }: NamedSite| Site {
         id: site.id,
         layer: site.kind.layer,
         memory: site.kind.memory,
         device: site.kind.device,
         segment: site.kind.role == Role::Segment,
-        call: case.recording.text(site.origin.call),
+        call: run.recording.text(site.origin.call),
         live_bytes: site.live.bytes,
         live_blocks: site.live.blocks,
         asleep_bytes: site.asleep_bytes,
@@ -76,12 +67,13 @@ pub fn sites(case: &Case) -> Vec<Site> {
         allocated_bytes: site.allocated.bytes,
         imported: site.kind.role == Role::Imported,
         purpose,
-        held_by: holders::of(case, &[suspect]).paths,
+        held_by: holders::of(run, &[named]).paths,
+        holder_kind: holders::of(run, &[named]).kind,
         stack: located.stack.clone(),
         stack_is_cut: false,
         place: located.place.clone(),
     };
-    let mut sites: Vec<_> = case.suspects().filter(|suspect| suspect.site.allocated.blocks > 0).map(describe).collect();
+    let mut sites: Vec<_> = run.sites().filter(|named| named.site.allocated.blocks > 0).map(describe).collect();
     sites.sort_by_key(|site| (site.segment, Reverse((site.live_bytes, site.bytes_at_peak))));
     sites
 }
@@ -99,32 +91,32 @@ pub fn marks(recording: &Recording) -> Vec<Mark> {
     marks
 }
 
-pub fn failed_frees(case: &Case) -> Vec<FailedFree> {
+pub fn failed_frees(run: &NamedRecording) -> Vec<FailedFree> {
     let describe = |free: &notes::FailedFree| {
-        let Suspect { site, located, .. } = case.suspect(free.site)?;
+        let NamedSite { site, located, .. } = run.site(free.site)?;
         Some(FailedFree {
             fault: free.fault,
             place: located.place.clone(),
-            call: case.recording.text(site.origin.call),
+            call: run.recording.text(site.origin.call),
             pointer: free.address,
             code: free.code,
             count: site.failures,
-            allocated_at: case.suspect(free.allocated_at).map(|owner| owner.located.place.clone()),
+            allocated_at: run.site(free.allocated_at).map(|owner| owner.located.place.clone()),
             stack: located.stack.clone(),
         })
     };
-    case.recording.notes.failed_frees.iter().filter_map(describe).collect()
+    run.recording.notes.failed_frees.iter().filter_map(describe).collect()
 }
 
-pub fn ending(recording: &Recording, stack: Stack) -> Ending {
-    let process = &recording.process;
-    let ran_here = || process.boot_id.is_some() && process.boot_id == host::boot_id() || process.host == host::name();
+pub fn ending(recording: &Recording, stack: Stack, reading: &super::Reading) -> Ending {
     let (how, code, signal) = match recording.end {
         Some(End::Exit(code)) => (How::Exit, Some(code), None),
         Some(End::Signal(signal)) => (How::Signal, None, Some(signal)),
         None | Some(End::Exec) if recording.has_writer => (How::Running, None, None),
         Some(End::Exec) => (How::Exit, None, None),
-        None if ran_here() && !recording.is_copy() && !recording.has_gap(Gap::FileLost) => (How::Killed, None, None),
+        None if reading.ran_here && !recording.is_copy() && !recording.has_gap(Gap::FileLost) => {
+            (How::Killed, None, None)
+        }
         None => (How::Unknown, None, None),
     };
     let host_memory =
@@ -136,6 +128,6 @@ pub fn ending(recording: &Recording, stack: Stack) -> Ending {
         });
     let last_seen_unix_ms = recording.last_seen_unix_ms();
     let age_seconds =
-        (how == How::Unknown).then(|| host::now_unix_ms().saturating_sub(last_seen_unix_ms) as f64 / 1000.0);
+        (how == How::Unknown).then(|| reading.now_unix_ms.saturating_sub(last_seen_unix_ms) as f64 / 1000.0);
     Ending { how, code, signal, stack, host_memory, last_seen_unix_ms, age_seconds }
 }

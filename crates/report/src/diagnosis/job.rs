@@ -1,8 +1,10 @@
 //! From the verdicts on a job's processes to what they show together.
 
-use super::grouped;
-use crate::model::{Device, Finding, FoldedFinding, Job, OddRank, Process, SharedCard, StrayContext};
-use crate::views::words::{position, size};
+use crate::grouped;
+use crate::model::{
+    Device, Finding, FoldedFinding, Job, OddRank, Process, Report, RowKind, SharedCard, StrayContext, Verdict,
+};
+use crate::words::{position, size};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::Hash;
@@ -101,7 +103,7 @@ fn stray_contexts(leaders: &BTreeMap<u32, &Process>) -> Vec<StrayContext> {
         let uuid = device.uuid.as_ref().filter(|_| {
             home(process).is_some_and(|home| device.allocations.saturating_mul(STRAY_SHARE) < home.allocations)
         })?;
-        let context = device.card.rows.iter().find(|row| row.kind == "context");
+        let context = device.card.rows.iter().find(|row| row.kind == RowKind::Context);
         Some(StrayContext {
             rank,
             uuid: uuid.clone(),
@@ -133,7 +135,14 @@ fn cards(processes: &[Process]) -> Vec<SharedCard> {
     cards
 }
 
-pub fn of(processes: &[Process]) -> Job {
+/// Sorts the processes and takes the worst verdict.
+pub fn report_on(mut processes: Vec<Process>) -> Report {
+    processes.sort_by_key(|process| (process.verdict, process.rank, process.pid));
+    let job = (processes.len() > 1).then(|| job_of(&processes));
+    Report { schema: 1, verdict: processes.first().map_or(Verdict::Unknown, |worst| worst.verdict), job, processes }
+}
+
+fn job_of(processes: &[Process]) -> Job {
     let leaders = leaders(processes);
     let below_highest = 0..leaders.keys().last().copied().unwrap_or(0);
     Job {

@@ -1,110 +1,62 @@
 //! Which lines leak: growth that has no excuse.
 
+use super::cutoff::{Cutoff, had_final_release, kept};
 use super::excuses::{Excuses, Growing};
 use super::growth::{self, Growth};
-use super::{Case, Suspect, holders, other_pools};
+use super::{NamedRecording, NamedSite, holders, other_pools};
 use crate::model::{Finding, Purpose, Verdict};
-use crate::views::words::{count, size};
-use gpuleak_recording::notes::OutOfMemory;
-use gpuleak_recording::read::Site;
-use gpuleak_recording::{Amount, Layer, Memory, Range, RecordId};
-use std::collections::HashMap;
-
-/// The moment up to which a run is judged: its end, or an out-of-memory error.
-pub struct Moment {
-    pub clock: u64,
-    pub launches: u64,
-    holdings: Option<HashMap<RecordId, Amount>>,
-}
-
-/// Whether most of a site's blocks were freed after its last allocation, as when `main()` returns.
-fn had_final_release(site: &Site) -> bool {
-    /// So many may be only the last step's temporaries.
-    const TEMPORARY_BLOCKS: u64 = 3;
-    let freed_blocks = site.after_last_allocation.blocks.saturating_sub(site.live.blocks);
-    freed_blocks > site.live.blocks && (site.live.blocks == 0 || freed_blocks > TEMPORARY_BLOCKS)
-}
-
-/// What a site held before any final release.
-pub fn kept(site: &Site) -> Amount {
-    if had_final_release(site) { site.after_last_allocation } else { site.live }
-}
-
-impl Moment {
-    pub fn end(case: &Case) -> Self {
-        Self { clock: case.recording.grid.clock(), launches: case.recording.launches(), holdings: None }
-    }
-
-    pub fn of(case: &Case, error: &OutOfMemory) -> Self {
-        let holdings = Some(error.holdings.iter().copied().collect());
-        Self { clock: error.clock.min(case.recording.grid.clock()), launches: error.launches, holdings }
-    }
-
-    pub fn is_error(&self) -> bool {
-        self.holdings.is_some()
-    }
-
-    pub fn follows_final_release(&self, site: &Site) -> bool {
-        !self.is_error() && had_final_release(site)
-    }
-
-    pub fn kept_by(&self, sites: &[Suspect]) -> Amount {
-        let kept = |site: &Site| {
-            self.holdings.as_ref().map_or_else(|| kept(site), |held| held.get(&site.id).copied().unwrap_or_default())
-        };
-        sites.iter().map(|suspect| kept(suspect.site)).sum()
-    }
-}
+use crate::words::{count, size};
+use gpuleak_recording::{Amount, Layer, Memory, Range};
 
 /// A line that leaks.
 pub struct Leak<'a> {
-    pub sites: Vec<Suspect<'a>>,
+    pub sites: Vec<NamedSite<'a>>,
     /// That of the site which gained most.
     pub growth: Growth,
     pub amount: Amount,
     bytes_per_second: Option<f64>,
 }
 
-pub fn summed_history(case: &Case, sites: &[Suspect]) -> Vec<Range> {
+pub fn summed_history(run: &NamedRecording, sites: &[NamedSite]) -> Vec<Range> {
     let Some((first, others)) = sites.split_first() else { return Vec::new() };
-    let mut sum = case.recording.history(first.site);
-    others.iter().for_each(|suspect| Range::add_all(&mut sum, &case.recording.history(suspect.site)));
+    let mut sum = run.recording.history(first.site);
+    others.iter().for_each(|named| Range::add_all(&mut sum, &run.recording.history(named.site)));
     sum
 }
 
 /// Whether a site's last blocks are exactly as large as its average one. A few such blocks cannot have grown, and most
 /// sites are like that, so their histories need not be read.
-fn has_one_size(Suspect { site, .. }: &Suspect) -> bool {
+fn has_one_size(NamedSite { site, .. }: &NamedSite) -> bool {
     let (all, last) = (site.allocated, site.after_last_allocation);
     u128::from(all.bytes) * u128::from(last.blocks) == u128::from(last.bytes) * u128::from(all.blocks)
 }
 
 /// The growth in the summed history of `sites`, and whether it is a leak.
-fn growth_in(case: &Case, excuses: &Excuses, moment: &Moment, sites: &[Suspect]) -> Option<(Growth, bool)> {
-    let until = sites.iter().map(|suspect| suspect.site.last_allocation_clock).max()?.min(moment.clock);
-    let amount = moment.kept_by(sites);
+fn growth_in(run: &NamedRecording, excuses: &Excuses, cutoff: &Cutoff, sites: &[NamedSite]) -> Option<(Growth, bool)> {
+    let until = sites.iter().map(|named| named.site.last_allocation_clock).max()?.min(cutoff.clock);
+    let amount = cutoff.kept_by(sites);
     // A site that stopped with much of the work still to come was filling something.
-    if until < moment.clock - moment.clock / 4
+    if until < cutoff.clock - cutoff.clock / 4
         || amount.blocks <= sites.iter().map(other_pools::frees_in_waiting).max()?
     {
         return None;
     }
     // A clean-up that frees only the latest blocks must not make the growth before it look levelled off.
-    let before_clean_up = sites.iter().map(|suspect| suspect.site.after_last_allocation).sum::<Amount>();
-    if !moment.is_error() && before_clean_up.blocks < growth::MIN_RISES as u64 && sites.iter().all(has_one_size) {
+    let before_clean_up = sites.iter().map(|named| named.site.after_last_allocation).sum::<Amount>();
+    if !cutoff.is_error() && before_clean_up.blocks < growth::MIN_RISES as u64 && sites.iter().all(has_one_size) {
         return None;
     }
-    let final_bytes = if moment.is_error() { amount.bytes } else { before_clean_up.bytes };
-    let history = &summed_history(case, sites);
-    let growth = growth::find(&case.recording.grid, history, until, final_bytes)?;
-    Some((growth, !excuses.cover(&Growing { sites, growth, until, moment })))
+    let final_bytes = if cutoff.is_error() { amount.bytes } else { before_clean_up.bytes };
+    let history = &summed_history(run, sites);
+    let growth = growth::find(&run.recording.grid, history, until, final_bytes)?;
+    Some((growth, !excuses.cover(&Growing { sites, growth, until, cutoff })))
 }
 
 /// Every line that was leaking at `moment`, the largest first.
-pub fn find<'a>(case: &'a Case, moment: &Moment) -> Vec<Leak<'a>> {
-    let (excuses, timeline) = (Excuses::new(case), case.recording.timeline_ms());
+pub fn find<'a>(run: &'a NamedRecording, cutoff: &Cutoff) -> Vec<Leak<'a>> {
+    let (excuses, timeline) = (Excuses::new(run), run.recording.timeline_ms());
     let ms_at = |clock| {
-        case.recording
+        run.recording
             .grid
             .buckets()
             .zip(&timeline)
@@ -116,41 +68,40 @@ pub fn find<'a>(case: &'a Case, moment: &Moment) -> Vec<Leak<'a>> {
         let ms = ms_at(growth.last_rise)?.checked_sub(ms_at(growth.since)?).filter(|&ms| ms > 0)?;
         Some(growth.gained_bytes as f64 * 1000.0 / ms as f64)
     };
-    let leak_at_line = |line: Vec<Suspect<'a>>| {
+    let leak_at_line = |line: Vec<NamedSite<'a>>| {
         let (mut leaking, mut rest, mut growths) = (Vec::new(), Vec::new(), Vec::new());
-        for suspect in line {
-            match growth_in(case, &excuses, moment, &[suspect]) {
+        for named in line {
+            match growth_in(run, &excuses, cutoff, &[named]) {
                 Some((growth, true)) => {
-                    leaking.push(suspect);
+                    leaking.push(named);
                     growths.push(growth);
                 }
                 // In a sum with other sites it would lose its excuse.
                 Some((_, false)) => {}
-                None => rest.push(suspect),
+                None => rest.push(named),
             }
         }
-        if let Some((spread, true)) = (rest.len() > 1).then(|| growth_in(case, &excuses, moment, &rest)).flatten() {
+        if let Some((spread, true)) = (rest.len() > 1).then(|| growth_in(run, &excuses, cutoff, &rest)).flatten() {
             leaking.append(&mut rest);
             growths.push(spread);
         }
         let growth = *growths.iter().max_by_key(|growth| growth.gained_bytes)?;
         Some(Leak {
-            amount: moment.kept_by(&leaking),
+            amount: cutoff.kept_by(&leaking),
             sites: leaking,
             growth,
             bytes_per_second: growths.iter().map(rate).sum(),
         })
     };
-    let candidates =
-        case.suspects().filter(|suspect| suspect.site.kind.is_in_use() && moment.kept_by(&[*suspect]).blocks > 0);
+    let candidates = run.sites().filter(|named| named.site.kind.is_in_use() && cutoff.kept_by(&[*named]).blocks > 0);
     let mut leaks: Vec<_> = super::by_line(candidates).into_iter().filter_map(leak_at_line).collect();
     leaks.sort_by_key(|leak| std::cmp::Reverse(leak.amount.bytes));
     leaks
 }
 
-fn advice(largest: &Suspect, holding: &holders::Holding) -> &'static str {
-    if let Some(advice) = holding.keeper.advice() {
-        return advice;
+fn advice(largest: &NamedSite, holding: &holders::MainHolders) -> String {
+    if let Some(advice) = holders::advice(holding.kind) {
+        return advice.into();
     }
     match (largest.site.kind.layer, largest.site.kind.memory) {
         (_, Memory::Pinned) => "This is page-locked host memory. Free or reuse each buffer once its copy is done.",
@@ -160,27 +111,26 @@ fn advice(largest: &Suspect, holding: &holders::Holding) -> &'static str {
         (Layer::Cuda, _) if holding.paths.is_empty() => {
             "Free these blocks on every path, early returns and errors included, or allocate once and reuse."
         }
-        (Layer::PyTorch, _) => "Drop the references, bound the container, or keep .cpu() copies instead.",
-        (Layer::CuPy, _) => "Drop the references, bound the container, or keep .get() copies instead.",
-        (Layer::Jax, _) => "Drop the references, bound the container, or keep jax.device_get() copies instead.",
-        (Layer::MxNet, _) => "Drop the references, bound the container, or keep .asnumpy() copies instead.",
-        _ => "Drop the references, bound the container, or keep copies on the host instead.",
+        (layer, _) => {
+            return format!("Drop the references, bound the container, or keep {} instead.", layer.facts().host_copies);
+        }
     }
+    .into()
 }
 
 impl Leak<'_> {
-    pub fn finding(&self, case: &Case, kind: Verdict) -> Option<Finding> {
-        let allocated = self.sites.iter().map(|suspect| suspect.site.allocated).sum::<Amount>();
+    pub fn finding(&self, run: &NamedRecording, kind: Verdict) -> Option<Finding> {
+        let allocated = self.sites.iter().map(|named| named.site.allocated).sum::<Amount>();
         let freed = match allocated.less(self.amount).blocks {
             0 => "none freed".into(),
             freed => format!("{freed} others freed"),
         };
-        let largest = self.sites.iter().max_by_key(|suspect| kept(suspect.site).bytes)?;
+        let largest = self.sites.iter().max_by_key(|named| kept(named.site).bytes)?;
         let ending =
             if kind == Verdict::Leak && had_final_release(largest.site) { " until the end of the work" } else { "" };
         let evidence = format!("{}, {}, {freed}{ending}", count(self.amount.blocks, "block"), size(self.amount.bytes));
-        let holding = holders::of_pile(case, &self.sites);
-        let finding = largest.finding(kind, self.amount, evidence, advice(largest, &holding).into());
+        let holding = holders::of_pile(run, &self.sites);
+        let finding = largest.finding(kind, self.amount, evidence, advice(largest, &holding));
         Some(Finding { held_by: holding.paths, bytes_per_second: self.bytes_per_second, ..finding })
     }
 }

@@ -1,11 +1,12 @@
 //! From a recording to a verdict. The rules are pure functions of the recording; `docs/diagnosis.md` explains them.
 
 mod card;
+mod cutoff;
 mod excuses;
 pub mod growth;
-pub(crate) mod holders;
+mod holders;
 mod inventory;
-pub(crate) mod job;
+mod job;
 mod leaks;
 mod loops;
 mod mxnet;
@@ -15,15 +16,17 @@ mod purpose;
 mod unfreed;
 
 pub use card::drivers_allowance_bytes;
+pub use holders::advice as holder_advice;
+pub use job::report_on;
 pub use out_of_memory::events as out_of_memory_events;
 
-use crate::model::{Confidence, Device, Finding, Holding, Process, Purpose, Verdict};
-use crate::symbols::{Located, Namer, Symbolizer};
-use foldhash::{HashMap, HashMapExt, HashSet};
-use gpuleak_recording::notes;
+use crate::grouped;
+use crate::model::{Confidence, Device, Finding, Holding, Process, Purpose, RowKind, Verdict};
+use crate::symbols::{Located, Namer, Names, Symbolizer};
+use foldhash::HashSet;
+use gpuleak_linux::host;
 use gpuleak_recording::read::{Recording, Site};
-use gpuleak_recording::{Amount, Gap, Memory, RecordId};
-use std::hash::Hash;
+use gpuleak_recording::{Amount, Gap, Memory, RecordId, notes};
 use std::path::Path;
 
 /// A run of fewer allocations is too short to be sure that it is healthy.
@@ -32,7 +35,7 @@ const SHORT_RUN_ALLOCATIONS: u64 = 100;
 const CERTAIN_RISES: usize = 10;
 
 /// A recording with its stacks named.
-struct Case<'a> {
+struct NamedRecording<'a> {
     recording: &'a Recording,
     /// One for each site.
     located: Vec<(Located, Purpose)>,
@@ -41,25 +44,25 @@ struct Case<'a> {
 
 /// A site with its stack named.
 #[derive(Clone, Copy)]
-struct Suspect<'a> {
+struct NamedSite<'a> {
     site: &'a Site,
     located: &'a Located,
     purpose: Purpose,
 }
 
-impl<'a> Case<'a> {
-    fn suspects(&self) -> impl Iterator<Item = Suspect<'_>> {
-        self.recording.sites.iter().zip(&self.located).map(|(site, (located, purpose))| Suspect {
+impl<'a> NamedRecording<'a> {
+    fn sites(&self) -> impl Iterator<Item = NamedSite<'_>> {
+        self.recording.sites.iter().zip(&self.located).map(|(site, (located, purpose))| NamedSite {
             site,
             located,
             purpose: *purpose,
         })
     }
 
-    fn suspect(&self, id: RecordId) -> Option<Suspect<'_>> {
+    fn site(&self, id: RecordId) -> Option<NamedSite<'_>> {
         let index = self.recording.sites.binary_search_by_key(&id, |site| site.id).ok()?;
         let (located, purpose) = &self.located[index];
-        Some(Suspect { site: &self.recording.sites[index], located, purpose: *purpose })
+        Some(NamedSite { site: &self.recording.sites[index], located, purpose: *purpose })
     }
 
     fn device(&self, index: u8) -> Option<&'a notes::Device> {
@@ -67,7 +70,7 @@ impl<'a> Case<'a> {
     }
 }
 
-impl Suspect<'_> {
+impl NamedSite<'_> {
     fn finding(self, kind: Verdict, amount: Amount, evidence: String, advice: String) -> Finding {
         Finding {
             kind,
@@ -88,40 +91,29 @@ impl Suspect<'_> {
     }
 }
 
-/// Groups items by key, in the order in which the keys first appear, so that reports are repeatable.
-pub fn grouped<T, K: Hash + Eq>(items: impl Iterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
-    let (mut groups, mut positions) = (Vec::<Vec<T>>::new(), HashMap::new());
-    for item in items {
-        let position = *positions.entry(key(&item)).or_insert(groups.len());
-        groups.resize_with(groups.len().max(position + 1), Vec::new);
-        groups[position].push(item);
-    }
-    groups
-}
-
 /// Groups sites by blamed line, layer, kind of memory and device.
-fn by_line<'a>(suspects: impl Iterator<Item = Suspect<'a>>) -> Vec<Vec<Suspect<'a>>> {
-    grouped(suspects, |&Suspect { site, located, .. }| {
+fn by_line<'a>(sites: impl Iterator<Item = NamedSite<'a>>) -> Vec<Vec<NamedSite<'a>>> {
+    grouped(sites, |&NamedSite { site, located, .. }| {
         (&located.place, site.kind.layer, site.kind.memory, site.kind.device)
     })
 }
 
 /// Sums bytes by blamed line, the largest first.
-fn sum_by_line<'a>(case: &Case, parts: impl Iterator<Item = (Suspect<'a>, u64)>) -> Vec<Holding> {
-    let sum = |line: Vec<(Suspect, u64)>| {
-        let sites: Vec<_> = line.iter().map(|&(suspect, _)| suspect).collect();
+fn sum_by_line<'a>(run: &NamedRecording, parts: impl Iterator<Item = (NamedSite<'a>, u64)>) -> Vec<Holding> {
+    let sum = |line: Vec<(NamedSite, u64)>| {
+        let sites: Vec<_> = line.iter().map(|&(named, _)| named).collect();
         let bytes = line.iter().fold(0u64, |sum, &(_, bytes)| sum.saturating_add(bytes));
-        Holding { place: sites[0].located.place.clone(), bytes, held_by: holders::of(case, &sites).paths }
+        Holding { place: sites[0].located.place.clone(), bytes, held_by: holders::of(run, &sites).paths }
     };
-    let lines = grouped(parts.filter(|&(_, bytes)| bytes > 0), |&(suspect, _)| &suspect.located.place);
+    let lines = grouped(parts.filter(|&(_, bytes)| bytes > 0), |&(named, _)| &named.located.place);
     let mut holdings: Vec<_> = lines.into_iter().map(sum).collect();
     holdings.sort_by_key(|holding| std::cmp::Reverse(holding.bytes));
     holdings
 }
 
 /// The same for memory in use. Segments are left out, as their arrays are counted.
-fn holdings_by_line<'a>(case: &Case, held: impl Iterator<Item = (Suspect<'a>, u64)>) -> Vec<Holding> {
-    sum_by_line(case, held.filter(|(suspect, _)| suspect.site.kind.is_in_use()))
+fn holdings_by_line<'a>(run: &NamedRecording, held: impl Iterator<Item = (NamedSite<'a>, u64)>) -> Vec<Holding> {
+    sum_by_line(run, held.filter(|(named, _)| named.site.kind.is_in_use()))
 }
 
 fn blind_spots(recording: &Recording) -> impl Iterator<Item = String> {
@@ -140,7 +132,10 @@ fn blind_spots(recording: &Recording) -> impl Iterator<Item = String> {
     ];
     let damage = recording.damage.iter().map(|damage| format!("The recording is damaged: {damage}."));
     let gaps = gaps.into_iter().filter(|&(gap, _)| recording.has_gap(gap)).map(|(_, text)| text.to_owned());
-    damage.chain(gaps).chain(recording.notes.blind_spots.iter().cloned())
+    let later = recording.is_from_later_release.then(|| {
+        "The recording has a framework or a kind of memory that this release does not know. Upgrade gpuleak.".to_owned()
+    });
+    damage.chain(later).chain(gaps).chain(recording.notes.blind_spots.iter().cloned())
 }
 
 /// Works out when each card will be full, from all its leaks together.
@@ -153,7 +148,10 @@ fn forecast(findings: &mut [Finding], devices: &[Device]) {
             findings.iter().filter(|finding| is_here(finding)).filter_map(|finding| finding.bytes_per_second).sum();
         let bytes_of = |kind| device.card.rows.iter().filter(move |row| row.kind == kind).map(|row| row.bytes as f64);
         let unknown_others = || Some(device.total_bytes?.saturating_sub(device.cuda_bytes) as f64);
-        let room = bytes_of("free").next().or_else(unknown_others).map(|free| free + bytes_of("cache").sum::<f64>());
+        let room = bytes_of(RowKind::Free)
+            .next()
+            .or_else(unknown_others)
+            .map(|free| free + bytes_of(RowKind::Cache).sum::<f64>());
         for finding in findings.iter_mut().filter(|finding| is_here(finding) && rate > 0.0) {
             finding.seconds_until_full = room.map(|room| room / rate);
         }
@@ -162,34 +160,50 @@ fn forecast(findings: &mut [Finding], devices: &[Device]) {
 
 /// Reports on the recording read from `path`. `own` names more packages and folders that count as the user's.
 pub fn diagnose(recording: &Recording, path: &Path, symbolizer: &mut Symbolizer, own: &[String]) -> Process {
-    let mut namer = Namer::new(recording, symbolizer, own);
-    let locate = |site: &Site| {
-        let located = namer.locate(site);
+    let process = &recording.process;
+    let ran_here = process.boot_id.is_some() && process.boot_id == host::boot_id() || process.host == host::name();
+    let reading = Reading { path, ran_here, now_unix_ms: host::now_unix_ms() };
+    judge(recording, Namer::new(recording, symbolizer, own).into_names(), &reading)
+}
+
+/// Where and when a recording is read.
+pub struct Reading<'a> {
+    /// The recording's file.
+    pub path: &'a Path,
+    /// Whether its process ran on this machine.
+    pub ran_here: bool,
+    /// The time.
+    pub now_unix_ms: u64,
+}
+
+/// The verdict on a recording whose stacks are named. A pure function.
+pub fn judge(recording: &Recording, names: Names, reading: &Reading) -> Process {
+    let with_purpose = |(site, located): (&Site, Located)| {
         let purpose = purpose::of(site.kind, &located.stack);
         (located, purpose)
     };
-    let case = Case {
+    let run = NamedRecording {
         recording,
-        located: recording.sites.iter().map(locate).collect(),
+        located: recording.sites.iter().zip(names.sites).map(with_purpose).collect(),
         holders: holders::Answers::of(recording),
     };
-    let (clock, devices) = (recording.grid.clock(), inventory::devices(&case));
+    let (clock, devices) = (recording.grid.clock(), inventory::devices(&run));
 
-    let mut leaks = leaks::find(&case, &leaks::Moment::end(&case));
-    let observations = mxnet::observe(&case, &mut leaks);
+    let mut leaks = leaks::find(&run, &cutoff::Cutoff::end(&run));
+    let observations = mxnet::observe(&run, &mut leaks);
     let events = out_of_memory::events(recording);
     let recovered = out_of_memory::has_recovered(recording, &events);
-    let described: Vec<_> = events.iter().map(|event| out_of_memory::describe(&case, event, recovered)).collect();
+    let described: Vec<_> = events.iter().map(|event| out_of_memory::describe(&run, event, recovered)).collect();
     let mut findings = match (events.first(), events.last(), described.last()) {
         (Some(first), Some(last), Some(described)) if !recovered => {
-            out_of_memory::explain(&case, first, last, described)
+            out_of_memory::explain(&run, first, last, described)
         }
         _ => Vec::new(),
     };
-    let others = leaks.iter().filter_map(|leak| leak.finding(&case, Verdict::Leak));
+    let others = leaks.iter().filter_map(|leak| leak.finding(&run, Verdict::Leak));
     let mut blamed: HashSet<_> =
         findings.iter().map(|known| (known.place.clone(), known.memory, known.device)).collect();
-    let others = others.chain(if recovered { unfreed::find(&case) } else { Vec::new() });
+    let others = others.chain(if recovered { unfreed::find(&run) } else { Vec::new() });
     findings.extend(others.filter(|other| blamed.insert((other.place.clone(), other.memory, other.device))));
     forecast(&mut findings, &devices);
 
@@ -209,10 +223,10 @@ pub fn diagnose(recording: &Recording, path: &Path, symbolizer: &mut Symbolizer,
         rank: process.rank,
         command: process.command,
         folder: process.folder,
-        recording: path.to_string_lossy().into_owned(),
+        recording: reading.path.to_string_lossy().into_owned(),
         started_unix_ms: process.started_unix_ms,
         began_unix_ms: process.began_unix_ms,
-        end: inventory::ending(recording, namer.crash_stack()),
+        end: inventory::ending(recording, names.crash_stack, reading),
         verdict,
         confidence: if is_unsure { Confidence::Low } else { Confidence::High },
         findings,
@@ -222,9 +236,9 @@ pub fn diagnose(recording: &Recording, path: &Path, symbolizer: &mut Symbolizer,
         out_of_memory_count: events.last().map_or(0, |last| last.number),
         out_of_memory: described,
         marks: inventory::marks(recording),
-        failed_frees: inventory::failed_frees(&case),
-        sites: inventory::sites(&case),
+        failed_frees: inventory::failed_frees(&run),
+        sites: inventory::sites(&run),
         omitted_sites: 0,
-        blind_spots: blind_spots(recording).chain(other_pools::blind_spots(&case)).chain(namer.blind_spots()).collect(),
+        blind_spots: blind_spots(recording).chain(other_pools::blind_spots(&run)).chain(names.blind_spots).collect(),
     }
 }

@@ -1,10 +1,12 @@
 //! Two ways in which MXNet's memory grows without a leak: a queue of work, and a pool that hoards.
 
+use super::cutoff::kept;
 use super::growth::{self, Growth};
-use super::leaks::{Leak, kept, summed_history};
-use super::{Case, Suspect, by_line, grouped};
-use crate::model::Observation;
-use crate::views::words::{count, size};
+use super::leaks::{Leak, summed_history};
+use super::{NamedRecording, NamedSite, by_line};
+use crate::grouped;
+use crate::model::{Observation, ObservationKind};
+use crate::words::{count, size};
 use gpuleak_recording::notes::Backlog;
 use gpuleak_recording::{Amount, Layer, RecordId};
 use std::collections::{HashMap, HashSet};
@@ -18,63 +20,63 @@ const ORDINARY_POOL_FACTOR: u64 = 4;
 /// A line that took fewer segments is not meeting ever-new sizes.
 const HOARDED_SEGMENTS: u64 = 16;
 
-/// What MXNet's ways explain. Growth that a backlog explains is taken out of `leaks`.
-pub fn observe(case: &Case, leaks: &mut Vec<Leak>) -> Vec<Observation> {
-    let arrays = || case.suspects().filter(|suspect| suspect.site.kind.layer == Layer::MxNet);
+/// The growth that MXNet's queue or its pool explains. Growth that a backlog explains is taken out of `leaks`.
+pub fn observe(run: &NamedRecording, leaks: &mut Vec<Leak>) -> Vec<Observation> {
+    let arrays = || run.sites().filter(|named| named.site.kind.layer == Layer::MxNet);
     let mut observations = Vec::new();
-    if let Some(backlog) = longest_backlog(case) {
+    if let Some(backlog) = longest_backlog(run) {
         let left_after = backlog.holdings_after.as_ref().map(|holdings| holdings.iter().copied().collect());
         let mut queued = HashSet::new();
-        for line in by_line(arrays()).iter().filter(|line| is_held_by(backlog, left_after.as_ref(), case, line)) {
-            queued.extend(line.iter().map(|suspect| suspect.site.id));
+        for line in by_line(arrays()).iter().filter(|line| is_held_by(backlog, left_after.as_ref(), run, line)) {
+            queued.extend(line.iter().map(|named| named.site.id));
             observations.push(describe_backlog(backlog, line));
         }
         leaks.retain(|leak| !leak.sites.iter().any(|leaking| queued.contains(&leaking.site.id)));
     }
-    let segments = case.suspects().filter(|suspect| suspect.site.kind.pool == Some(Layer::MxNet));
-    for pool in grouped(segments, |suspect| suspect.site.kind.device) {
+    let segments = run.sites().filter(|named| named.site.kind.pool == Some(Layer::MxNet));
+    for pool in grouped(segments, |named| named.site.kind.device) {
         let arrays: Vec<_> = arrays().filter(|array| array.site.kind.device == pool[0].site.kind.device).collect();
-        observations.extend(hoarding(case, &pool, &arrays));
+        observations.extend(hoarding(run, &pool, &arrays));
     }
     observations.sort_by_key(|observation| std::cmp::Reverse(observation.bytes));
     observations
 }
 
-fn kept_by(sites: &[Suspect]) -> Amount {
-    sites.iter().map(|suspect| kept(suspect.site)).sum()
+fn kept_by(sites: &[NamedSite]) -> Amount {
+    sites.iter().map(|named| kept(named.site)).sum()
 }
 
-fn growth_of(case: &Case, sites: &[Suspect]) -> Option<Growth> {
-    let grid = &case.recording.grid;
-    let until = sites.iter().map(|suspect| suspect.site.last_allocation_clock).max()?.min(grid.clock());
-    growth::find(grid, &summed_history(case, sites), until, kept_by(sites).bytes)
+fn growth_of(run: &NamedRecording, sites: &[NamedSite]) -> Option<Growth> {
+    let grid = &run.recording.grid;
+    let until = sites.iter().map(|named| named.site.last_allocation_clock).max()?.min(grid.clock());
+    growth::find(grid, &summed_history(run, sites), until, kept_by(sites).bytes)
 }
 
-/// Each note outdoes those before it.
-fn longest_backlog<'a>(case: &Case<'a>) -> Option<&'a Backlog> {
-    case.recording.notes.backlogs.iter().max_by_key(|note| (note.clock, note.holdings_after.is_some()))
+/// The library notes a backlog only if it is longer than all before, so the latest is the longest.
+fn longest_backlog<'a>(run: &NamedRecording<'a>) -> Option<&'a Backlog> {
+    run.recording.notes.backlogs.iter().max_by_key(|note| (note.clock, note.holdings_after.is_some()))
 }
 
 /// Whether a line grew while the queue was never empty, and gave that back if the queue then emptied.
 fn is_held_by(
     backlog: &Backlog,
     left_after: Option<&HashMap<RecordId, Amount>>,
-    case: &Case,
-    line: &[Suspect],
+    run: &NamedRecording,
+    line: &[NamedSite],
 ) -> bool {
-    let Some(growth) = growth_of(case, line) else { return false };
+    let Some(growth) = growth_of(run, line) else { return false };
     let amount = kept_by(line);
     let is_during = backlog.since <= growth.since.midpoint(growth.last_rise);
     let is_deep_enough = backlog.most_operators.saturating_mul(ARRAYS_PER_OPERATOR) >= amount.blocks;
     let went_with_the_queue = left_after.is_none_or(|holdings| {
-        let left: Amount = line.iter().filter_map(|suspect| holdings.get(&suspect.site.id).copied()).sum();
+        let left: Amount = line.iter().filter_map(|named| holdings.get(&named.site.id).copied()).sum();
         backlog.clock >= growth.last_rise
             && (left.blocks < LEFTOVER_BLOCKS || left.bytes <= amount.bytes.saturating_sub(growth.gained_bytes))
     });
     is_during && is_deep_enough && went_with_the_queue
 }
 
-fn describe_backlog(backlog: &Backlog, line: &[Suspect]) -> Observation {
+fn describe_backlog(backlog: &Backlog, line: &[NamedSite]) -> Observation {
     let amount = kept_by(line);
     let outcome = match backlog.holdings_after {
         Some(_) => "They were freed when the queue emptied.",
@@ -86,22 +88,22 @@ fn describe_backlog(backlog: &Backlog, line: &[Suspect]) -> Observation {
         size(amount.bytes),
         count(backlog.most_operators, "pending operator"),
     );
-    Observation { kind: "backlog", place: line[0].located.place.clone(), bytes: amount.bytes, text }
+    Observation { kind: ObservationKind::Backlog, place: line[0].located.place.clone(), bytes: amount.bytes, text }
 }
 
 /// A pool far larger than its arrays ever were, which still took segments in the later half of the run.
-fn hoarding(case: &Case, pool: &[Suspect], arrays: &[Suspect]) -> Option<Observation> {
+fn hoarding(run: &NamedRecording, pool: &[NamedSite], arrays: &[NamedSite]) -> Option<Observation> {
     let kind = pool.first()?.site.kind;
-    let account = case.recording.accounts.iter().find(|it| (it.device, it.memory) == (kind.device, kind.memory))?;
+    let account = run.recording.accounts.iter().find(|it| (it.device, it.memory) == (kind.device, kind.memory))?;
     // Not the final size, since a pool empties itself when the card is full.
-    let reserved_bytes = summed_history(case, pool).iter().map(|range| range.least).max()?;
+    let reserved_bytes = summed_history(run, pool).iter().map(|range| range.least).max()?;
     if reserved_bytes <= account.pool_peak_bytes.saturating_mul(ORDINARY_POOL_FACTOR)
-        || growth_of(case, arrays).is_some()
+        || growth_of(run, arrays).is_some()
     {
         return None;
     }
-    let taken = |line: &[Suspect]| line.iter().map(|suspect| suspect.site.allocated).sum::<Amount>();
-    let is_late = |suspect: &Suspect| suspect.site.last_allocation_clock >= case.recording.grid.clock() / 2;
+    let taken = |line: &[NamedSite]| line.iter().map(|named| named.site.allocated).sum::<Amount>();
+    let is_late = |named: &NamedSite| named.site.last_allocation_clock >= run.recording.grid.clock() / 2;
     let line = by_line(pool.iter().copied())
         .into_iter()
         .filter(|line| taken(line).blocks >= HOARDED_SEGMENTS && line.iter().any(is_late))
@@ -113,5 +115,5 @@ fn hoarding(case: &Case, pool: &[Suspect], arrays: &[Suspect]) -> Option<Observa
         size(account.pool_peak_bytes),
     );
     let bytes = reserved_bytes - account.pool_peak_bytes;
-    Some(Observation { kind: "pool-hoarding", place: line[0].located.place.clone(), bytes, text })
+    Some(Observation { kind: ObservationKind::PoolHoarding, place: line[0].located.place.clone(), bytes, text })
 }

@@ -1,6 +1,6 @@
 //! Frameworks that are seen only at the CUDA layer.
 
-use super::{Case, Suspect};
+use super::{NamedRecording, NamedSite};
 use gpuleak_recording::{Layer, Memory};
 use std::collections::BTreeSet;
 
@@ -8,20 +8,20 @@ use std::collections::BTreeSet;
 const NUMBA_PENDING_FREES: u64 = 10;
 
 /// How many of a site's live blocks may be dead already, and only waiting for their framework to free them.
-pub fn frees_in_waiting(suspect: &Suspect) -> u64 {
+pub fn frees_in_waiting(named: &NamedSite) -> u64 {
     let is_numba =
-        suspect.site.kind.layer == Layer::Cuda && suspect.located.stack.iter().any(|frame| frame.signs.is_numba_driver);
+        named.site.kind.layer == Layer::Cuda && named.located.stack.iter().any(|frame| frame.tags.is_numba_driver);
     if is_numba { NUMBA_PENDING_FREES } else { 0 }
 }
 
 /// Names the pools that hold device memory and have no adapter.
-pub fn blind_spots(case: &Case) -> impl Iterator<Item = String> {
-    let is_plain_block = |suspect: &Suspect| {
-        let kind = suspect.site.kind;
+pub fn blind_spots(run: &NamedRecording) -> impl Iterator<Item = String> {
+    let is_plain_block = |named: &NamedSite| {
+        let kind = named.site.kind;
         kind.layer == Layer::Cuda && kind.is_in_use() && kind.memory != Memory::Pinned
     };
-    let pool_of = |suspect: Suspect| suspect.located.stack.iter().find_map(|frame| frame.signs.unfollowed_pool);
-    let names: BTreeSet<_> = case.suspects().filter(is_plain_block).filter_map(pool_of).collect();
+    let pool_of = |named: NamedSite| named.located.stack.iter().find_map(|frame| frame.tags.unfollowed_pool);
+    let names: BTreeSet<_> = run.sites().filter(is_plain_block).filter_map(pool_of).collect();
     names.into_iter().map(|name| {
         format!("If {name} keeps a pool, its arrays are not seen, and the line that grew the pool is blamed.")
     })

@@ -1,11 +1,10 @@
 //! What a site's blocks are for, as far as its frames tell.
 
-use crate::model::{Frame, Purpose};
-use crate::symbols::is_users_cuda_call;
+use crate::model::{Frame, Purpose, is_users_cuda_call};
 use gpuleak_recording::{Layer, SiteKind};
 use std::sync::Arc;
 
-/// The innermost sign decides.
+/// The innermost tag decides.
 pub fn of(kind: SiteKind, stack: &[Arc<Frame>]) -> Purpose {
     let is_a_librarys = || kind.layer == Layer::Cuda && library_of(stack).is_some() && !is_users_cuda_call(stack);
     if kind.workspace || is_a_librarys() {
@@ -13,11 +12,11 @@ pub fn of(kind: SiteKind, stack: &[Arc<Frame>]) -> Purpose {
     } else if kind.backward {
         Purpose::Gradients
     } else {
-        stack.iter().find_map(|frame| frame.signs.purpose).unwrap_or(Purpose::Other)
+        stack.iter().find_map(|frame| frame.tags.purpose).unwrap_or(Purpose::Other)
     }
 }
 
 /// The vendor library that made a CUDA call for itself, whether shared or linked in.
 pub fn library_of(stack: &[Arc<Frame>]) -> Option<&'static str> {
-    stack.iter().find_map(|frame| frame.signs.vendor_library)
+    stack.iter().find_map(|frame| frame.tags.vendor_library)
 }

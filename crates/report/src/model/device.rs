@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 /// Where a card's memory went.
 #[derive(Debug, Serialize)]
-pub struct Card {
+pub struct Breakdown {
     /// They add up to the card, where NVML gives its figures.
     pub rows: Vec<CardRow>,
     /// This process's use, as NVML and `nvidia-smi` give it.
@@ -18,12 +18,45 @@ pub struct Card {
     pub earlier_at_seconds: Option<f64>,
 }
 
+/// What takes a part of a card.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RowKind {
+    /// A framework's live arrays.
+    Arrays,
+    /// CUDA blocks that no pool or vendor library took.
+    Blocks,
+    /// The unused part of a framework's pool, or of the driver's.
+    Cache,
+    /// A vendor library's own blocks.
+    Library,
+    /// The CUDA context.
+    Context,
+    /// Loaded kernels and modules.
+    Kernels,
+    /// Streams.
+    Streams,
+    /// Executable graphs.
+    Graphs,
+    /// What `cuCtxSetLimit` reserved for stacks and the heap.
+    Limits,
+    /// The unused rest of the pages that blocks lie in.
+    Rounding,
+    /// The part of the process's use that no other row accounts for.
+    Unexplained,
+    /// Other processes.
+    Others,
+    /// What the driver keeps under no process.
+    Driver,
+    /// Free memory.
+    Free,
+}
+
 /// One part of a card.
 #[derive(Debug, Serialize)]
 pub struct CardRow {
-    /// `arrays`, `blocks`, `cache`, `library`, `context`, `kernels`, `streams`, `graphs`, `limits`, `rounding`,
-    /// `unexplained`, `others`, `driver` or `free`.
-    pub kind: &'static str,
+    /// What takes this part.
+    pub kind: RowKind,
     /// In words.
     pub name: String,
     /// Negative where the driver gave back more than it was seen to take.
@@ -80,7 +113,7 @@ pub struct Device {
     /// Live arrays whose pool has unmapped their memory. They are off the card, and in no other figure of it.
     pub asleep_bytes: u64,
     /// Where the card's memory went.
-    pub card: Card,
+    pub card: Breakdown,
     /// The process's use of the card that no row accounts for.
     pub unexplained_bytes: Option<i64>,
     /// The lines that held most at the peak.
@@ -120,6 +153,9 @@ pub struct Site {
     pub allocated_bytes: u64,
     /// The Python names that keep the live blocks alive.
     pub held_by: Vec<String>,
+    /// The kind of the first of those.
+    #[serde(skip)]
+    pub holder_kind: gpuleak_recording::notes::HolderKind,
     /// Where they were allocated.
     pub stack: Stack,
     /// Whether that is cut down to the blamed frame, as for the smallest of very many sites.

@@ -4,7 +4,7 @@ use super::Stack;
 use serde::Serialize;
 
 /// The ways a process can have ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum How {
     /// With an exit status, or without one by `exec`.
@@ -22,7 +22,7 @@ pub enum How {
 /// How a process ended.
 #[derive(Debug, Serialize)]
 pub struct Ending {
-    /// Which way.
+    /// The way in which it ended.
     pub how: How,
     /// The exit status.
     pub code: Option<u8>,

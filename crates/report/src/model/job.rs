@@ -24,18 +24,18 @@ pub struct Job {
 /// The same finding in one or more processes.
 #[derive(Debug, Serialize)]
 pub struct FoldedFinding {
-    /// What.
+    /// The verdict that this finding supports.
     pub kind: Verdict,
-    /// Where.
+    /// The line that allocates the memory.
     #[serde(flatten)]
     pub place: Arc<Place>,
-    /// Who has it.
+    /// The processes that have this finding.
     pub processes: Vec<usize>,
     /// Their ranks, in order.
     pub ranks: Vec<u32>,
     /// The least memory concerned in any of them.
     pub least_bytes: u64,
-    /// The most.
+    /// The most memory concerned in any of them.
     pub most_bytes: u64,
     /// The process that has the most, and the finding's position in its list.
     #[serde(skip)]
@@ -45,9 +45,9 @@ pub struct FoldedFinding {
 /// A rank that differs from most others.
 #[derive(Debug, Serialize)]
 pub struct OddRank {
-    /// Which.
+    /// The rank's number.
     pub rank: u32,
-    /// How, in words.
+    /// How it differs, in words.
     pub text: String,
 }
 
@@ -56,7 +56,7 @@ pub struct OddRank {
 pub struct StrayContext {
     /// The rank that holds it.
     pub rank: u32,
-    /// The GPU.
+    /// The GPU's UUID, as `nvidia-smi -L` prints it.
     pub uuid: String,
     /// The rank that works there.
     pub owner_rank: u32,
@@ -76,7 +76,7 @@ pub struct SharedCard {
     pub host: String,
     /// The memory that CUDA can use.
     pub total_bytes: Option<u64>,
-    /// Who used it.
+    /// The processes that used it.
     pub processes: Vec<usize>,
     /// The sum of their peaks, which need not have come at once.
     pub summed_peak_bytes: u64,

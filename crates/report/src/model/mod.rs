@@ -2,17 +2,19 @@
 //!
 //! Sizes are bytes, stacks are innermost first, and an unknown figure is `null`, never 0.
 
+mod blame;
 mod device;
 mod ending;
 mod job;
 mod problem;
 mod stack;
 
-pub use device::{Card, CardRow, Device, Holding, Site};
+pub use blame::{blamed, is_users_cuda_call};
+pub use device::{Breakdown, CardRow, Device, Holding, RowKind, Site};
 pub use ending::{Ending, HostMemory, How};
 pub use job::{FoldedFinding, Job, OddRank, SharedCard, StrayContext};
-pub use problem::{FailedFree, Finding, Observation, OutOfMemory, Purpose, Share};
-pub use stack::{Author, Frame, Place, Signs, Stack};
+pub use problem::{FailedFree, Finding, Observation, ObservationKind, OutOfMemory, Purpose, PurposeBytes};
+pub use stack::{CodeOrigin, Frame, Place, Stack, Tags};
 
 use gpuleak_recording::{Amount, RecordId};
 use serde::Serialize;
@@ -31,13 +33,6 @@ pub struct Report {
 }
 
 impl Report {
-    /// Sorts the processes and takes the worst verdict.
-    pub fn new(mut processes: Vec<Process>) -> Self {
-        processes.sort_by_key(|process| (process.verdict, process.rank, process.pid));
-        let job = (processes.len() > 1).then(|| crate::diagnosis::job::of(&processes));
-        Self { schema: 1, verdict: processes.first().map_or(Verdict::Unknown, |worst| worst.verdict), job, processes }
-    }
-
     /// Keeps the whole stacks of about the largest 5,000 sites, and of those that hold nothing up to 30,000 frames.
     /// With 100,000 sites, the JSON would be near a gigabyte.
     pub fn cut_small_stacks(&mut self) {
@@ -51,14 +46,14 @@ impl Report {
             })
         });
         for (_, site) in small_sites {
-            let blamed = crate::symbols::blamed(&site.stack).map(|index| site.stack[index].clone());
+            let blamed = blamed(&site.stack).map(|index| site.stack[index].clone());
             (site.stack_is_cut, site.stack) = (site.stack.len() > 1, blamed.into_iter().collect());
         }
     }
 }
 
 /// Worst first; the first that fits wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     /// One request was above the card's total or a pool's cap.
@@ -88,12 +83,12 @@ pub enum Verdict {
 impl Verdict {
     /// As the JSON spells it.
     pub fn name(self) -> String {
-        crate::views::words::json_name(self)
+        json_name(self)
     }
 
     /// Whether the program ran out of memory and did not recover.
     pub fn is_out_of_memory(self) -> bool {
-        self < Self::Leak
+        !matches!(self, Self::Leak | Self::Unfreed | Self::Unknown | Self::Healthy)
     }
 }
 
@@ -101,7 +96,7 @@ impl Verdict {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Confidence {
-    /// Enough.
+    /// The run is long enough, and has the evidence.
     High,
     /// A very short run, or little growth.
     Low,
@@ -146,7 +141,7 @@ pub struct Process {
     pub began_unix_ms: u64,
     /// How it ended.
     pub end: Ending,
-    /// The answer.
+    /// The worst thing found.
     pub verdict: Verdict,
     /// How sure that is.
     pub confidence: Confidence,
@@ -206,4 +201,9 @@ impl Process {
         self.out_of_memory.iter_mut().for_each(|error| keep(&mut error.holdings, limit));
         self.marks.iter_mut().for_each(|mark| keep(&mut mark.holdings, 0));
     }
+}
+
+/// An enum's value as the JSON spells it.
+pub fn json_name(value: impl serde::Serialize) -> String {
+    serde_json::to_string(&value).unwrap_or_default().replace('"', "")
 }

@@ -30,19 +30,19 @@ pub enum Purpose {
 
 /// The memory for one purpose.
 #[derive(Debug, Serialize)]
-pub struct Share {
-    /// What for.
+pub struct PurposeBytes {
+    /// What the memory is for.
     pub purpose: Purpose,
-    /// How much.
+    /// Its size.
     pub bytes: u64,
 }
 
 /// Something wrong.
 #[derive(Debug, Serialize)]
 pub struct Finding {
-    /// What.
+    /// The verdict that this finding supports.
     pub kind: Verdict,
-    /// Where.
+    /// The line that allocates the memory.
     #[serde(flatten)]
     pub place: Arc<Place>,
     /// The innermost line of a library that lies between that line and the framework.
@@ -72,12 +72,22 @@ pub struct Finding {
     pub stack: Stack,
 }
 
+/// The kinds of observation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ObservationKind {
+    /// Arrays piled up behind work that was queued faster than it ran.
+    Backlog,
+    /// A pool grew far beyond its arrays.
+    PoolHoarding,
+}
+
 /// Something worth knowing that does not change the verdict.
 #[derive(Debug, Serialize)]
 pub struct Observation {
-    /// What, such as `backlog` or `pool-hoarding`.
-    pub kind: &'static str,
-    /// Where.
+    /// What was seen.
+    pub kind: ObservationKind,
+    /// The line that allocates the memory.
     #[serde(flatten)]
     pub place: Arc<Place>,
     /// The memory concerned.
@@ -113,7 +123,7 @@ pub struct OutOfMemory {
     /// What the driver said was free.
     pub card_free_bytes: Option<u64>,
     /// What filled the card, the largest first.
-    pub by_purpose: Vec<Share>,
+    pub by_purpose: Vec<PurposeBytes>,
     /// The largest free piece in the pool that refused.
     pub largest_hole_bytes: Option<u64>,
     /// The free space in that pool that each line's arrays keep from being returned.
@@ -127,7 +137,7 @@ pub struct OutOfMemory {
 /// A free that CUDA refused.
 #[derive(Debug, Serialize)]
 pub struct FailedFree {
-    /// Why.
+    /// Why CUDA refused it.
     pub fault: FreeFault,
     /// The line that called it.
     #[serde(flatten)]

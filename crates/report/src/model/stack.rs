@@ -30,15 +30,15 @@ pub struct Frame {
     pub path: Option<PathBuf>,
     /// Whose code it is.
     #[serde(skip)]
-    pub author: Author,
+    pub origin: CodeOrigin,
     /// What its names give away.
     #[serde(skip)]
-    pub signs: Signs,
+    pub tags: Tags,
 }
 
 /// What a frame's names give away.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Signs {
+pub struct Tags {
     /// What it allocates memory for.
     pub purpose: Option<Purpose>,
     /// The vendor library that it is in.
@@ -60,7 +60,7 @@ impl Frame {
 
 /// Whose code a frame is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Author {
+pub enum CodeOrigin {
     /// The user's.
     User,
     /// Python from `-c` or `exec`, which may be the user's.

@@ -1,29 +1,26 @@
 //! From recorded stacks to named frames, and from those to the line that is to blame.
 
-mod allowance;
-mod authors;
-mod blame;
 mod debug_files;
 mod native;
-mod signs;
+mod origins;
+mod size_budget;
 mod source;
+mod tags;
 
-pub use blame::{blamed, is_users_cuda_call};
-
-use crate::model::{Author, Frame, Place, Signs, Stack};
-use allowance::{Allowance, LEAST_FRAME_BYTES, written_bytes};
-use authors::Authors;
+use crate::model::{CodeOrigin, Frame, Place, Stack, Tags};
 use foldhash::{HashMap, HashMapExt};
 use gpuleak_recording::RecordId;
 use gpuleak_recording::notes::{CrashFrame, Module, Name, NamedAddress, Note};
 use gpuleak_recording::read::{Recording, Site};
 use gpuleak_recording::write::NativeFrame;
+use origins::Origins;
+use size_budget::{LEAST_FRAME_BYTES, SizeBudget, written_bytes};
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 pub use native::Symbolizer;
-pub(crate) use source::Sources;
+pub use source::Sources;
 
 /// A stack, and the lines in it that matter.
 #[derive(Clone, Debug, Default)]
@@ -36,13 +33,23 @@ pub struct Located {
     pub via: Option<Arc<Place>>,
 }
 
+/// All that takes files to find out about a recording.
+pub struct Names {
+    /// One for each site.
+    pub sites: Vec<Located>,
+    /// Native frames, then Python's.
+    pub crash_stack: Stack,
+    /// What could not be named or quoted.
+    pub blind_spots: Vec<String>,
+}
+
 /// Names the stacks of one recording.
 pub struct Namer<'a> {
     recording: &'a Recording,
     symbolizer: &'a mut Symbolizer,
-    authors: Authors,
+    origins: Origins,
     sources: source::Sources,
-    allowance: Allowance,
+    size_budget: SizeBudget,
     /// With its [`written_bytes`].
     python_frames: HashMap<RecordId, (Option<Arc<Frame>>, usize)>,
     /// With the same, and whether the address is the interpreter's.
@@ -71,9 +78,9 @@ impl<'a> Namer<'a> {
         Self {
             recording,
             symbolizer,
-            authors: Authors::new(recording, own),
+            origins: Origins::new(recording, own),
             sources: source::Sources::of(recording, own),
-            allowance: Allowance::default(),
+            size_budget: SizeBudget::default(),
             python_frames: HashMap::new(),
             native_frames: HashMap::new(),
             places: HashMap::new(),
@@ -98,8 +105,8 @@ impl<'a> Namer<'a> {
         let cell = self.recording.notes.cells.get(file);
         let (shown, path) =
             cell.map_or_else(|| self.source_file(file), |cell| (Some(cell.title.clone()), Some(file.into())));
-        Arc::new(signs::added_to(Frame {
-            author: self.authors.of_python(path.as_deref().and_then(Path::to_str).unwrap_or(file)),
+        Arc::new(tags::added_to(Frame {
+            origin: self.origins.of_python(path.as_deref().and_then(Path::to_str).unwrap_or(file)),
             file: shown,
             path,
             line: (line != 0).then_some(line),
@@ -112,16 +119,16 @@ impl<'a> Namer<'a> {
         for id in self.recording.python_stack(id) {
             let (frame, bytes) = match self.python_frames.get(&id) {
                 Some(known) => known,
-                None if !self.allowance.admits_new_frame() => break,
+                None if !self.size_budget.admits_new_frame() => break,
                 None => {
                     let stored = self.recording.python_frame(id);
                     let frame = stored.map(|frame| self.python_frame(&frame.file, &frame.function, frame.line));
                     let bytes = frame.as_deref().map_or(LEAST_FRAME_BYTES, written_bytes);
-                    self.allowance.count_new_frame(bytes);
+                    self.size_budget.count_new_frame(bytes);
                     self.python_frames.entry(id).or_insert((frame, bytes))
                 }
             };
-            if !self.allowance.take(*bytes) {
+            if !self.size_budget.take(*bytes) {
                 break;
             }
             stack.extend(frame.clone());
@@ -144,8 +151,8 @@ impl<'a> Namer<'a> {
         let (outermost, module) = (names.len() - 1, path.to_string_lossy());
         let frame = |(index, name): (usize, Name)| {
             let (file, path) = name.file.map_or((None, None), |file| self.source_file(&file));
-            Arc::new(signs::added_to(Frame {
-                author: self.authors.of_native(
+            Arc::new(tags::added_to(Frame {
+                origin: self.origins.of_native(
                     &module,
                     path.as_deref().and_then(Path::to_str),
                     name.function.as_deref(),
@@ -157,7 +164,7 @@ impl<'a> Namer<'a> {
                 module: Some(module.to_string()),
                 offset: Some(offset),
                 inlined: index < outermost,
-                signs: Signs::default(),
+                tags: Tags::default(),
             }))
         };
         names.into_iter().enumerate().map(frame).collect()
@@ -169,23 +176,23 @@ impl<'a> Namer<'a> {
         for frame in recording.native_stack(id) {
             let (frames, bytes, is_interpreter) = match self.native_frames.get(&frame) {
                 Some(known) => known,
-                None if !self.allowance.admits_new_frame() => break,
+                None if !self.size_budget.admits_new_frame() => break,
                 None => {
                     let Some(module) = recording.modules.get(&frame.module) else {
-                        if self.allowance.take(LEAST_FRAME_BYTES) { continue } else { break }
+                        if self.size_budget.take(LEAST_FRAME_BYTES) { continue } else { break }
                     };
                     // Checked before naming, since the interpreter's debug information is slow to read.
-                    if has_python && authors::is_interpreter(&module.path) {
+                    if has_python && origins::is_interpreter(&module.path) {
                         break;
                     }
                     let frames = self.native_frames(module, frame.offset);
-                    let is_interpreter = frames.iter().any(|frame| frame.author == Author::Interpreter);
+                    let is_interpreter = frames.iter().any(|frame| frame.origin == CodeOrigin::Interpreter);
                     let bytes = frames.iter().map(|frame| written_bytes(frame)).sum();
-                    self.allowance.count_new_frame(bytes);
+                    self.size_budget.count_new_frame(bytes);
                     self.native_frames.entry(frame).or_insert((frames, bytes, is_interpreter))
                 }
             };
-            if has_python && *is_interpreter || !self.allowance.take(*bytes) {
+            if has_python && *is_interpreter || !self.size_budget.take(*bytes) {
                 break;
             }
             stack.extend_from_slice(frames);
@@ -193,17 +200,17 @@ impl<'a> Namer<'a> {
     }
 
     /// A site's stack and blamed line.
-    pub fn locate(&mut self, site: &Site) -> Located {
+    fn locate(&mut self, site: &Site) -> Located {
         let (origin, mut stack) = (site.origin, Stack::with_capacity(32));
-        self.allowance.begin_stack();
+        self.size_budget.begin_stack();
         // An array's site is its Python stack; the native one is only that of the first array.
         if !(site.kind.is_array() && origin.python.is_some()) {
             self.native_stack(origin.native, origin.python.is_some(), &mut stack);
         }
         self.python_stack(origin.python, &mut stack);
         self.python_stack(origin.carried, &mut stack);
-        let blamed = blame::blamed(&stack);
-        let via = blamed.and_then(|blamed| stack[..blamed].iter().find(|frame| frame.author == Author::Library));
+        let blamed = crate::model::blamed(&stack);
+        let via = blamed.and_then(|blamed| stack[..blamed].iter().find(|frame| frame.origin == CodeOrigin::Library));
         let via = via.map(|frame| self.place_of(frame));
         Located { place: blamed.map(|index| self.place_of(&stack[index])).unwrap_or_default(), via, stack }
     }
@@ -221,7 +228,7 @@ impl<'a> Namer<'a> {
     }
 
     /// The crashing thread's stack: native frames, then Python's.
-    pub fn crash_stack(&mut self) -> Stack {
+    fn crash_stack(&mut self) -> Stack {
         let (mut native, mut python) = (Stack::new(), Stack::new());
         for frame in &self.recording.crash {
             match frame {
@@ -236,6 +243,12 @@ impl<'a> Namer<'a> {
         [native, python].concat()
     }
 
+    /// Names every stack.
+    pub fn into_names(mut self) -> Names {
+        let sites = self.recording.sites.iter().map(|site| self.locate(site)).collect();
+        Names { sites, crash_stack: self.crash_stack(), blind_spots: self.blind_spots().collect() }
+    }
+
     /// The note that lets a copy of the recording be named without the program's binaries.
     pub fn into_note(mut self) -> Note {
         self.recording.sites.iter().for_each(|site| drop(self.locate(site)));
@@ -244,7 +257,7 @@ impl<'a> Namer<'a> {
     }
 
     /// What could not be named or quoted, in words.
-    pub fn blind_spots(&self) -> impl Iterator<Item = String> {
+    fn blind_spots(&self) -> impl Iterator<Item = String> {
         const LISTED: usize = 100;
         let list = |what: &str, names: &BTreeSet<String>| {
             let listed: Vec<_> = names.iter().take(LISTED).cloned().collect();
@@ -258,7 +271,7 @@ impl<'a> Namer<'a> {
             list("Frames in these files have no names", &self.unnamed_modules),
             list("Source that was edited after the run began is not quoted", &self.sources.edited),
             list(withheld, &self.sources.withheld),
-            self.allowance.has_cut.then(|| cut.into()),
+            self.size_budget.has_cut.then(|| cut.into()),
         ];
         spots.into_iter().flatten()
     }

@@ -17,6 +17,7 @@ const MAX_BYTES: usize = 64 << 20;
 const LINE_COST_BYTES: usize = 48;
 const FILE_COST_BYTES: usize = 4096;
 
+/// The source files that have been read.
 pub struct Sources {
     started: SystemTime,
     maker: Option<u32>,
@@ -96,6 +97,7 @@ impl Sources {
         Some(self.lines_of(&String::from_utf8_lossy(&bytes)))
     }
 
+    /// A line's text, with any secret masked.
     pub fn quote(&mut self, path: &Path, line: u32) -> Option<String> {
         if !self.files.contains_key(path) {
             let lines = self.read(path).unwrap_or_default();

@@ -1,13 +1,14 @@
 //! One card in the text views: where its memory went, and its peak.
 
+use super::detail::{Detail, holdings};
 use super::page::Page;
-use super::summary::{Detail, holdings};
-use super::words::{signed_size, size};
-use crate::model::Device;
+use crate::model::{Device, RowKind};
+use crate::words::{signed_size, size};
 
 const LINES_PER_ROW: usize = 3;
 
-pub(super) fn write_breakdown(page: &mut Page, device: &Device, detail: &Detail) {
+/// Writes where a card's memory went.
+pub fn write_breakdown(page: &mut Page, device: &Device, detail: &Detail) {
     let total = device.total_bytes.map(|total| format!(", {}", size(total))).unwrap_or_default();
     let heading = format!("GPU {}{total}   ", device.index);
     let elsewhere = [
@@ -23,7 +24,7 @@ pub(super) fn write_breakdown(page: &mut Page, device: &Device, detail: &Detail)
         for row in &device.card.rows {
             page.line(2, format_args!("{:>9}  {}", signed_size(row.bytes), row.name));
             // A pool's segments are taken by the lines that grow it, which says nothing about what is cached now.
-            holdings(page, 4, &row.lines, if row.kind == "cache" { 0 } else { LINES_PER_ROW });
+            holdings(page, 4, &row.lines, if row.kind == RowKind::Cache { 0 } else { LINES_PER_ROW });
         }
         elsewhere.for_each(|text| page.line(2, format_args!("Besides: {text}")));
     } else {
@@ -46,11 +47,12 @@ pub(super) fn write_peak(page: &mut Page, device: &Device, detail: &Detail) {
         return;
     }
     // What the program's arrays and blocks could have had: the card, less the context and other processes.
-    let is_available = |kind| matches!(kind, "arrays" | "blocks" | "cache" | "library" | "free");
+    let is_available =
+        |kind| matches!(kind, RowKind::Arrays | RowKind::Blocks | RowKind::Cache | RowKind::Library | RowKind::Free);
     let rows = &device.card.rows;
     let available =
         rows.iter().filter(|row| is_available(row.kind)).fold(0u64, |sum, row| sum.saturating_add_signed(row.bytes));
-    let room = if rows.iter().any(|row| row.kind == "free") { Some(available) } else { device.total_bytes };
+    let room = if rows.iter().any(|row| row.kind == RowKind::Free) { Some(available) } else { device.total_bytes };
     let headroom = room.map(|room| format!(", with {} to spare", size(room.saturating_sub(device.peak_bytes))));
     page.line(1, format_args!("Peak {}{}:", size(device.peak_bytes), headroom.unwrap_or_default()));
     holdings(page, 2, &device.at_peak, detail.items);

@@ -1,9 +1,10 @@
 //! The whole report as text: the summary in full, then the stacks behind it.
 
+use super::detail::{self, Detail};
 use super::page::Page;
-use super::summary::{self, Detail};
-use super::words::{self, count, quoted, size, whereabouts};
+use super::summary;
 use crate::model::{Process, Report};
+use crate::words::{self, count, quoted, size, whereabouts};
 
 const DETAIL: Detail = Detail { items: 20, frames: 40, is_full: true };
 const SITES: usize = 30;
@@ -35,9 +36,9 @@ fn write_errors(page: &mut Page, process: &Process) {
             0,
             format_args!("Out-of-memory error {number} of {all}, after {:.1} s: {request} {place}", error.seconds),
         );
-        summary::stack(page, 1, &error.stack, DETAIL.frames);
+        detail::stack(page, 1, &error.stack, DETAIL.frames);
         page.line(1, format_args!("{} in use:", size(error.in_use_bytes)));
-        summary::holdings(page, 1, &error.holdings, DETAIL.items);
+        detail::holdings(page, 1, &error.holdings, DETAIL.items);
     }
 }
 
@@ -58,7 +59,7 @@ fn write_sites(page: &mut Page, process: &Process) {
             2,
             format_args!("{} in {blocks} {place}, of {} from {source}", size(site.live_bytes), site.allocations),
         );
-        summary::stack(page, 3, &site.stack, DETAIL.frames);
+        detail::stack(page, 3, &site.stack, DETAIL.frames);
     }
 }
 

@@ -1,10 +1,10 @@
 //! A job as text: each finding once, and the ranks that stand out.
 
+use super::detail::more;
 use super::page::Page;
-use super::summary::more;
-use super::words::{self, count, quoted, size};
-use crate::diagnosis::grouped;
+use crate::grouped;
 use crate::model::{FoldedFinding, How, Job, Process, Verdict};
+use crate::words::{self, count, quoted, size};
 use std::collections::BTreeSet;
 
 const ITEMS: usize = 10;

@@ -2,8 +2,8 @@
 
 use super::page::Page;
 use super::summary::headline;
-use super::words::{self, count, position, size};
 use crate::model::{Device, Process};
+use crate::words::{self, count, position, size};
 
 fn verdict(process: &Process) -> String {
     let at = |finding: &crate::model::Finding| {

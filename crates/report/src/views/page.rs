@@ -1,6 +1,6 @@
 //! Text under construction. Every line passes through here, so no name from the program can act on a terminal.
 
-use super::words::printable;
+use crate::words::printable;
 use std::fmt::Display;
 
 /// Lines of text.

@@ -1,18 +1,11 @@
 //! The answer on one screen, as the watched program's stderr gets it.
 
+use super::detail::{Detail, holdings, more, stack};
 use super::page::Page;
-use super::words::{self, count, position, quoted, size, whereabouts};
-use crate::model::{Author, Confidence, FailedFree, Finding, Holding, How, Process, Stack, Verdict};
+use crate::model::{Confidence, FailedFree, Finding, How, Process, Verdict};
+use crate::words::{self, count, position, quoted, size, whereabouts};
 use gpuleak_recording::Amount;
 use gpuleak_recording::notes::FreeFault;
-
-/// How much of each list a view shows.
-pub(super) struct Detail {
-    pub items: usize,
-    pub frames: usize,
-    /// Whether findings get their stacks, and a run with findings its peak.
-    pub is_full: bool,
-}
 
 /// The summary. `full_report` says where the rest is.
 pub fn render(process: &Process, full_report: Option<&str>) -> String {
@@ -66,7 +59,10 @@ fn problem(process: &Process, first: &Finding) -> String {
                 .map(|seconds| format!(" At this rate the card is full in {}.", words::duration(seconds)));
             return format!("LEAK {place}: {} kept, growing{rate}.{}", size(total.bytes), full.unwrap_or_default());
         }
-        _ => return format!("UNFREED {place}: {} in {}.", size(total.bytes), count(total.blocks, "block")),
+        Verdict::Unknown | Verdict::Healthy => return first.kind.name(),
+        Verdict::Unfreed => {
+            return format!("UNFREED {place}: {} in {}.", size(total.bytes), count(total.blocks, "block"));
+        }
     };
     format!("OUT OF MEMORY {place}: {cause}.")
 }
@@ -117,37 +113,15 @@ pub(super) fn write(page: &mut Page, process: &Process, detail: &Detail) {
     write_blind_spots(page, process);
 }
 
-pub(super) fn write_blind_spots(page: &mut Page, process: &Process) {
+/// Writes what could not be seen.
+pub fn write_blind_spots(page: &mut Page, process: &Process) {
     for blind_spot in &process.blind_spots {
         page.line(1, format_args!("Not seen: {blind_spot}"));
     }
 }
 
-pub(super) fn more(page: &mut Page, depth: usize, all: usize, shown: usize, noun: &str) {
-    if all > shown {
-        page.line(depth, format_args!("... and {}", count((all - shown) as u64, &format!("more {noun}"))));
-    }
-}
-
-pub(super) fn stack(page: &mut Page, depth: usize, stack: &Stack, limit: usize) {
-    // The runtime's inner frames say nothing; its outermost names the call.
-    let first = stack.iter().take_while(|frame| frame.author == Author::Cuda).count().saturating_sub(1);
-    for frame in stack[first..].iter().take(limit) {
-        page.line(depth, words::frame(frame));
-    }
-    more(page, depth, stack.len() - first, limit, "frame");
-}
-
-pub(super) fn holdings(page: &mut Page, depth: usize, holdings: &[Holding], limit: usize) {
-    for holding in holdings.iter().take(limit) {
-        page.line(depth, format_args!("{:>9}  {}", size(holding.bytes), quoted(&holding.place)));
-        if !holding.held_by.is_empty() {
-            page.line(depth, format_args!("{:13}held by {}", "", holding.held_by.join(", ")));
-        }
-    }
-}
-
-pub(super) fn write_finding(page: &mut Page, finding: &Finding, detail: &Detail) {
+/// Writes one finding.
+pub fn write_finding(page: &mut Page, finding: &Finding, detail: &Detail) {
     page.line(1, quoted(&finding.place));
     if let Some(via) = &finding.via {
         page.line(2, format_args!("through {}", quoted(via)));

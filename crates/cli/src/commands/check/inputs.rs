@@ -2,8 +2,8 @@
 
 use crate::{reading, recordings};
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use gpuleak_cli::gate::{self, Baseline, Earlier, Suppression};
 use gpuleak_recording::read::{Recording, open_regular};
-use gpuleak_report::gate::{self, Baseline, Earlier, Suppression};
 use gpuleak_report::model::Process;
 use std::fs::File;
 use std::io::{self, Read};

@@ -5,12 +5,12 @@ mod strays;
 
 use crate::{reading, recordings};
 use anyhow::{Context, Result};
+use gpuleak_cli::gate::{self, Limits, Outcome, Status, Suppression, Tolerance, Usage};
+use gpuleak_cli::views;
 use gpuleak_recording::read::Recording;
 use gpuleak_report::diagnosis::diagnose;
-use gpuleak_report::gate::{self, Limits, Outcome, Status, Suppression, Tolerance, Usage};
 use gpuleak_report::model::Process;
 use gpuleak_report::symbols::Symbolizer;
-use gpuleak_report::views;
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::io::{self, Write};

@@ -4,9 +4,9 @@ mod operand;
 
 use crate::{reading, recordings};
 use anyhow::{Result, bail};
-use gpuleak_report::diff::{self, Moment, NoSuchMoment, Snapshot};
+use gpuleak_cli::diff::{self, Moment, NoSuchMoment, Snapshot};
+use gpuleak_cli::views;
 use gpuleak_report::model::How;
-use gpuleak_report::views;
 use operand::Operand;
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};

@@ -1,7 +1,7 @@
 //! An argument of `gpuleak diff`: `SOURCE`, `SOURCE@MOMENT` or `@MOMENT`.
 
 use anyhow::{Result, bail};
-use gpuleak_report::diff::Moment;
+use gpuleak_cli::diff::Moment;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};

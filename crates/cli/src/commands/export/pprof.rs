@@ -2,9 +2,8 @@
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use gpuleak_report::model::{Frame, Process, Site};
+use gpuleak_report::model::{Frame, Process, Site, json_name};
 use gpuleak_report::printable;
-use gpuleak_report::views::words::json_name;
 use prost::Message;
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;

@@ -2,8 +2,8 @@
 
 use super::exposition::{Exposition, labels};
 use gpuleak_recording::{Layer, Memory};
-use gpuleak_report::model::{Device, How, Place, Process, Verdict};
-use gpuleak_report::views::words::{json_name, position};
+use gpuleak_report::model::{Device, How, Place, Process, Verdict, json_name};
+use gpuleak_report::words::position;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;

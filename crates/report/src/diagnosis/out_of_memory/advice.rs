@@ -1,35 +1,13 @@
 //! What to do about running out, in each framework's terms.
 
 use crate::model::{OutOfMemory, Purpose};
-use crate::views::words::size;
+use crate::words::size;
 use gpuleak_recording::notes::Neighbour;
 use gpuleak_recording::{Layer, Memory};
 
 pub fn neighbour(other: &Neighbour) -> String {
     let name = other.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
     format!("pid {}{name} {}", other.pid, other.bytes.map_or("an unknown amount".into(), size))
-}
-
-pub fn pool_reserved(pool: Layer) -> &'static str {
-    match pool {
-        Layer::Jax => "Set XLA_PYTHON_CLIENT_PREALLOCATE=false, or lower XLA_PYTHON_CLIENT_MEM_FRACTION.",
-        Layer::TensorFlow => "Set TF_FORCE_GPU_ALLOW_GROWTH=true.",
-        Layer::Theano => "Lower gpuarray.preallocate (or lib.cnmem) in THEANO_FLAGS.",
-        Layer::MxNet => "Call mx.gpu().empty_cache() first, or raise MXNET_GPU_MEM_POOL_RESERVE.",
-        Layer::CuPy => "Call cupy.get_default_memory_pool().free_all_blocks() first, or set CUPY_GPU_MEMORY_LIMIT.",
-        Layer::PyTorch | Layer::Cuda => "Call torch.cuda.empty_cache() first.",
-    }
-}
-
-pub fn fragmentation(pool: Layer) -> &'static str {
-    match pool {
-        Layer::PyTorch => "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
-        Layer::TensorFlow => "Set TF_GPU_ALLOCATOR=cuda_malloc_async.",
-        Layer::CuPy => "Use cupy.cuda.MemoryAsyncPool, or call free_all_blocks() after dropping a large array.",
-        Layer::MxNet => "Set MXNET_GPU_MEM_POOL_TYPE=Round.",
-        Layer::Theano => "Set gpuarray.preallocate=-1 in THEANO_FLAGS, which turns the cache off.",
-        Layer::Jax | Layer::Cuda => "Allocate the large arrays before the small ones.",
-    }
 }
 
 /// Weights, optimizer state and workspaces stay the same size with a smaller batch; the rest is taken to shrink with it.

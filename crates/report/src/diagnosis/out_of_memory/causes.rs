@@ -1,10 +1,10 @@
 //! Why a request failed. The causes are tried in the order of their verdicts, and the first that fits wins.
 
 use super::{advice, bytes_at, competes, held_at};
-use crate::diagnosis::leaks::{self, Moment};
-use crate::diagnosis::{Case, Suspect, by_line, card, holders};
+use crate::diagnosis::cutoff::Cutoff;
+use crate::diagnosis::{NamedRecording, NamedSite, by_line, card, holders, leaks};
 use crate::model::{self, Finding, Verdict};
-use crate::views::words::{count, size};
+use crate::words::{count, size};
 use gpuleak_recording::notes::OutOfMemory;
 use gpuleak_recording::{Amount, Layer, Memory, Role, SiteKind};
 use std::collections::HashMap;
@@ -13,18 +13,23 @@ use std::collections::HashMap;
 const LARGE_SHARE: u64 = 5;
 
 struct Failure<'a> {
-    case: &'a Case<'a>,
+    run: &'a NamedRecording<'a>,
     /// The first stored error. A leak stops growing there, if the program keeps catching them.
     first: &'a OutOfMemory,
     event: &'a OutOfMemory,
     described: &'a model::OutOfMemory,
-    request: Suspect<'a>,
+    request: NamedSite<'a>,
 }
 
 /// The findings for an error that the program did not recover from, the cause first.
-pub fn explain(case: &Case, first: &OutOfMemory, event: &OutOfMemory, described: &model::OutOfMemory) -> Vec<Finding> {
-    let Some(request) = case.suspect(event.site) else { return Vec::new() };
-    let failure = Failure { case, first, event, described, request };
+pub fn explain(
+    run: &NamedRecording,
+    first: &OutOfMemory,
+    event: &OutOfMemory,
+    described: &model::OutOfMemory,
+) -> Vec<Finding> {
+    let Some(request) = run.site(event.site) else { return Vec::new() };
+    let failure = Failure { run, first, event, described, request };
     let causes = [
         Failure::too_big,
         Failure::leak,
@@ -38,7 +43,7 @@ pub fn explain(case: &Case, first: &OutOfMemory, event: &OutOfMemory, described:
 
 impl Failure<'_> {
     fn card_bytes(&self) -> Option<u64> {
-        self.case.device(self.event.device?)?.total_bytes.filter(|_| self.event.memory == Memory::Device)
+        self.run.device(self.event.device?)?.total_bytes.filter(|_| self.event.memory == Memory::Device)
     }
 
     /// How much more would have been needed. Under a cap that is not known, and is taken to be the whole request.
@@ -49,7 +54,7 @@ impl Failure<'_> {
     }
 
     fn at_request(&self, verdict: Verdict, circumstances: &str, advice: String) -> Finding {
-        let call = self.case.recording.text(self.request.site.origin.call).unwrap_or("the request".into());
+        let call = self.run.recording.text(self.request.site.origin.call).unwrap_or("the request".into());
         let asked = self
             .event
             .request_bytes
@@ -68,7 +73,7 @@ impl Failure<'_> {
         // A cap cannot be read, but a pool that refuses while all but empty has shown that the request is above it.
         let is_above_cap = !self.event.cuda_refused
             && self.described.in_use_bytes <= request_bytes / 10
-            && bytes_at(self.case, self.event, SiteKind::is_cuda_block) < request_bytes;
+            && bytes_at(self.run, self.event, SiteKind::is_cuda_block) < request_bytes;
         let limit = match self.card_bytes() {
             Some(card_bytes) if request_bytes > card_bytes => format!("the whole card has {}", size(card_bytes)),
             _ if is_above_cap => format!(
@@ -86,20 +91,20 @@ impl Failure<'_> {
         let in_use_bytes = self.described.in_use_bytes;
         let enough_bytes = self.shortfall_bytes().min(in_use_bytes / 2).max(in_use_bytes / 10);
         [self.event, self.first].into_iter().find_map(|event| {
-            let mut leaks = leaks::find(self.case, &Moment::of(self.case, event));
-            super::super::mxnet::observe(self.case, &mut leaks);
-            leaks.retain(|leak| leak.sites.iter().all(|suspect| competes(suspect.site.kind, self.event)));
+            let mut leaks = leaks::find(self.run, &Cutoff::of(self.run, event));
+            super::super::mxnet::observe(self.run, &mut leaks);
+            leaks.retain(|leak| leak.sites.iter().all(|named| competes(named.site.kind, self.event)));
             let leaking: Vec<_> = leaks.iter().flat_map(|leak| leak.sites.iter().copied()).collect();
-            let still_held_bytes = Moment::of(self.case, self.event).kept_by(&leaking).bytes;
-            let findings = leaks.iter().filter_map(|leak| leak.finding(self.case, Verdict::OomLeak));
+            let still_held_bytes = Cutoff::of(self.run, self.event).kept_by(&leaking).bytes;
+            let findings = leaks.iter().filter_map(|leak| leak.finding(self.run, Verdict::OomLeak));
             (still_held_bytes >= enough_bytes.max(1))
                 .then(|| findings.chain([self.innocent_request(Verdict::OomLeak)]).collect())
         })
     }
 
     /// What a walk after the error found that only old tracebacks and uncollected cycles hold of a site.
-    fn dead(&self, suspect: &Suspect, held: Amount) -> Amount {
-        let answer = self.case.holders.at(suspect.site.id).filter(|answer| answer.clock >= self.event.clock);
+    fn dead(&self, named: &NamedSite, held: Amount) -> Amount {
+        let answer = self.run.holders.at(named.site.id).filter(|answer| answer.clock >= self.event.clock);
         let dead: Amount = answer
             .iter()
             .flat_map(|answer| &answer.holders)
@@ -110,8 +115,8 @@ impl Failure<'_> {
     }
 
     fn retained(&self) -> Option<Vec<Finding>> {
-        let dead: Vec<_> = held_at(self.case, self.event)
-            .map(|(suspect, held)| (suspect, self.dead(&suspect, held)))
+        let dead: Vec<_> = held_at(self.run, self.event)
+            .map(|(named, held)| (named, self.dead(&named, held)))
             .filter(|(_, dead)| dead.blocks > 0)
             .collect();
         if dead.iter().map(|part| part.1).sum::<Amount>().bytes
@@ -119,11 +124,13 @@ impl Failure<'_> {
         {
             return None;
         }
-        let dead_of: HashMap<_, _> = dead.iter().map(|&(suspect, amount)| (suspect.site.id, amount)).collect();
-        let finding = |line: Vec<Suspect>| {
-            let amount: Amount = line.iter().map(|suspect| dead_of[&suspect.site.id]).sum();
-            let holding = holders::of(self.case, &line);
-            let advice = holding.keeper.advice().or(holders::Keeper::OldTraceback.advice()).unwrap_or_default();
+        let dead_of: HashMap<_, _> = dead.iter().map(|&(named, amount)| (named.site.id, amount)).collect();
+        let finding = |line: Vec<NamedSite>| {
+            let amount: Amount = line.iter().map(|named| dead_of[&named.site.id]).sum();
+            let holding = holders::of(self.run, &line);
+            let advice = holders::advice(holding.kind)
+                .or(holders::advice(gpuleak_recording::notes::HolderKind::OldTraceback))
+                .unwrap_or_default();
             let evidence = format!("{}, {}, no longer in use", count(amount.blocks, "block"), size(amount.bytes));
             Finding { held_by: holding.paths, ..line[0].finding(Verdict::OomRetained, amount, evidence, advice.into()) }
         };
@@ -135,12 +142,12 @@ impl Failure<'_> {
 
     fn neighbour(&self) -> Option<Vec<Finding>> {
         let (device, card_bytes) = (self.event.device.filter(|_| self.event.cuda_refused)?, self.card_bytes()?);
-        let sample = card::sample(self.case, device);
+        let sample = card::sample(self.run, device);
         let overhead_bytes = sample
             .overheads
             .iter()
             .fold(sample.driver_cache_bytes, |sum, &(_, bytes)| sum.saturating_add_signed(bytes));
-        let own_bytes = bytes_at(self.case, self.event, SiteKind::is_cuda_block).saturating_add(overhead_bytes);
+        let own_bytes = bytes_at(self.run, self.event, SiteKind::is_cuda_block).saturating_add(overhead_bytes);
         let usage = self.event.usage.as_ref();
         let others_bytes = match usage {
             Some(usage) => card::others_bytes(usage, own_bytes),
@@ -169,12 +176,12 @@ impl Failure<'_> {
 
     fn pool_reserved(&self) -> Option<Vec<Finding>> {
         let card_bytes = self.card_bytes().filter(|_| self.event.cuda_refused)?;
-        let pools = held_at(self.case, self.event)
-            .filter_map(|(suspect, _)| suspect.site.kind.pool)
+        let pools = held_at(self.run, self.event)
+            .filter_map(|(named, _)| named.site.kind.pool)
             .filter(|&pool| pool != self.event.layer);
         let sizes = |pool: Layer| {
-            let reserved_bytes = bytes_at(self.case, self.event, |kind| kind.pool == Some(pool) && !kind.captured);
-            let used_bytes = bytes_at(self.case, self.event, |kind| kind.layer == pool && kind.role == Role::Block);
+            let reserved_bytes = bytes_at(self.run, self.event, |kind| kind.pool == Some(pool) && !kind.captured);
+            let used_bytes = bytes_at(self.run, self.event, |kind| kind.layer == pool && kind.role == Role::Block);
             (reserved_bytes.saturating_sub(used_bytes), reserved_bytes, pool)
         };
         let (unused_bytes, reserved_bytes, pool) =
@@ -186,13 +193,13 @@ impl Failure<'_> {
                 size(reserved_bytes),
                 size(unused_bytes)
             );
-            vec![self.at_request(Verdict::OomPoolReserved, &circumstances, advice::pool_reserved(pool).into())]
+            vec![self.at_request(Verdict::OomPoolReserved, &circumstances, pool.facts().against_hoarding.into())]
         })
     }
 
     fn fragmentation(&self) -> Option<Vec<Finding>> {
         let (holes, request_bytes) = (self.event.holes.as_ref()?, self.event.request_bytes?);
-        let pool_bytes = bytes_at(self.case, self.event, |kind| kind.pool == Some(self.event.layer));
+        let pool_bytes = bytes_at(self.run, self.event, |kind| kind.pool == Some(self.event.layer));
         if holes.free_bytes < request_bytes.max(pool_bytes / LARGE_SHARE) || holes.largest_bytes >= request_bytes {
             return None;
         }
@@ -201,8 +208,11 @@ impl Failure<'_> {
             size(holes.free_bytes),
             size(holes.largest_bytes)
         );
-        let request =
-            self.at_request(Verdict::OomFragmentation, &circumstances, advice::fragmentation(self.event.layer).into());
+        let request = self.at_request(
+            Verdict::OomFragmentation,
+            &circumstances,
+            self.event.layer.facts().against_fragmentation.into(),
+        );
         let evidence = |bytes| format!("keeps {} of holes from being returned", size(bytes));
         let advice = "These long-lived arrays lie scattered in large segments. Allocate them first, or all at once.";
         Some(
@@ -238,8 +248,8 @@ impl Failure<'_> {
         const LINES: usize = 3;
         let finding = |line: &model::Holding| {
             let there = || {
-                held_at(self.case, self.event)
-                    .filter(|(suspect, _)| suspect.site.kind.is_in_use() && suspect.located.place == line.place)
+                held_at(self.run, self.event)
+                    .filter(|(named, _)| named.site.kind.is_in_use() && named.located.place == line.place)
             };
             let (largest, _) = there().max_by_key(|(_, amount)| amount.bytes)?;
             let finding =

@@ -5,8 +5,9 @@ mod causes;
 
 pub use causes::explain;
 
-use super::{Case, Suspect, grouped, holdings_by_line, sum_by_line};
-use crate::model::{self, Purpose, Share};
+use super::{NamedRecording, NamedSite, holdings_by_line, sum_by_line};
+use crate::grouped;
+use crate::model::{self, Purpose, PurposeBytes};
 use gpuleak_recording::notes::OutOfMemory;
 use gpuleak_recording::read::Recording;
 use gpuleak_recording::{Amount, End, Memory, SiteKind};
@@ -55,24 +56,20 @@ fn competes(kind: SiteKind, event: &OutOfMemory) -> bool {
     kind.memory == event.memory && (kind.device == event.device || event.memory == Memory::Pinned)
 }
 
-fn held_at<'a>(case: &'a Case, event: &'a OutOfMemory) -> impl Iterator<Item = (Suspect<'a>, Amount)> {
-    let held = event.holdings.iter().filter_map(|&(id, amount)| Some((case.suspect(id)?, amount)));
-    held.filter(|(suspect, _)| competes(suspect.site.kind, event))
+fn held_at<'a>(run: &'a NamedRecording, event: &'a OutOfMemory) -> impl Iterator<Item = (NamedSite<'a>, Amount)> {
+    let held = event.holdings.iter().filter_map(|&(id, amount)| Some((run.site(id)?, amount)));
+    held.filter(|(named, _)| competes(named.site.kind, event))
 }
 
-fn bytes_at(case: &Case, event: &OutOfMemory, counts: impl Fn(SiteKind) -> bool) -> u64 {
-    held_at(case, event)
-        .filter(|(suspect, _)| counts(suspect.site.kind))
-        .map(|(_, amount)| amount)
-        .sum::<Amount>()
-        .bytes
+fn bytes_at(run: &NamedRecording, event: &OutOfMemory, counts: impl Fn(SiteKind) -> bool) -> u64 {
+    held_at(run, event).filter(|(named, _)| counts(named.site.kind)).map(|(_, amount)| amount).sum::<Amount>().bytes
 }
 
-pub fn describe(case: &Case, event: &OutOfMemory, recovered: bool) -> model::OutOfMemory {
-    let in_use_bytes = bytes_at(case, event, SiteKind::is_in_use);
-    let unused_bytes = bytes_at(case, event, SiteKind::is_cuda_block).saturating_sub(in_use_bytes);
+pub fn describe(run: &NamedRecording, event: &OutOfMemory, recovered: bool) -> model::OutOfMemory {
+    let in_use_bytes = bytes_at(run, event, SiteKind::is_in_use);
+    let unused_bytes = bytes_at(run, event, SiteKind::is_cuda_block).saturating_sub(in_use_bytes);
     // A graph's segments are its own for as long as it lives, however little is in them.
-    let captured_bytes = bytes_at(case, event, |kind| kind.captured && kind.pool.is_some());
+    let captured_bytes = bytes_at(run, event, |kind| kind.captured && kind.pool.is_some());
     let graphs_bytes = event
         .holes
         .as_ref()
@@ -80,23 +77,20 @@ pub fn describe(case: &Case, event: &OutOfMemory, recovered: bool) -> model::Out
         .min(captured_bytes)
         .min(unused_bytes);
 
-    let in_use = held_at(case, event).filter(|(suspect, _)| suspect.site.kind.is_in_use());
-    let share = |alike: Vec<(Suspect, Amount)>| Share {
+    let in_use = held_at(run, event).filter(|(named, _)| named.site.kind.is_in_use());
+    let share = |alike: Vec<(NamedSite, Amount)>| PurposeBytes {
         purpose: alike[0].0.purpose,
         bytes: alike.iter().map(|part| part.1).sum::<Amount>().bytes,
     };
-    let mut by_purpose: Vec<_> = grouped(in_use, |(suspect, _)| suspect.purpose).into_iter().map(share).collect();
-    by_purpose.push(Share { purpose: Purpose::Graphs, bytes: graphs_bytes });
-    by_purpose.push(Share { purpose: Purpose::Cache, bytes: unused_bytes - graphs_bytes });
+    let mut by_purpose: Vec<_> = grouped(in_use, |(named, _)| named.purpose).into_iter().map(share).collect();
+    by_purpose.push(PurposeBytes { purpose: Purpose::Graphs, bytes: graphs_bytes });
+    by_purpose.push(PurposeBytes { purpose: Purpose::Cache, bytes: unused_bytes - graphs_bytes });
     by_purpose.retain(|share| share.bytes > 0);
     by_purpose.sort_by_key(|share| std::cmp::Reverse(share.bytes));
 
-    let pins = event
-        .holes
-        .iter()
-        .flat_map(|holes| &holes.pinned_by)
-        .filter_map(|&(id, bytes)| Some((case.suspect(id)?, bytes)));
-    let request = case.suspect(event.site).map(|suspect| suspect.located.clone()).unwrap_or_default();
+    let pins =
+        event.holes.iter().flat_map(|holes| &holes.pinned_by).filter_map(|&(id, bytes)| Some((run.site(id)?, bytes)));
+    let request = run.site(event.site).map(|named| named.located.clone()).unwrap_or_default();
     model::OutOfMemory {
         number: event.number,
         place: request.place,
@@ -111,8 +105,8 @@ pub fn describe(case: &Case, event: &OutOfMemory, recovered: bool) -> model::Out
         card_free_bytes: event.card_free_bytes.or(event.usage.as_ref().map(|usage| usage.free_bytes)),
         by_purpose,
         largest_hole_bytes: event.holes.as_ref().map(|holes| holes.largest_bytes),
-        pinned_by: sum_by_line(case, pins),
-        holdings: holdings_by_line(case, held_at(case, event).map(|(suspect, amount)| (suspect, amount.bytes))),
+        pinned_by: sum_by_line(run, pins),
+        holdings: holdings_by_line(run, held_at(run, event).map(|(named, amount)| (named, amount.bytes))),
         stack: request.stack,
     }
 }

@@ -53,11 +53,6 @@ pub fn rate(bytes_per_second: f64) -> String {
     }
 }
 
-/// An enum's value as the JSON spells it.
-pub fn json_name(value: impl serde::Serialize) -> String {
-    serde_json::to_string(&value).unwrap_or_default().replace('"', "")
-}
-
 /// What memory is for.
 pub fn purpose(purpose: Purpose) -> &'static str {
     match purpose {

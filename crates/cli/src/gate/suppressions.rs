@@ -1,7 +1,7 @@
 //! Suppression files, in LeakSanitizer's syntax and as editors save them.
 
 use super::Pattern;
-use crate::model::Verdict;
+use gpuleak_report::model::Verdict;
 
 const MAX_QUOTED_CHARS: usize = 80;
 
@@ -44,19 +44,6 @@ impl std::fmt::Display for BadLine {
 
 impl std::error::Error for BadLine {}
 
-/// UTF-8 or UTF-16. What is neither becomes U+FFFD, which does no harm in a comment.
-fn decode(bytes: &[u8]) -> String {
-    let unit_of = match bytes {
-        // Without a byte-order mark, the first character gives it away: a valid file starts with ASCII.
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8_lossy(bytes).into_owned(),
-    };
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let units = pairs.iter().map(|&pair| unit_of(pair)).chain(odd_byte.iter().map(|_| 0xfffd));
-    char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
-}
-
 /// Byte-order marks stay inside files that were joined, and web pages add zero-width spaces.
 fn is_blank(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')
@@ -89,7 +76,8 @@ fn parse_line(text: &str) -> Result<(Verdict, Pattern), &'static str> {
 
 /// Every suppression in a file, or its first bad line.
 pub fn parse_suppressions(bytes: &[u8]) -> Result<Vec<Suppression>, BadLine> {
-    let text = decode(bytes).replace("\r\n", "\n");
+    // A byte-order mark may choose UTF-16. Bad bytes become U+FFFD, which does no harm in a comment.
+    let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n");
     let lines = (1..).zip(text.split(['\n', '\r']).map(without_comment));
     let parse = |(line, text): (usize, &str)| match parse_line(text) {
         Ok((kind, pattern)) => Ok(Suppression { line, text: text.into(), kind, pattern }),

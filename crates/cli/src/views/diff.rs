@@ -1,11 +1,11 @@
 //! A comparison of two moments as text.
 
-use super::page::Page;
-use super::summary;
-use super::words::{count, held_by, quoted, signed_size, size};
-use crate::diagnosis::grouped;
 use crate::diff::{Change, Diff, Growth, Held, Kind, Match, Side};
 use gpuleak_recording::{Layer, Memory};
+use gpuleak_report::grouped;
+use gpuleak_report::views::detail;
+use gpuleak_report::views::page::Page;
+use gpuleak_report::words::{count, held_by, quoted, signed_size, size};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -114,7 +114,7 @@ fn write_line(page: &mut Page, Line { changes, growth }: &Line) {
     if changes.len() > 1 {
         page.line(7, format_args!("Of {} stacks that changed, this one did most:", changes.len()));
     }
-    summary::stack(page, 8, &largest.stack, FRAMES);
+    detail::stack(page, 8, &largest.stack, FRAMES);
 }
 
 fn write_notes(page: &mut Page, Diff { before, after, .. }: &Diff) {

@@ -1,9 +1,9 @@
 //! Finding a moment in a recording, and what each site held then.
 
 use super::Held;
-use crate::model::{Mark, Process};
 use gpuleak_recording::RecordId;
 use gpuleak_recording::read::{Recording, Site};
+use gpuleak_report::model::{Mark, Process};
 use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;

@@ -12,7 +12,7 @@ pub use pattern::Pattern;
 pub use quantity::{BadQuantity, Tolerance, parse_size, parse_tolerance};
 pub use suppressions::{BadLine, Suppression, parse_suppressions};
 
-use crate::model::{Device, Process};
+use gpuleak_report::model::{Device, Process};
 
 /// What a run is held to, besides its verdict.
 #[derive(Debug)]

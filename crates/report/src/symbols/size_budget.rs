@@ -12,7 +12,7 @@ const WRITTEN_BYTES: usize = 2 << 30;
 pub const LEAST_FRAME_BYTES: usize = 200;
 
 #[derive(Default)]
-pub struct Allowance {
+pub struct SizeBudget {
     distinct_bytes: usize,
     written_bytes: usize,
     stack_bytes: usize,
@@ -30,7 +30,7 @@ pub fn written_bytes(frame: &Frame) -> usize {
     (file.max(path) + function + module + 60).max(LEAST_FRAME_BYTES)
 }
 
-impl Allowance {
+impl SizeBudget {
     pub fn begin_stack(&mut self) {
         self.stack_bytes = 0;
     }

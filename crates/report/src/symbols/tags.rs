@@ -1,6 +1,6 @@
 //! What a frame's names give away. Worked out once a frame, since thousands of stacks share it.
 
-use crate::model::{Author, Frame, Purpose, Signs};
+use crate::model::{CodeOrigin, Frame, Purpose, Tags};
 
 /// Part of a framework's file, a function in it (any, if empty), and what it allocates.
 const PURPOSES: [(&str, &str, Purpose); 20] = [
@@ -27,7 +27,7 @@ const PURPOSES: [(&str, &str, Purpose); 20] = [
 ];
 
 fn purpose(frame: &Frame) -> Option<Purpose> {
-    let path = frame.path.as_ref().filter(|_| frame.author != Author::User)?.to_str()?;
+    let path = frame.path.as_ref().filter(|_| frame.origin != CodeOrigin::User)?.to_str()?;
     let fits = |file: &str, function: &str| {
         (function.is_empty() || frame.function.as_deref() == Some(function)) && path.contains(file)
     };
@@ -49,7 +49,7 @@ const POOLS: [(&str, &str); 12] = [
     ("CachingDeviceAllocator", "CUB"),
     ("/libdali", "DALI"),
 ];
-const LIBRARIES: [(&str, &str); 9] = [
+pub const LIBRARIES: [(&str, &str); 9] = [
     ("cublas", "cuBLAS"),
     ("cudnn", "cuDNN"),
     ("cufft", "cuFFT"),
@@ -64,21 +64,21 @@ const BINDINGS: [&str; 4] = ["/libffi", "/_ctypes", "/_cffi_backend", "/cuda/bin
 
 /// Whether shared or linked in.
 fn vendor_library(frame: &Frame) -> Option<&'static str> {
-    let module = frame.module.as_ref().filter(|_| frame.author == Author::Other)?.rsplit('/').next()?;
+    let module = frame.module.as_ref().filter(|_| frame.origin == CodeOrigin::Other)?.rsplit('/').next()?;
     let names = [module.trim_start_matches("lib"), frame.function.as_deref().unwrap_or_default()];
     LIBRARIES.iter().find(|(prefix, _)| names.iter().any(|name| name.starts_with(prefix))).map(|&(_, name)| name)
 }
 
-/// The frame, with its signs filled in.
+/// The frame, with its tags filled in.
 pub fn added_to(frame: Frame) -> Frame {
     let names = [&frame.module, &frame.file, &frame.function];
     let mentions = |part: &str| names.into_iter().flatten().any(|name| name.contains(part));
-    let signs = Signs {
+    let tags = Tags {
         purpose: purpose(&frame),
         vendor_library: vendor_library(&frame),
         unfollowed_pool: POOLS.iter().find(|(part, _)| mentions(part)).map(|&(_, name)| name),
         is_numba_driver: mentions("numba/cuda/cudadrv/"),
         is_binding: frame.module.as_ref().is_some_and(|path| BINDINGS.iter().any(|name| path.contains(name))),
     };
-    Frame { signs, ..frame }
+    Frame { tags, ..frame }
 }

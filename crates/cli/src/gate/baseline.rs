@@ -1,7 +1,7 @@
 //! An earlier run's findings and peaks, in a form that survives edits, rebuilds and another checkout folder.
 
-use crate::model::{Finding, Process, Verdict};
 use gpuleak_recording::Memory;
+use gpuleak_report::model::{Finding, How, Process, Verdict};
 use gpuleak_secrets::{mask_command, mask_source};
 use serde::Deserialize;
 use std::collections::{BTreeMap, HashMap};
@@ -14,14 +14,14 @@ pub struct Earlier {
     started_unix_ms: u64,
     command: Vec<String>,
     end: EarlierEnd,
-    verdict: String,
+    verdict: Verdict,
     findings: Vec<EarlierFinding>,
     devices: Vec<EarlierDevice>,
 }
 
 #[derive(Debug, Deserialize)]
 struct EarlierEnd {
-    how: String,
+    how: How,
 }
 
 #[derive(Debug, Deserialize)]
@@ -40,7 +40,7 @@ struct EarlierFinding {
 /// What tells a finding from others. Its line number and its device do not.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 struct Identity {
-    kind: String,
+    kind: Verdict,
     file: Option<String>,
     function: Option<String>,
     source: Option<String>,
@@ -65,12 +65,12 @@ impl Earlier {
     /// Whether this is the report that `process` wrote as it ended.
     pub fn is_last_word_of(&self, process: &Process) -> bool {
         (self.pid, self.started_unix_ms) == (process.pid, process.started_unix_ms)
-            && matches!(self.end.how.as_str(), "exit" | "signal")
+            && matches!(self.end.how, How::Exit | How::Signal)
     }
 
     /// Whether it could not be judged.
     pub fn is_unknown(&self) -> bool {
-        self.verdict == Verdict::Unknown.name()
+        self.verdict == Verdict::Unknown
     }
 }
 
@@ -85,8 +85,7 @@ fn is_same_file(one: &Path, other: &Path) -> bool {
 impl Identity {
     fn fits(&self, finding: &Finding) -> bool {
         let place = &finding.place;
-        let is_same_kind =
-            self.kind == finding.kind.name() || finding.kind == Verdict::Unfreed && self.kind == Verdict::Leak.name();
+        let is_same_kind = self.kind == finding.kind || finding.kind == Verdict::Unfreed && self.kind == Verdict::Leak;
         let is_same_code = match (&self.file, &place.file, &self.function) {
             (Some(one), Some(other), _) => is_same_file(one.as_ref(), other.as_ref()),
             (.., Some(_)) => true,

@@ -1,63 +1,35 @@
 //! Whose code a frame is: the user's, a library's or a framework's.
 
-use crate::model::Author;
+use super::tags::LIBRARIES;
+use crate::model::CodeOrigin;
+use gpuleak_recording::Layer;
 use gpuleak_recording::read::Recording;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-const FRAMEWORKS: [&str; 15] = [
-    "cuda",
-    "cupy",
-    "cupy_backends",
-    "cupyx",
-    "jax",
-    "jaxlib",
-    "mxnet",
-    "numba",
-    "numba_cuda",
-    "numpy",
-    "pygpu",
-    "tensorflow",
-    "theano",
-    "torch",
-    "triton",
-];
 const GENERATED_PYTHON: [&str; 5] =
     ["/torchinductor_", "/torch_compile_cache/", "/compiledir_", "/__autograph_generated_", "/.triton/"];
 const DOWNLOADED_PYTHON: [&str; 2] = ["/transformers_modules/", "/torch/hub/"];
 const SYSTEM_FOLDERS: [&str; 6] =
     ["/lib/", "/lib64/", "/usr/lib", "/usr/local/lib", "/usr/local/cuda", "/usr/local/nvidia/"];
-/// Libraries that programs often carry beside them.
-const VENDOR_LIBRARIES: [&str; 26] = [
+/// Libraries that programs often carry beside them, besides those in [`LIBRARIES`].
+const VENDOR_LIBRARIES: [&str; 15] = [
     "ctypes",
     "libc",
     "libc10",
-    "libcublas",
-    "libcublasLt",
-    "libcudnn",
-    "libcufft",
     "libcufile",
     "libcupti",
-    "libcurand",
-    "libcusolver",
-    "libcusparse",
-    "libcusparseLt",
     "libcutensor",
     "libffi",
     "libgomp",
     "libgpuarray",
     "libmxnet",
-    "libnccl",
-    "libnvinfer",
     "libnvjpeg",
-    "libnvshmem",
     "libonnxruntime",
     "libstdc++",
     "libtensorflow",
     "libtorch",
 ];
-/// The same libraries, linked statically.
-const VENDOR_FUNCTIONS: [&str; 7] = ["cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl"];
 const VENDOR_SOURCES: [&str; 10] = [
     "/usr/include/",
     "/usr/local/include/",
@@ -71,12 +43,16 @@ const VENDOR_SOURCES: [&str; 10] = [
     "/.cargo/registry/",
 ];
 
-pub struct Authors {
+pub struct Origins {
     /// Installed packages that count as the user's.
     own_packages: BTreeSet<String>,
     own_folders: Vec<String>,
     /// `multiprocessing` starts its workers with `-c`, and that code is not the user's.
     is_spawned_worker: bool,
+}
+
+fn is_framework(package: &str) -> bool {
+    Layer::all().any(|layer| layer.facts().packages.contains(&package))
 }
 
 fn file_name(path: &str) -> &str {
@@ -117,7 +93,7 @@ fn started_package(files: &[String]) -> Option<&str> {
     package_of(files.iter().find(|file| !is_launcher(file)).filter(|_| is_runpy || is_console_script)?)
 }
 
-impl Authors {
+impl Origins {
     pub fn new(recording: &Recording, own: &[String]) -> Self {
         const LAUNCHER_FRAMES: usize = 5;
         const BEGINNINGS: usize = 20_000;
@@ -133,7 +109,7 @@ impl Authors {
         let options = process.command.windows(2).skip(1).take_while(|pair| pair[0].starts_with('-'));
         let from_command =
             options.filter(|pair| pair[0] == "-m").filter_map(|pair| pair[1].split('.').next().map(String::from));
-        let started = from_stacks.chain(from_command).filter(|package| !FRAMEWORKS.contains(&package.as_str()));
+        let started = from_stacks.chain(from_command).filter(|package| !is_framework(package));
 
         let (folders, packages): (Vec<_>, Vec<_>) = own.iter().chain(&process.own).partition(|name| name.contains('/'));
         let absolute =
@@ -150,25 +126,25 @@ impl Authors {
             || self.own_folders.iter().any(|folder| Path::new(path).starts_with(folder))
     }
 
-    pub fn of_python(&self, path: &str) -> Author {
+    pub fn of_python(&self, path: &str) -> CodeOrigin {
         let is_in = |folders: &[&str]| folders.iter().any(|folder| path.contains(folder));
         match package_of(path) {
             _ if self.is_named_as_own(path)
                 || path.starts_with("<ipython-input")
                 || path.starts_with("<python-input") =>
             {
-                Author::User
+                CodeOrigin::User
             }
-            Some(package) if FRAMEWORKS.contains(&package) => Author::Other,
-            Some(_) => Author::Library,
-            None if matches!(path, "<string>" | "<stdin>") && !self.is_spawned_worker => Author::Unnamed,
-            None if path.starts_with('<') || is_standard_library(path) || is_in(&GENERATED_PYTHON) => Author::Other,
-            None if is_in(&DOWNLOADED_PYTHON) => Author::Library,
-            None => Author::User,
+            Some(package) if is_framework(package) => CodeOrigin::Other,
+            Some(_) => CodeOrigin::Library,
+            None if matches!(path, "<string>" | "<stdin>") && !self.is_spawned_worker => CodeOrigin::Unnamed,
+            None if path.starts_with('<') || is_standard_library(path) || is_in(&GENERATED_PYTHON) => CodeOrigin::Other,
+            None if is_in(&DOWNLOADED_PYTHON) => CodeOrigin::Library,
+            None => CodeOrigin::User,
         }
     }
 
-    pub fn of_native(&self, module: &str, source: Option<&str>, function: Option<&str>) -> Author {
+    pub fn of_native(&self, module: &str, source: Option<&str>, function: Option<&str>) -> CodeOrigin {
         let function = function.unwrap_or_default();
         let stem = file_name(module).trim_start_matches('_').split(['.', '-', '_']).next().unwrap_or_default();
         let is_vendor_source =
@@ -182,19 +158,19 @@ impl Authors {
             }
         };
         if is_static_runtime || matches!(stem, "libcuda" | "libcudart") {
-            Author::Cuda
+            CodeOrigin::Cuda
         } else if is_interpreter(module) || function.starts_with("_PyEval_") {
-            Author::Interpreter
+            CodeOrigin::Interpreter
         } else if source.is_some_and(|path| self.is_named_as_own(path)) {
-            Author::User
+            CodeOrigin::User
         } else if source.is_some_and(is_vendor_source) {
-            Author::Library
-        } else if source.is_none() && VENDOR_FUNCTIONS.iter().any(|prefix| is_api_of(prefix, function)) {
-            Author::Other
+            CodeOrigin::Library
+        } else if source.is_none() && LIBRARIES.iter().any(|(prefix, _)| is_api_of(prefix, function)) {
+            CodeOrigin::Other
         } else if self.is_named_as_own(module) || !file_name(module).contains(".so") || !is_installed(module, stem) {
-            Author::User
+            CodeOrigin::User
         } else {
-            Author::Other
+            CodeOrigin::Other
         }
     }
 }
@@ -203,6 +179,7 @@ fn is_installed(library: &str, stem: &str) -> bool {
     let is_in_conda_environment =
         || Path::new(library).ancestors().nth(2).is_some_and(|prefix| prefix.join("conda-meta").is_dir());
     VENDOR_LIBRARIES.contains(&stem)
+        || LIBRARIES.iter().any(|(name, _)| stem.trim_end_matches("Lt").strip_prefix("lib") == Some(name))
         || SYSTEM_FOLDERS.iter().any(|folder| library.starts_with(folder))
         || package_of(library).is_some()
         || is_standard_library(library)
@@ -212,10 +189,10 @@ fn is_installed(library: &str, stem: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::{Author, Authors, started_package};
+    use super::{CodeOrigin, Origins, started_package};
 
-    fn authors() -> Authors {
-        Authors {
+    fn origins() -> Origins {
+        Origins {
             own_packages: ["mine".into()].into(),
             own_folders: vec!["/usr/lib/shop".into()],
             is_spawned_worker: false,
@@ -224,34 +201,34 @@ mod tests {
 
     #[test]
     fn python_files() {
-        for (path, author) in [
-            ("/home/a/train.py", Author::User),
-            ("/home/a/lib/python_helpers/x.py", Author::User),
-            ("/v/lib/python3.12/site-packages/mine/x.py", Author::User),
-            ("/v/lib/python3.12/site-packages/transformers/x.py", Author::Library),
-            ("/usr/lib/python3/dist-packages/torch/nn/x.py", Author::Other),
-            ("/usr/lib/python3.12/threading.py", Author::Other),
-            ("/tmp/torchinductor_a/xy/cxy.py", Author::Other),
-            ("<frozen importlib._bootstrap>", Author::Other),
-            ("<string>", Author::Unnamed),
+        for (path, origin) in [
+            ("/home/a/train.py", CodeOrigin::User),
+            ("/home/a/lib/python_helpers/x.py", CodeOrigin::User),
+            ("/v/lib/python3.12/site-packages/mine/x.py", CodeOrigin::User),
+            ("/v/lib/python3.12/site-packages/transformers/x.py", CodeOrigin::Library),
+            ("/usr/lib/python3/dist-packages/torch/nn/x.py", CodeOrigin::Other),
+            ("/usr/lib/python3.12/threading.py", CodeOrigin::Other),
+            ("/tmp/torchinductor_a/xy/cxy.py", CodeOrigin::Other),
+            ("<frozen importlib._bootstrap>", CodeOrigin::Other),
+            ("<string>", CodeOrigin::Unnamed),
         ] {
-            assert_eq!(authors().of_python(path), author, "{path}");
+            assert_eq!(origins().of_python(path), origin, "{path}");
         }
     }
 
     #[test]
     fn native_frames() {
-        for (module, source, function, author) in [
-            ("/usr/local/bin/app", Some("/src/a.cu"), "cudaHelper", Author::User),
-            ("/a/app", None, "cudaMalloc", Author::Cuda),
-            ("/a/app", None, "cublasCreate_v2", Author::Other),
-            ("/a/app", Some("/usr/include/c++/12/vector"), "resize", Author::Library),
-            ("/a/libcudautils.so", None, "f", Author::User),
-            ("/a/libcublas.so.12", None, "f", Author::Other),
-            ("/usr/lib/shop/libx.so", None, "f", Author::User),
-            ("/usr/bin/python3.12", None, "f", Author::Interpreter),
+        for (module, source, function, origin) in [
+            ("/usr/local/bin/app", Some("/src/a.cu"), "cudaHelper", CodeOrigin::User),
+            ("/a/app", None, "cudaMalloc", CodeOrigin::Cuda),
+            ("/a/app", None, "cublasCreate_v2", CodeOrigin::Other),
+            ("/a/app", Some("/usr/include/c++/12/vector"), "resize", CodeOrigin::Library),
+            ("/a/libcudautils.so", None, "f", CodeOrigin::User),
+            ("/a/libcublas.so.12", None, "f", CodeOrigin::Other),
+            ("/usr/lib/shop/libx.so", None, "f", CodeOrigin::User),
+            ("/usr/bin/python3.12", None, "f", CodeOrigin::Interpreter),
         ] {
-            assert_eq!(authors().of_native(module, source, Some(function)), author, "{module} {function}");
+            assert_eq!(origins().of_native(module, source, Some(function)), origin, "{module} {function}");
         }
     }
 

@@ -1,9 +1,9 @@
 //! The jobs in a folder, one row each.
 
-use super::page::Page;
-use super::words::size;
 use crate::gate::fullest_device;
-use crate::model::{How, Process, Verdict};
+use gpuleak_report::model::{How, Process, Verdict};
+use gpuleak_report::views::page::Page;
+use gpuleak_report::words::size;
 use serde::Serialize;
 use std::io::{self, Write};
 use std::path::Path;

@@ -1,6 +1,6 @@
 //! LeakSanitizer's patterns: any part of a name, with `*` for any text, `^` for the start and `$` for the end.
 
-use crate::model::Frame;
+use gpuleak_report::model::Frame;
 use std::path::Path;
 
 /// A pattern for the names in a frame.

@@ -1,9 +1,9 @@
 //! What `gpuleak check` found, for a CI log.
 
-use super::page::Page;
-use super::words::{self, count, position, quoted, size, whereabouts};
 use crate::gate::{Check, Excess, Limits, Outcome, Standing, Status, fullest_device};
-use crate::model::{Author, Confidence, Finding, How, Process};
+use gpuleak_report::model::{CodeOrigin, Confidence, Finding, How, Process};
+use gpuleak_report::views::page::Page;
+use gpuleak_report::words::{self, count, position, quoted, size, whereabouts};
 use std::collections::BTreeMap;
 
 /// More are only named.
@@ -74,7 +74,7 @@ fn write_problems(page: &mut Page, outcome: &Outcome, limits: &Limits) {
             let (peak, over) = (size(device.peak_bytes), size(device.peak_bytes.saturating_sub(bytes)));
             page.line(1, format_args!("peak on GPU {}: {peak}, which is {over} above {limit}", device.index));
         }
-        super::summary::holdings(page, 2, &device.at_peak, LINES_AT_PEAK);
+        gpuleak_report::views::detail::holdings(page, 2, &device.at_peak, LINES_AT_PEAK);
     }
     if outcome.is_incomplete {
         page.line(1, "The recording is incomplete, so it cannot pass. Run the program again.");
@@ -94,8 +94,8 @@ fn write_finding(page: &mut Page, finding: &Finding, standing: Standing, limits:
         page.line(2, &finding.advice);
     }
     // A suppression is written from the user's frames, which a framework's would push off the page.
-    let blamed = finding.stack.iter().position(|frame| frame.author == Author::User).unwrap_or(0);
-    super::summary::stack(page, 3, &finding.stack[blamed.saturating_sub(1)..].to_vec(), FRAMES);
+    let blamed = finding.stack.iter().position(|frame| frame.origin == CodeOrigin::User).unwrap_or(0);
+    gpuleak_report::views::detail::stack(page, 3, &finding.stack[blamed.saturating_sub(1)..].to_vec(), FRAMES);
 }
 
 fn write_let_through(page: &mut Page, check: &Check) {

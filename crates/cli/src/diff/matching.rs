@@ -1,7 +1,7 @@
 //! Which stack of one side is which of the other, when lines may have moved.
 
 use super::snapshot::{Row, Snapshot};
-use crate::diagnosis::grouped;
+use gpuleak_report::grouped;
 use serde::Serialize;
 use std::collections::HashSet;
 use std::hash::Hash;

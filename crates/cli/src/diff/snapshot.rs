@@ -1,10 +1,10 @@
 //! What each stack held at one moment, summed over the processes of a job.
 
 use super::moment::{Holdings, Moment, NoSuchMoment};
-use crate::model::{Author, Frame, Place, Process, Stack};
-use crate::symbols::Sources;
 use gpuleak_recording::read::Recording;
 use gpuleak_recording::{Amount, Layer, Memory};
+use gpuleak_report::model::{CodeOrigin, Frame, Place, Process, Stack};
+use gpuleak_report::symbols::Sources;
 use serde::Serialize;
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
@@ -99,12 +99,12 @@ fn outline(frame: &Arc<Frame>) -> (Option<&str>, Option<&str>) {
 
 fn position(frame: &Arc<Frame>) -> u64 {
     // A static runtime moves with every build of the program.
-    let offset = frame.offset.filter(|_| frame.author != Author::Cuda);
+    let offset = frame.offset.filter(|_| frame.origin != CodeOrigin::Cuda);
     frame.line.map(u64::from).or(offset).unwrap_or(0)
 }
 
 fn text_of(stack: &Stack, sources: &mut Sources) -> Option<u64> {
-    let own = stack.iter().filter(|frame| frame.author == Author::User);
+    let own = stack.iter().filter(|frame| frame.origin == CodeOrigin::User);
     let lines = own.filter_map(|frame| frame.path.as_deref().zip(frame.line));
     let texts: Vec<_> = lines.map(|(path, line)| sources.quote(path, line)).collect::<Option<_>>()?;
     (!texts.is_empty()).then(|| hash_of(texts))

@@ -8,7 +8,7 @@ pub use matching::Match;
 pub use moment::{Moment, NoSuchMoment};
 pub use snapshot::{Held, Kind, Side, Snapshot};
 
-use crate::model::{Place, Stack};
+use gpuleak_report::model::{Place, Stack};
 use matching::Pair;
 use serde::Serialize;
 use std::cmp::Reverse;

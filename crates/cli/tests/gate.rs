@@ -1,6 +1,6 @@
 //! What people type for `gpuleak check`: sizes, percentages, patterns and suppression files.
 
-use gpuleak_report::gate::{BadQuantity, Pattern, parse_size, parse_suppressions, parse_tolerance};
+use gpuleak_cli::gate::{BadQuantity, Pattern, parse_size, parse_suppressions, parse_tolerance};
 use proptest::prelude::{any, proptest};
 
 #[test]
@@ -51,7 +51,11 @@ fn a_file_reads_alike_however_it_is_saved() {
         let text = format!("{mark}# why\n\n\tleak:größe # more\nUnfreed : {{lambda()#1}} ").replace('\n', ending);
         assert_eq!(lines_of(text.as_bytes()), expected);
         for bytes_of in [u16::to_le_bytes, u16::to_be_bytes] {
-            assert_eq!(lines_of(&text.encode_utf16().flat_map(bytes_of).collect::<Vec<_>>()), expected);
+            let bytes: Vec<_> = text.encode_utf16().flat_map(bytes_of).collect();
+            match mark {
+                "" => assert!(parse_suppressions(&bytes).unwrap_err().reason.ends_with("Save the file as UTF-8")),
+                _ => assert_eq!(lines_of(&bytes), expected),
+            }
         }
     }
 }

@@ -1,12 +1,14 @@
 //! Memory by line, with what holds it, for a program that asks about itself.
 
-use super::page::Page;
-use super::summary::{self, Detail, headline, more};
-use super::words::{quoted, size};
-use crate::diagnosis::grouped;
-use crate::diagnosis::holders::Keeper;
-use crate::model::{Process, Site, Verdict};
 use gpuleak_recording::Memory;
+use gpuleak_report::diagnosis::holder_advice;
+use gpuleak_report::grouped;
+use gpuleak_report::model::{Process, Site, Verdict};
+use gpuleak_report::views::detail::{Detail, more};
+use gpuleak_report::views::device;
+use gpuleak_report::views::page::Page;
+use gpuleak_report::views::summary::{self, headline};
+use gpuleak_report::words::{quoted, size};
 
 const DETAIL: Detail = Detail { items: 10, frames: 0, is_full: false };
 
@@ -21,9 +23,11 @@ fn write_lines(page: &mut Page, sites: Vec<(&Site, u64)>) {
     for line in lines.iter().take(DETAIL.items) {
         let site = line[0].0;
         page.line(1, format_args!("{:>9}  {}", size(total(line)), quoted(&site.place)));
-        let Some(main_holder) = site.held_by.first() else { continue };
+        if site.held_by.is_empty() {
+            continue;
+        }
         page.line(7, format_args!("held by {}", site.held_by.join(", ")));
-        if let Some(advice) = Keeper::of_path(main_holder).advice().filter(|advice| !advised.contains(advice)) {
+        if let Some(advice) = holder_advice(site.holder_kind).filter(|advice| !advised.contains(advice)) {
             page.line(7, advice);
             advised.push(advice);
         }
@@ -47,7 +51,7 @@ pub fn now(process: &Process) -> String {
         process.findings.iter().take(3).for_each(|finding| summary::write_finding(&mut page, finding, &DETAIL));
         page.gap();
     }
-    process.devices.iter().for_each(|device| super::device::write_breakdown(&mut page, device, &DETAIL));
+    process.devices.iter().for_each(|device| device::write_breakdown(&mut page, device, &DETAIL));
     summary::write_blind_spots(&mut page, process);
     page.finish()
 }

@@ -1,9 +1,8 @@
 //! What a stretch of a program, such as a test, left allocated.
 
-use crate::diagnosis::grouped;
-use crate::model::{Process, Purpose, Site};
-use crate::symbols::is_users_cuda_call;
 use gpuleak_recording::{Layer, Memory, RecordId};
+use gpuleak_report::grouped;
+use gpuleak_report::model::{Process, Purpose, Site, is_users_cuda_call};
 use std::collections::HashMap;
 
 /// Libraries and frameworks take memory for themselves at their first use, and keep it on purpose.
@@ -14,7 +13,7 @@ fn is_the_programs(site: &Site) -> bool {
 }
 
 fn is_numbas(site: &Site) -> bool {
-    site.stack.iter().any(|frame| frame.signs.is_numba_driver)
+    site.stack.iter().any(|frame| frame.tags.is_numba_driver)
 }
 
 /// The sites that grew, with by how much, given each site's change in bytes. Memory that only took the place of other

@@ -2,9 +2,9 @@
 //! judged again as if the matching stacks had kept nothing, and what the other stacks leak is still found.
 
 use super::Suppression;
-use crate::model::{Finding, Process, Verdict};
 use gpuleak_recording::read::Recording;
 use gpuleak_recording::{Amount, RecordId};
+use gpuleak_report::model::{Finding, Process, Verdict};
 use std::collections::HashSet;
 
 /// The matching sites on the lines of the findings that `suppression` is for.
