@@ -29,7 +29,7 @@ pub fn block(call: Call<impl Real>, family: Family, address: u64) -> Status {
     let taken = recorder::if_started(|recorder| recorder.take_block(address)).flatten();
     let status = call.forward();
     recorder::if_started(|recorder| match taken {
-        Some(block) if status == SUCCESS => recorder.released(block.charge, Release::Freed),
+        Some(block) if status == SUCCESS => recorder.block_released(address, block.charge, Release::Freed),
         _ => {
             if let Some(block) = taken {
                 recorder.insert_block(address, block);

@@ -43,7 +43,7 @@ fn lasting(nodes: Vec<MemoryNode>) -> Arc<[MemoryNode]> {
 }
 
 pub fn instantiate(call: Call<impl Real>, out: Out<u64>, graph: u64) -> Status {
-    let status = overhead::measure(call);
+    let status = overhead::create(call, out);
     if status == SUCCESS {
         recorder::if_started(|recorder| {
             let nodes = Some(driver::memory_nodes(graph)).filter(|nodes| !nodes.is_empty())?;
@@ -56,13 +56,16 @@ pub fn instantiate(call: Call<impl Real>, out: Out<u64>, graph: u64) -> Status {
 
 pub fn destroy(call: Call<impl Real>, graph: u64) -> Status {
     recorder::if_started(|recorder| LASTING_NODES.of(recorder).remove(&graph));
-    overhead::measure(call)
+    overhead::destroy(call, graph)
 }
 
 #[inline]
 pub fn launch(call: Call<impl Real>, graph: u64) -> Status {
     let entry = call.entry;
-    let status = overhead::launch(call, graph);
+    super::launches::count();
+    let status = overhead::first_use(call, graph);
+    // A graph's kernels are launched without their arguments being seen.
+    recorder::if_started(Recorder::hide_uses);
     if status == SUCCESS && recorder::recording().is_some_and(|recorder| recorder.driver_pools.are_used()) {
         recorder::if_started(|recorder| {
             let nodes = LASTING_NODES.of(recorder).get(&graph).map(|nodes| nodes.clone())?;

@@ -5,7 +5,7 @@ use gpuleak_capture::driver::{self, Status};
 use gpuleak_capture::hook::{Call, Out};
 use gpuleak_capture::recorder::{self, PerRecording};
 use gpuleak_ledger::{Block, Family, Map};
-use gpuleak_recording::Role;
+use gpuleak_recording::{Role, calls};
 
 pub const SHARED: &str = "Memory imported from another process's pool or handle is not listed; it counts there.";
 
@@ -41,4 +41,17 @@ pub fn close(call: Call<impl Real>, address: u64) -> Status {
         Some(_) => free::block(call, Family::Imported, address),
         None => call.forward(),
     }
+}
+
+/// A framework keeps an exported array until whoever opens it lets go, so exports can explain a pile.
+pub fn export(call: Call<impl Real>) -> Status {
+    on_success(call, |recorder| recorder.count_call(calls::IPC_EXPORT))
+}
+
+pub fn export_handle(call: Call<impl Real>) -> Status {
+    on_success(call, |recorder| {
+        recorder.count_call(calls::IPC_EXPORT);
+        recorder
+            .blind_spot("The program exported memory to share it. That can stay on the card after it is freed here.");
+    })
 }

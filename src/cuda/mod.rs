@@ -2,9 +2,11 @@
 
 mod allocate;
 mod context;
+mod copies;
 mod free;
 mod graphs;
 mod imports;
+mod launches;
 mod overhead;
 mod resolver;
 mod runtime;

@@ -1,20 +1,16 @@
 //! The calls in which the driver takes memory for itself. The recorder measures the card around them.
 
-use super::Real;
 use gpuleak_capture::driver::{self, OUT_OF_MEMORY, SUCCESS, Status};
-use gpuleak_capture::hook::Call;
+use gpuleak_capture::hook::{Call, Entry, Out};
 use gpuleak_capture::process;
 use gpuleak_capture::recorder::{self, Before, Recorder};
 use gpuleak_capture::sys::{Memo, thread};
 use gpuleak_ledger::Owner;
-use gpuleak_linux::hint::rarely;
 use std::ffi::{CStr, c_char};
 use std::hash::BuildHasher;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-
-/// Launches reach the recording in batches of this many, so that threads do not fight over the counter.
-const LAUNCH_BATCH: u32 = 8;
+use super::Real;
 
 /// Changes when handles may have been reused.
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
@@ -38,7 +34,7 @@ fn measure_after(call: &'static str, before: Before) {
 
 /// `call` goes to no other function, so its arguments need not be copied to memory.
 #[inline(always)]
-fn measure_if(is_wanted: bool, call: Call<impl Real>) -> Status {
+pub fn measure_if(is_wanted: bool, call: Call<impl Real>) -> Status {
     let (entry, before) = (call.entry, if is_wanted { measure_before() } else { None });
     let status = call.forward();
     if let Some(before) = before {
@@ -60,9 +56,9 @@ pub fn forget_handles() {
     UNLOADS.fetch_add(1, Relaxed);
 }
 
-pub fn unload(call: Call<impl Real>) -> Status {
+pub fn unload(call: Call<impl Real>, handle: u64) -> Status {
     forget_handles();
-    measure(call)
+    destroy(call, handle)
 }
 
 #[cold]
@@ -70,13 +66,32 @@ fn note_first_use(hash: u64) -> bool {
     recorder::recording().inspect(|_| MEASURED.insert(hash, 1)).is_some()
 }
 
+/// Stands for a handle in one kind of call, for as long as the driver cannot give the handle another meaning.
+#[inline(always)]
+pub fn key_of(entry: &Entry, handle: u64) -> u64 {
+    let key = (handle, std::ptr::from_ref(entry) as usize, thread::current().context.get(), UNLOADS.load(Relaxed));
+    foldhash::fast::FixedState::default().hash_one(key)
+}
+
 /// Measures a frequent call only the first time that it is made with `handle`.
 #[inline(always)]
 pub fn first_use(call: Call<impl Real>, handle: u64) -> Status {
-    let entry = call.entry;
-    let key = (handle, std::ptr::from_ref(entry) as usize, thread::current().context.get(), UNLOADS.load(Relaxed));
-    let hash = foldhash::fast::FixedState::default().hash_one(key);
-    measure_if(MEASURED.get(hash).is_none() && note_first_use(hash), call)
+    let key = key_of(call.entry, handle);
+    measure_if(MEASURED.get(key).is_none() && note_first_use(key), call)
+}
+
+/// Measures a call that makes a stream, a module or an executable graph, and counts that.
+pub fn create(call: Call<impl Real>, out: Out<u64>) -> Status {
+    let (name, status) = (call.entry.name(), measure(call));
+    if status == SUCCESS {
+        recorder::if_started(|recorder| recorder.handle_created(name, out.get()));
+    }
+    status
+}
+
+pub fn destroy(call: Call<impl Real>, handle: u64) -> Status {
+    recorder::if_started(|recorder| recorder.handle_destroyed(handle));
+    measure(call)
 }
 
 /// Some libraries look a kernel up again before every launch.
@@ -84,19 +99,6 @@ pub fn function_lookup(call: Call<impl Real>, module: u64, name: *const c_char) 
     // SAFETY: the driver is about to read it as a C string too.
     let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
     first_use(call, foldhash::fast::FixedState::default().hash_one((module, name)))
-}
-
-#[inline(always)]
-pub fn launch(call: Call<impl Real>, handle: u64) -> Status {
-    let launches = &thread::current().launches;
-    launches.set(launches.get().wrapping_add(1));
-    if rarely(launches.get().is_multiple_of(LAUNCH_BATCH))
-        && let Some(recorder) = recorder::recording()
-    {
-        let _caught = gpuleak_capture::sys::bus_errors::Caught::on(thread::current());
-        recorder.writer.add_launches(LAUNCH_BATCH.into());
-    }
-    first_use(call, handle)
 }
 
 pub fn create_context(call: Call<impl Real>, device: i32, created: impl FnOnce(&Recorder, u8) -> Owner) -> Status {

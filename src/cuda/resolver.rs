@@ -10,7 +10,7 @@ use std::ffi::{CStr, c_char};
 const NEWEST_KNOWN_VERSION: i32 = 13050;
 const PER_THREAD_STREAM: u64 = 2;
 
-/// The name that the resolver knows a row by: without `_v2` or `_ptsz`.
+/// The name that the resolver knows a row by: without `_v2`, `_ptsz` or `_ptds`.
 fn base_name(entry: &Entry) -> &'static [u8] {
     entry.symbol.to_bytes().split(|&byte| byte == b'_').next().unwrap_or_default()
 }
@@ -32,7 +32,7 @@ pub fn resolve(
     let name = unsafe { CStr::from_ptr(name) };
     let target = out.get();
     let rows = || table.iter().copied().filter(|entry| base_name(entry) == name.to_bytes());
-    let is_per_thread = |entry: &Entry| entry.name().ends_with("_ptsz");
+    let is_per_thread = |entry: &Entry| entry.name().contains("_pt");
     let by_version = rows()
         .filter(|entry| entry.since <= version && (flags & PER_THREAD_STREAM != 0 || !is_per_thread(entry)))
         .max_by_key(|entry| (entry.since, is_per_thread(entry)));

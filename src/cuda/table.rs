@@ -4,7 +4,9 @@
 //! alone. A runtime name whose signature differs between major versions must never be exported.
 
 use super::allocate::{self, Kind, Stream};
+use super::copies::{self, Copy2d, Copy3d};
 use super::imports::{self, IpcHandle};
+use super::launches::{self, Arguments, Configuration};
 use super::runtime::{Extent, PitchedPointer};
 use super::{context, free, graphs, overhead, resolver, textures, unseen, virtual_memory};
 use gpuleak_capture::driver::textures::{Descriptor, Descriptor3d};
@@ -72,7 +74,7 @@ hooks! {
     cuMemRetainAllocationHandle(out: Out<u64>, address: u64) since 11000
         => |call| virtual_memory::retain(call, out, address);
     cuMemExportToShareableHandle(out: usize, handle: u64, kind: u32, flags: u64) since 10020
-        => |call| unseen(call, "The program exported memory to share it. That can stay on the card after it is freed here.");
+        => |call| imports::export_handle(call);
     cuMemUnmap(address: u64, bytes: u64) since 10020
         => |call| virtual_memory::unmap(call, address, bytes);
     cuMemAddressFree(address: u64, bytes: u64) since 10020
@@ -125,6 +127,7 @@ hooks! {
 
     cuIpcOpenMemHandle(out: Out<u64>, handle: IpcHandle, flags: u32) since 4010 => |call| imports::open(call, out);
     cuIpcOpenMemHandle_v2(out: Out<u64>, handle: IpcHandle, flags: u32) since 11000 => |call| imports::open(call, out);
+    cuIpcGetMemHandle(out: usize, address: u64) since 4010 => |call| imports::export(call);
     cuIpcCloseMemHandle(address: u64) since 4010 => |call| imports::close(call, address);
     cuMemImportFromShareableHandle(out: usize, handle: usize, kind: u32) since 10020 => |call| unseen(call, imports::SHARED);
     cuMemPoolImportPointer(out: usize, pool: u64, data: usize) since 11020 => |call| unseen(call, imports::SHARED);
@@ -161,31 +164,91 @@ hooks! {
     cuGraphLaunch_ptsz(graph: u64, stream: usize) since 10000 => |call| graphs::launch(call, graph);
     cuGraphExecDestroy(graph: u64) since 10000 => |call| graphs::destroy(call, graph);
 
+    // Copies. Each has a second name for the default stream of its thread.
+    cuMemcpy(to: u64, from: u64, bytes: u64) since 4000
+        => |call| copies::plain(call, to, from, 0);
+    cuMemcpy_ptds(to: u64, from: u64, bytes: u64) since 7000
+        => |call| copies::plain(call, to, from, 0);
+    cuMemcpyAsync(to: u64, from: u64, bytes: u64, stream: usize) since 4000
+        => |call| copies::plain(call, to, from, stream);
+    cuMemcpyAsync_ptsz(to: u64, from: u64, bytes: u64, stream: usize) since 7000
+        => |call| copies::plain(call, to, from, stream);
+    cuMemcpyDtoD_v2(to: u64, from: u64, bytes: u64) since 3020
+        => |call| copies::plain(call, to, from, 0);
+    cuMemcpyDtoD_v2_ptds(to: u64, from: u64, bytes: u64) since 7000
+        => |call| copies::plain(call, to, from, 0);
+    cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: u64, stream: usize) since 3020
+        => |call| copies::plain(call, to, from, stream);
+    cuMemcpyDtoDAsync_v2_ptsz(to: u64, from: u64, bytes: u64, stream: usize) since 7000
+        => |call| copies::plain(call, to, from, stream);
+    cuMemcpyDtoH_v2(to: u64, from: u64, bytes: u64) since 3020
+        => |call| copies::plain(call, to, from, 0);
+    cuMemcpyDtoH_v2_ptds(to: u64, from: u64, bytes: u64) since 7000
+        => |call| copies::plain(call, to, from, 0);
+    cuMemcpyDtoHAsync_v2(to: u64, from: u64, bytes: u64, stream: usize) since 3020
+        => |call| copies::plain(call, to, from, stream);
+    cuMemcpyDtoHAsync_v2_ptsz(to: u64, from: u64, bytes: u64, stream: usize) since 7000
+        => |call| copies::plain(call, to, from, stream);
+    cuMemcpyHtoD_v2(to: u64, from: *const u64, bytes: u64) since 3020
+        => |call| copies::from_host(call, to, from, bytes, 0);
+    cuMemcpyHtoD_v2_ptds(to: u64, from: *const u64, bytes: u64) since 7000
+        => |call| copies::from_host(call, to, from, bytes, 0);
+    cuMemcpyHtoDAsync_v2(to: u64, from: *const u64, bytes: u64, stream: usize) since 3020
+        => |call| copies::from_host(call, to, from, bytes, stream);
+    cuMemcpyHtoDAsync_v2_ptsz(to: u64, from: *const u64, bytes: u64, stream: usize) since 7000
+        => |call| copies::from_host(call, to, from, bytes, stream);
+    cuMemcpyPeer(to: u64, to_context: u64, from: u64, from_context: u64, bytes: u64) since 4000
+        => |call| copies::plain(call, to, from, 0);
+    cuMemcpyPeer_ptds(to: u64, to_context: u64, from: u64, from_context: u64, bytes: u64) since 7000
+        => |call| copies::plain(call, to, from, 0);
+    cuMemcpyPeerAsync(to: u64, to_context: u64, from: u64, from_context: u64, bytes: u64, stream: usize) since 4000
+        => |call| copies::plain(call, to, from, stream);
+    cuMemcpyPeerAsync_ptsz(to: u64, to_context: u64, from: u64, from_context: u64, bytes: u64, stream: usize) since 7000
+        => |call| copies::plain(call, to, from, stream);
+    cuMemcpy2D_v2(copy: Out<Copy2d>) since 3020
+        => |call| copies::shaped(call, copy, 0);
+    cuMemcpy2D_v2_ptds(copy: Out<Copy2d>) since 7000
+        => |call| copies::shaped(call, copy, 0);
+    cuMemcpy2DAsync_v2(copy: Out<Copy2d>, stream: usize) since 3020
+        => |call| copies::shaped(call, copy, stream);
+    cuMemcpy2DAsync_v2_ptsz(copy: Out<Copy2d>, stream: usize) since 7000
+        => |call| copies::shaped(call, copy, stream);
+    cuMemcpy3D_v2(copy: Out<Copy3d>) since 3020
+        => |call| copies::shaped(call, copy, 0);
+    cuMemcpy3D_v2_ptds(copy: Out<Copy3d>) since 7000
+        => |call| copies::shaped(call, copy, 0);
+    cuMemcpy3DAsync_v2(copy: Out<Copy3d>, stream: usize) since 3020
+        => |call| copies::shaped(call, copy, stream);
+    cuMemcpy3DAsync_v2_ptsz(copy: Out<Copy3d>, stream: usize) since 7000
+        => |call| copies::shaped(call, copy, stream);
+    cuMemcpy2DUnaligned_v2(copy: Out<Copy2d>) since 3020 => |call| copies::shaped(call, copy, 0);
+    cuMemcpy2DUnaligned_v2_ptds(copy: Out<Copy2d>) since 7000 => |call| copies::shaped(call, copy, 0);
+
     // The calls in which the driver takes memory for itself. Kernels are loaded at their first use.
     cuLaunchKernel(
         kernel: u64, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
-        shared_bytes: u32, stream: usize, arguments: usize, extra: usize
+        shared_bytes: u32, stream: usize, arguments: *const *const u64, extra: *const [usize; 2]
     ) since 4000
-        => |call| overhead::launch(call, kernel);
+        => |call| launches::kernel(call, kernel, || stream, Arguments(arguments, extra));
     cuLaunchKernel_ptsz(
         kernel: u64, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
-        shared_bytes: u32, stream: usize, arguments: usize, extra: usize
+        shared_bytes: u32, stream: usize, arguments: *const *const u64, extra: *const [usize; 2]
     ) since 7000
-        => |call| overhead::launch(call, kernel);
+        => |call| launches::kernel(call, kernel, || stream, Arguments(arguments, extra));
     cuLaunchCooperativeKernel(
         kernel: u64, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
-        shared_bytes: u32, stream: usize, arguments: usize
+        shared_bytes: u32, stream: usize, arguments: *const *const u64
     ) since 9000
-        => |call| overhead::launch(call, kernel);
+        => |call| launches::kernel(call, kernel, || stream, Arguments(arguments, std::ptr::null()));
     cuLaunchCooperativeKernel_ptsz(
         kernel: u64, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
-        shared_bytes: u32, stream: usize, arguments: usize
+        shared_bytes: u32, stream: usize, arguments: *const *const u64
     ) since 9000
-        => |call| overhead::launch(call, kernel);
-    cuLaunchKernelEx(shape: usize, kernel: u64, arguments: usize, extra: usize) since 11060
-        => |call| overhead::launch(call, kernel);
-    cuLaunchKernelEx_ptsz(shape: usize, kernel: u64, arguments: usize, extra: usize) since 11060
-        => |call| overhead::launch(call, kernel);
+        => |call| launches::kernel(call, kernel, || stream, Arguments(arguments, std::ptr::null()));
+    cuLaunchKernelEx(shape: Out<Configuration>, kernel: u64, arguments: *const *const u64, extra: *const [usize; 2]) since 11060
+        => |call| launches::configured(call, shape, kernel, Arguments(arguments, extra));
+    cuLaunchKernelEx_ptsz(shape: Out<Configuration>, kernel: u64, arguments: *const *const u64, extra: *const [usize; 2]) since 11060
+        => |call| launches::configured(call, shape, kernel, Arguments(arguments, extra));
     cuKernelGetFunction(out: usize, kernel: u64) since 12000 => |call| overhead::first_use(call, kernel);
     cuKernelGetAttribute(out: usize, which: i32, kernel: u64, device: i32) since 12000 => |call| overhead::first_use(call, kernel);
     cuKernelSetAttribute(which: i32, value: i32, kernel: u64, device: i32) since 12000 => |call| overhead::first_use(call, kernel);
@@ -202,19 +265,19 @@ hooks! {
     cuLibraryGetGlobal(out: usize, bytes: usize, library: u64, name: u64) since 12000 => |call| overhead::first_use(call, library);
     cuLibraryGetModule(out: usize, library: u64) since 12000 => |call| overhead::first_use(call, library);
     cuLibraryGetKernel(out: usize, library: u64, name: u64) since 12000 => |call| overhead::first_use(call, library);
-    cuLibraryLoadData(out: usize, code: usize, a: usize, b: usize, c: u32, d: usize, e: usize, f: u32) since 12000
-        => |call| overhead::measure(call);
-    cuLibraryLoadFromFile(out: usize, path: usize, a: usize, b: usize, c: u32, d: usize, e: usize, f: u32) since 12000
-        => |call| overhead::measure(call);
-    cuLibraryUnload(library: u64) since 12000 => |call| overhead::unload(call);
-    cuModuleLoad(out: usize, path: usize) since 2000 => |call| overhead::measure(call);
-    cuModuleLoadData(out: usize, code: usize) since 2000 => |call| overhead::measure(call);
-    cuModuleLoadDataEx(out: usize, code: usize, count: u32, options: usize, values: usize) since 2010 => |call| overhead::measure(call);
-    cuModuleLoadFatBinary(out: usize, code: usize) since 2000 => |call| overhead::measure(call);
-    cuModuleUnload(module: u64) since 2000 => |call| overhead::unload(call);
-    cuStreamCreate(out: usize, flags: u32) since 2000 => |call| overhead::measure(call);
-    cuStreamCreateWithPriority(out: usize, flags: u32, priority: i32) since 5050 => |call| overhead::measure(call);
-    cuStreamDestroy_v2(stream: usize) since 4000 => |call| overhead::measure(call);
+    cuLibraryLoadData(out: Out<u64>, code: usize, a: usize, b: usize, c: u32, d: usize, e: usize, f: u32) since 12000
+        => |call| overhead::create(call, out);
+    cuLibraryLoadFromFile(out: Out<u64>, path: usize, a: usize, b: usize, c: u32, d: usize, e: usize, f: u32) since 12000
+        => |call| overhead::create(call, out);
+    cuLibraryUnload(library: u64) since 12000 => |call| overhead::unload(call, library);
+    cuModuleLoad(out: Out<u64>, path: usize) since 2000 => |call| overhead::create(call, out);
+    cuModuleLoadData(out: Out<u64>, code: usize) since 2000 => |call| overhead::create(call, out);
+    cuModuleLoadDataEx(out: Out<u64>, code: usize, count: u32, options: usize, values: usize) since 2010 => |call| overhead::create(call, out);
+    cuModuleLoadFatBinary(out: Out<u64>, code: usize) since 2000 => |call| overhead::create(call, out);
+    cuModuleUnload(module: u64) since 2000 => |call| overhead::unload(call, module);
+    cuStreamCreate(out: Out<u64>, flags: u32) since 2000 => |call| overhead::create(call, out);
+    cuStreamCreateWithPriority(out: Out<u64>, flags: u32, priority: i32) since 5050 => |call| overhead::create(call, out);
+    cuStreamDestroy_v2(stream: u64) since 4000 => |call| overhead::destroy(call, stream);
     cuCtxSetLimit(limit: i32, value: u64) since 3010 => |call| overhead::measure(call);
 }
 

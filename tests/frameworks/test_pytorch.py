@@ -135,9 +135,9 @@ class PyTorch2(OnTheSimulator):
     environment = TORCH_2
 
     def test_out_of_memory_on_mig(self) -> None:
-        nvml = self.compile(
-            "libnvidia-ml.so.1", "nvml_on_mig.c", simulator.SOURCES / "nvml.c", self.stub_folder / stubs.DRIVER
-        )
+        # The first definition wins, so the refusals replace the simulated NVML's answers.
+        rest = [simulator.SOURCES / "nvml.c", self.stub_folder / stubs.DRIVER, "-Wl,--allow-multiple-definition"]
+        nvml = self.compile("libnvidia-ml.so.1", "nvml_on_mig.c", *rest)
         env = {**SMALL_CARD, "LD_LIBRARY_PATH": f"{self.stub_folder}:{nvml.parent}"}
         result = self.run_program("torch_out_of_memory.py", env=env, status=1)
         self.assertIn("NVML_SUCCESS == r INTERNAL ASSERT FAILED", result.stderr)

@@ -23,6 +23,12 @@ static inline Handle use_device(int device) {
     return context;
 }
 
+static inline int launch_on(Handle kernel, Address first, Address second) {
+    int number = 1;
+    Address both[] = {first, second};
+    void *arguments[] = {&number, both};
+    return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, 0, arguments, NULL);
+}
 static inline int launch(Handle kernel) { return cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, 0, NULL, NULL); }
 
 static inline Handle load_kernel(const char *code) {

@@ -94,6 +94,7 @@ int cuCtxSetLimit(int limit, size_t value);
 int cuModuleLoadData(Handle *module, const void *code);
 int cuModuleUnload(Handle module);
 int cuModuleGetFunction(Handle *kernel, Handle module, const char *name);
+int cuMemcpyDtoH_v2(void *to, Address from, size_t bytes), cuMemcpyDtoD_v2(Address to, Address from, size_t bytes);
 int cuLaunchKernel(Handle kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
                    unsigned block_z, unsigned shared_bytes, Handle stream, void **arguments, void **extra);
 

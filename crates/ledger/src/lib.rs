@@ -10,12 +10,14 @@ mod contexts;
 mod segments;
 mod sleep;
 pub mod space;
+mod touches;
 mod virtual_memory;
 
 pub use blocks::{Block, Blocks, Family, Misuse};
 pub use contexts::{Contexts, Owner};
 pub use segments::Segments;
 pub use sleep::{Sleeper, Sleepers, Vacancies, overlap};
+pub use touches::{Touch, Touches};
 pub use virtual_memory::{Hold, VirtualMemory};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -28,6 +30,8 @@ pub type Map<K, V> = dashmap::DashMap<K, V, foldhash::fast::FixedState>;
 pub struct Charge {
     /// The site, by whatever number the caller gave it.
     pub site: u32,
+    /// The lower half of the time at which it was allocated.
+    pub born: u32,
     /// The block's size.
     pub bytes: u64,
 }
@@ -35,7 +39,13 @@ pub struct Charge {
 impl Charge {
     /// Charges `bytes` to `site`.
     pub const fn new(site: u32, bytes: u64) -> Self {
-        Self { site, bytes }
+        Self { site, born: 0, bytes }
+    }
+
+    /// When it was allocated, given the time now. A block older than 2^32 allocations seems younger.
+    #[inline]
+    pub fn birth(self, now: u64) -> u64 {
+        now.saturating_sub((now as u32).wrapping_sub(self.born).into())
     }
 }
 

@@ -12,6 +12,8 @@ pub struct Facts {
     pub has_addresses: bool,
     /// Whether its pool may ask CUDA for a segment on another thread than the one that wants the array.
     pub grows_on_other_threads: bool,
+    /// The variables that set up its pool.
+    pub settings: &'static [&'static str],
     /// What to keep in place of an array on the card.
     pub host_copies: &'static str,
     /// What to do when its pool sits on memory that others need.
@@ -25,6 +27,7 @@ const CUDA: Facts = Facts {
     packages: &["cuda", "numba", "numba_cuda", "numpy", "triton"],
     has_addresses: true,
     grows_on_other_threads: false,
+    settings: &[],
     host_copies: "copies on the host",
     against_hoarding: "Free the pool's unused memory first.",
     against_fragmentation: "Allocate the large arrays before the small ones.",
@@ -47,6 +50,7 @@ impl Layer {
             Self::Cuda => &CUDA,
             Self::PyTorch => &Facts {
                 title: "PyTorch",
+                settings: &["PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"],
                 packages: &["torch"],
                 host_copies: ".cpu() copies",
                 against_hoarding: "Call torch.cuda.empty_cache() first.",
@@ -55,6 +59,7 @@ impl Layer {
             },
             Self::MxNet => &Facts {
                 title: "MXNet",
+                settings: &["MXNET_GPU_MEM_POOL_TYPE"],
                 packages: &["mxnet"],
                 host_copies: ".asnumpy() copies",
                 against_hoarding: "Call mx.gpu().empty_cache() first, or raise MXNET_GPU_MEM_POOL_RESERVE.",
@@ -70,6 +75,7 @@ impl Layer {
             },
             Self::CuPy => &Facts {
                 title: "CuPy",
+                settings: &["CUPY_GPU_MEMORY_LIMIT"],
                 packages: &["cupy", "cupy_backends", "cupyx"],
                 host_copies: ".get() copies",
                 against_hoarding: "Call cupy.get_default_memory_pool().free_all_blocks() first, or set CUPY_GPU_MEMORY_LIMIT.",
@@ -78,15 +84,21 @@ impl Layer {
             },
             Self::Jax => &Facts {
                 title: "JAX",
+                settings: &[
+                    "XLA_PYTHON_CLIENT_PREALLOCATE",
+                    "XLA_PYTHON_CLIENT_MEM_FRACTION",
+                    "XLA_CLIENT_MEM_FRACTION",
+                ],
                 packages: &["jax", "jaxlib"],
                 has_addresses: false,
                 grows_on_other_threads: true,
                 host_copies: "jax.device_get() copies",
-                against_hoarding: "Set XLA_PYTHON_CLIENT_PREALLOCATE=false, or lower XLA_PYTHON_CLIENT_MEM_FRACTION.",
+                against_hoarding: "Set XLA_PYTHON_CLIENT_PREALLOCATE=false.",
                 ..CUDA
             },
             Self::TensorFlow => &Facts {
                 title: "TensorFlow",
+                settings: &["TF_FORCE_GPU_ALLOW_GROWTH", "TF_GPU_ALLOCATOR"],
                 packages: &["tensorflow"],
                 against_hoarding: "Set TF_FORCE_GPU_ALLOW_GROWTH=true.",
                 against_fragmentation: "Set TF_GPU_ALLOCATOR=cuda_malloc_async.",

@@ -52,6 +52,8 @@ pub mod header {
     pub const CLOCK: usize = 8;
     /// Roughly how many kernels and graphs were launched.
     pub const LAUNCHES: usize = 9;
+    /// One more than the clock from which on every use of a block was seen, or 0 if uses were not followed.
+    pub const USES_SEEN_SINCE: usize = 11;
     /// A series of the milliseconds since the recording began.
     pub const TIMELINE: usize = 16;
     pub const WORDS: usize = 32;
@@ -125,6 +127,11 @@ pub mod site {
     pub const NATIVE_STACK_AND_CALL: usize = 27;
     pub const LAST_ALLOCATION_LAUNCHES: usize = 28;
     pub const FIRST_ALLOCATION_LAUNCHES: usize = 29;
+    /// The bytes that were freed since the last allocation, and had been read since. Above [`FED_SHIFT`], a count from 0
+    /// to 3 of how often lately a freed block had fed other work than the making of its successor. Both mean nothing
+    /// where uses were not followed.
+    pub const FREED_READ: usize = 30;
+    pub const FED_SHIFT: u32 = 62;
     /// The [`checksum`] of `LIVE` and `ALLOCATED`, written last. It shows a reader that it came in the middle of a change.
     pub const CHECKSUM: usize = 31;
     pub const WORDS: usize = 32;

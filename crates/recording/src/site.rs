@@ -70,6 +70,8 @@ stored_enum! {
         Call = 3,
         /// Another process's memory, opened here. Listed, but in no total.
         Imported = 4,
+        /// No memory: streams, modules and executable graphs, one byte each, or calls that are only counted.
+        Handle = 5,
     }
 }
 

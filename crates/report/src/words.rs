@@ -1,6 +1,6 @@
 //! Figures and names in words.
 
-use crate::model::{Ending, Frame, How, Place, Purpose};
+use crate::model::{Ending, Frame, How, Place, Purpose, Remedy};
 use gpuleak_recording::Memory;
 
 /// `text` with control characters, and those that reorder text, spelled out.
@@ -65,6 +65,13 @@ pub fn purpose(purpose: Purpose) -> &'static str {
         Purpose::Graphs => "CUDA graphs' pools",
         Purpose::Cache => "pool cache",
     }
+}
+
+/// A remedy, with what it saves.
+pub fn remedy(remedy: &Remedy) -> String {
+    let verdict = remedy.enough.map_or("", |enough| if enough { ", which is enough" } else { ", which is not enough" });
+    let saving = remedy.saves_bytes.map(|bytes| format!(" Frees {}{verdict}.", size(bytes)));
+    remedy.text.clone() + &saving.unwrap_or_default()
 }
 
 /// `; held by a, b`, or nothing.

@@ -45,7 +45,7 @@ const WRAPPERS: [(usize, Function); 20] = [
     (slot::CLIENT_CREATE, errors::returns::<{ slot::CLIENT_CREATE }>),
     (slot::COMPILE, errors::returns::<{ slot::COMPILE }>),
     (slot::DESERIALIZE_AND_LOAD, errors::returns::<{ slot::DESERIALIZE_AND_LOAD }>),
-    (slot::COPY_TO_HOST, errors::returns::<{ slot::COPY_TO_HOST }>),
+    (slot::COPY_TO_HOST, copy_to_host),
     (slot::EXECUTE, execute),
     (slot::LOADED_EXECUTABLE_DESTROY, forget_executable),
 ];
@@ -151,6 +151,11 @@ extern "C-unwind" fn frees<const SLOT: usize>(arguments: Arguments) -> Error {
     forward(SLOT, arguments, |_, _| {})
 }
 
+extern "C-unwind" fn copy_to_host(arguments: Arguments) -> Error {
+    recorder::if_started(|recorder| recorder.used(|toucher| toucher.array(arguments.get(SUBJECT) as u64, true)));
+    errors::returns::<{ slot::COPY_TO_HOST }>(arguments)
+}
+
 extern "C-unwind" fn is_deleted(arguments: Arguments) -> Error {
     thread::current().handle_asked_about.set(arguments.get(SUBJECT));
     TABLES.get().map_or(0, |(table, _)| table.call(slot::IS_DELETED, arguments))
@@ -182,7 +187,9 @@ extern "C-unwind" fn execute(arguments: Arguments) -> Error {
         let outputs = || buffers(outputs, output_count.unwrap_or(0));
         // Running out is no error of this call: its outputs hold the error, and it is raised when one is read.
         let Some(failure) = outputs().next().and_then(|first| table.failure_of(first)) else {
-            return outputs().for_each(|buffer| add(recorder, table, buffer));
+            outputs().for_each(|buffer| add(recorder, table, buffer));
+            let all = buffers(inputs, input_count).chain(outputs());
+            return recorder.used(|toucher| all.for_each(|buffer| toucher.array(buffer as u64, false)));
         };
         let failed = &PLUGIN.of(recorder).failed_buffers;
         if !buffers(inputs, input_count).any(|input| failed.contains_key(&input)) {

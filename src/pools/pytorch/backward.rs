@@ -15,11 +15,11 @@ hooks! {
 
     execute "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_"
         (result: usize, engine: usize, roots: usize, inputs: usize, keeps_graph: u8, creates_graph: u8, accumulates: u8, outputs: usize)
-        => |call| on_backward(call);
+        => |call| on_backward(call, creates_graph != 0 && accumulates != 0);
     execute_2_16 "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_b"
         (result: usize, engine: usize, roots: usize, inputs: usize, keeps_graph: u8, creates_graph: u8, accumulates: u8, outputs: usize,
          flag: u8)
-        => |call| on_backward(call);
+        => |call| on_backward(call, creates_graph != 0 && accumulates != 0);
     thread_init "_ZN5torch8autograd6Engine11thread_initEiRKSt10shared_ptrINS0_10ReadyQueueEEb"
         (engine: usize, device: usize, queue: usize, counted: usize)
         => |call| on_autograd_thread(call);
@@ -40,6 +40,7 @@ static OPEN_PASSES: PerRecording<Mutex<Vec<RecordId>>> = PerRecording::new();
 fn update(recorder: &Recorder, change: impl FnOnce(&mut Vec<RecordId>)) -> bool {
     let mut open = lock(OPEN_PASSES.of(recorder));
     change(&mut open);
+    recorder.backward_passes.store(open.len() as u32, std::sync::atomic::Ordering::SeqCst);
     let differ = open.iter().any(|stack| Some(stack) != open.first());
     recorder.backward_stack.store(open.first().filter(|_| !differ).map_or(0, |stack| stack.0), Relaxed);
     differ
@@ -57,11 +58,14 @@ impl Drop for OpenPass {
     }
 }
 
-fn on_backward(call: Call<impl FnOnce() -> usize>) -> usize {
+fn on_backward(call: Call<impl FnOnce() -> usize>, makes_cycle: bool) -> usize {
     // A pass nested in another, as in checkpointing, belongs to the outer one's line.
     let is_nested = thread::current().runs_backward_passes.get();
     let _open = (!is_nested).then(|| {
         recorder::if_started(|recorder| {
+            if makes_cycle {
+                recorder.count_call(gpuleak_recording::calls::CREATE_GRAPH);
+            }
             let stack = recorder.python_stack();
             if update(recorder, |open| open.push(stack)) {
                 recorder.blind_spot(

@@ -43,6 +43,19 @@ static __attribute__((noinline)) int load_lazily(Module *module) {
     return OK;
 }
 
+/* Every kernel has two parameters: a number, and a structure of two addresses. SIM_OLD_DRIVER=1 is from before CUDA 12.4. */
+int cuFuncGetParamInfo(UNUSED Handle kernel, size_t index, size_t *offset, size_t *bytes) {
+    if (setting("SIM_OLD_DRIVER", 0)) return NOT_FOUND;
+    if (index > 1) return INVALID_VALUE;
+    *offset = index * sizeof(Address);
+    *bytes = index ? 2 * sizeof(Address) : sizeof(int);
+    return OK;
+}
+
+/* These copies move nothing. */
+int cuMemcpyDtoH_v2(UNUSED void *to, UNUSED Address from, UNUSED size_t bytes) { return OK; }
+int cuMemcpyDtoD_v2(UNUSED Address to, UNUSED Address from, UNUSED size_t bytes) { return OK; }
+
 /* A repeated launch takes no lock, so that timing it shows the hook's cost. */
 int cuLaunchKernel(Handle kernel, UNUSED unsigned grid_x, UNUSED unsigned grid_y, UNUSED unsigned grid_z,
                    UNUSED unsigned block_x, UNUSED unsigned block_y, UNUSED unsigned block_z, UNUSED unsigned shared_bytes,

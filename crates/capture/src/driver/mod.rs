@@ -31,21 +31,49 @@ pub fn symbol(name: &CStr) -> Option<usize> {
     DRIVER.get()?.symbol(name)
 }
 
-/// Calls a driver function. Gives `Some(())` if it exists and succeeds.
-macro_rules! ask {
+/// Calls a driver function. Gives its result, if it exists.
+macro_rules! status_of {
     ($name:literal($($argument:expr => $type:ty),*)) => {{
         static ADDRESS: OnceNonZeroUsize = OnceNonZeroUsize::new();
         const MISSING: NonZeroUsize = NonZeroUsize::MIN;
         let find = || symbol($name).and_then(NonZeroUsize::new).unwrap_or(MISSING);
         let address = DRIVER.get().map(|_| ADDRESS.get_or_init(find)).filter(|&address| address != MISSING);
-        address.and_then(|address| {
+        address.map(|address| {
             // SAFETY: the types are the function's documented signature, and the pointers come from references.
-            let status = unsafe {
+            unsafe {
                 std::mem::transmute::<NonZeroUsize, unsafe extern "C" fn($($type),*) -> Status>(address)($($argument),*)
-            };
-            (status == SUCCESS).then_some(())
+            }
         })
     }};
+}
+
+/// The same, but gives `Some(())` if it succeeds.
+macro_rules! ask {
+    ($($call:tt)*) => {
+        (status_of!($($call)*) == Some(SUCCESS)).then_some(())
+    };
+}
+
+/// The size of each of a kernel's parameters. None before CUDA 12.4. A handle is a kernel or a function, and only one of the
+/// two calls takes it.
+pub fn parameter_bytes(kernel: u64) -> Option<Vec<usize>> {
+    const PAST_THE_LAST: Status = 1;
+    const MAX_PARAMETERS: usize = 4096;
+    let of_function = |index: usize, offset: &mut usize, bytes: &mut usize| status_of!(c"cuFuncGetParamInfo"(kernel => u64, index => usize, offset => *mut usize, bytes => *mut usize));
+    let of_kernel = |index: usize, offset: &mut usize, bytes: &mut usize| status_of!(c"cuKernelGetParamInfo"(kernel => u64, index => usize, offset => *mut usize, bytes => *mut usize));
+    let list = |ask: &dyn Fn(usize, &mut usize, &mut usize) -> Option<Status>| {
+        let (mut sizes, mut offset, mut bytes) = (Vec::new(), 0, 0);
+        loop {
+            match ask(sizes.len(), &mut offset, &mut bytes)? {
+                SUCCESS if sizes.len() < MAX_PARAMETERS => sizes.push(bytes),
+                status => return (status == PAST_THE_LAST).then_some(sizes),
+            }
+        }
+    };
+    match list(&of_function) {
+        Some(sizes) if !sizes.is_empty() => Some(sizes),
+        none => list(&of_kernel).or(none),
+    }
 }
 
 pub fn resolve(name: &CStr, version: i32, flags: u64) -> Option<usize> {

@@ -2,19 +2,13 @@
 //!
 //! Everything is asked of the framework's own base class, so a subclass's overrides are passed by.
 
-use super::deadline::Deadline;
 use super::heap::{Class, Seen};
-use super::tally::Tally;
+use super::tally::{Extent, Tally};
 use crate::python::api::{Gil, Object};
 use crate::sys::thread;
-use foldhash::{HashMap, HashSet};
 use std::ffi::CStr;
-use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-
-/// Enough to tell the holder of a growing graph from that of one step's.
-const MAX_GRAPH_NODES: usize = 20_000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Framework {
@@ -50,11 +44,7 @@ fn framework_of(class_name: &str) -> Option<Framework> {
 
 /// The word at `address`, if that is readable. For following a framework's private structures.
 fn peek(address: u64) -> Option<u64> {
-    let mut word = 0u64;
-    let ours = libc::iovec { iov_base: (&raw mut word).cast(), iov_len: 8 };
-    let theirs = libc::iovec { iov_base: address as _, iov_len: 8 };
-    // SAFETY: the kernel checks the address that is read.
-    (unsafe { libc::process_vm_readv(libc::getpid(), &ours, 1, &theirs, 1, 0) } == 8).then_some(word)
+    crate::sys::peek(address, &mut [0]).first().copied()
 }
 
 /// TensorFlow's own call for this waits for the device, which could deadlock under the GIL. So the tensor's handle is
@@ -148,6 +138,21 @@ impl ArrayType {
         }
     }
 
+    /// The part of its block that a tensor has.
+    pub fn extent(self, gil: Gil, array: &Object) -> Option<Extent> {
+        let ask = |method| (self.framework == Framework::PyTorch).then(|| self.call(gil, array, method)?.integer())?;
+        let (count, each) = (ask(c"numel")?, ask(c"element_size")?);
+        Some(Extent { bytes: count.saturating_mul(each).min(1 << 60), is_narrow: each <= 2 })
+    }
+
+    /// The gradient of a tensor that has no graph. Asking one that has would warn.
+    pub fn gradient(self, gil: Gil, array: &Object) -> Option<Object> {
+        let is_leaf =
+            (self.framework == Framework::PyTorch).then(|| self.get(gil, array, c"requires_grad")?.is_true())??;
+        (is_leaf && self.get(gil, array, c"_base").is_some_and(|it| Seen::of(&it).class().is_named(c"NoneType")))
+            .then(|| self.get(gil, array, c"grad"))?
+    }
+
     /// The last node of the autograd graph that a tensor keeps alive.
     pub fn graph(self, gil: Gil, array: &Object) -> Option<Object> {
         let base = (self.framework == Framework::PyTorch).then(|| self.get(gil, array, c"_base"))??;
@@ -170,23 +175,4 @@ impl Drop for WithoutOverrides {
     fn drop(&mut self) {
         self.0.call(c"__exit__");
     }
-}
-
-/// How many nodes lie behind each path. The tensors that they saved are not asked for, as that would run hooks.
-pub fn graph_sizes(graphs: Vec<(Rc<str>, Object)>, deadline: Deadline) -> Vec<(String, u64)> {
-    let mut by_path = HashMap::<Rc<str>, Vec<Object>>::default();
-    graphs.into_iter().for_each(|(path, node)| by_path.entry(path).or_default().push(node));
-    let size = |(path, mut waiting): (Rc<str>, Vec<Object>)| {
-        // Held, so that each node keeps one address.
-        let (mut held, mut seen) = (Vec::new(), HashSet::default());
-        while let Some(node) = waiting.pop().filter(|_| held.len() < MAX_GRAPH_NODES && !deadline.has_passed()) {
-            if seen.insert(Seen::of(&node)) {
-                let edges = node.attribute(c"next_functions");
-                waiting.extend(edges.iter().flat_map(Object::elements).filter_map(|edge| edge.elements().next()));
-                held.push(node);
-            }
-        }
-        (path.to_string(), held.len() as u64)
-    };
-    by_path.into_iter().map(size).collect()
 }

@@ -11,6 +11,7 @@ const TYPE_FLAGS: usize = 168;
 const TYPE_TRAVERSE: usize = 184;
 const TYPE_MEMBERS: usize = 240;
 const TYPE_BASE: usize = 256;
+const TYPE_DICT: usize = 264;
 const TYPE_IS_GC: usize = 328;
 const MEMBER_BYTES: usize = 40;
 
@@ -163,6 +164,12 @@ impl Class {
             let own = field::<*const c_char>(self.0, TYPE_NAME);
             *own == *name.as_ptr() && CStr::from_ptr(own) == name
         }
+    }
+
+    /// The dictionaries of its own members and its bases'.
+    pub fn dictionaries(self) -> impl Iterator<Item = Seen> {
+        // SAFETY: a type keeps its dictionary alive, if it has one.
+        self.ancestors().filter_map(|class| unsafe { Seen::new(field(class.0, TYPE_DICT)) })
     }
 
     fn ancestors(self) -> impl Iterator<Item = Self> {

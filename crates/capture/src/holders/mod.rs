@@ -3,9 +3,13 @@
 //! It runs as a pending call, when something looks worth it, because locals are gone by the time of exit. It runs none
 //! of the program's code and keeps no reference.
 
+mod answers;
 mod arrays;
+mod bounds;
 mod cycles;
 mod deadline;
+mod frameworks;
+mod graphs;
 mod heap;
 mod notebook;
 mod paths;
@@ -24,7 +28,7 @@ use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::Instant;
 use tally::Tally;
 use walk::Walk;
@@ -37,13 +41,17 @@ pub struct Holders {
     is_queued: AtomicBool,
     is_wanted: AtomicBool,
     pile: AtomicU32,
+    /// The largest pile that has been asked about, and whether no walk has seen it yet.
+    largest_pile: AtomicU64,
+    has_larger_pile: AtomicBool,
     ran_out: AtomicBool,
     ran_out_before: AtomicBool,
     for_report: AtomicBool,
+    is_exiting: AtomicBool,
     /// Together under 0.5% of a long run.
     shallow_walks: Budget<300, 3>,
     deep_walks: Budget<200, 1>,
-    answers: Mutex<tally::Answers>,
+    answers: Mutex<answers::Answers>,
 }
 
 static HOLDERS: PerRecording<Holders> = PerRecording::new();
@@ -79,7 +87,10 @@ impl Holders {
         let _uncancellable = Uncancellable::new();
         match reason {
             Reason::Peak => {}
-            Reason::Pile(site) => self.pile.store(site.0, Relaxed),
+            Reason::Pile(site, blocks) => {
+                self.pile.store(site.0, Relaxed);
+                self.has_larger_pile.fetch_or(self.largest_pile.fetch_max(blocks, Relaxed) < blocks, Relaxed);
+            }
             Reason::OutOfMemory => self.ran_out.store(true, Relaxed),
             Reason::Report => self.for_report.store(true, Relaxed),
         }
@@ -105,13 +116,16 @@ impl Holders {
             (self.for_report.load(Relaxed), self.ran_out.swap(false, Relaxed), self.pile.swap(0, Relaxed));
         // The first failure is explained whatever the earlier walks have cost.
         let is_owed = for_report || ran_out && !self.ran_out_before.swap(true, Relaxed);
-        let python = interpreter().filter(|_| is_owed || self.shallow_walks.is_left(&recorder.writer))?;
+        // So is a pile that is twice any before, which cannot happen often.
+        let is_larger = self.has_larger_pile.swap(false, Relaxed);
+        let python = interpreter().filter(|_| is_owed || is_larger || self.shallow_walks.is_left(&recorder.writer))?;
         if python.layout.is_free_threaded() {
             recorder.blind_spot(
                 "Holders are not named on a free-threaded Python, where other threads cannot be held still.",
             );
             return None;
         }
+        recorder.alarms.has_piled_up.store(false, Relaxed);
         let began = Instant::now();
         // A collection would run the program's finalisers.
         let collector = gil.loaded_module(c"gc")?;
@@ -130,6 +144,7 @@ impl Holders {
                 if misses_much(&tally) {
                     walk.start_at_libraries(&mut tally);
                     walk.start_at_cycles(&collector, false, &mut tally);
+                    tally.is_thorough = !walk.is_incomplete();
                 }
                 self.deep_walks.charge(deep_began);
                 shallow_began += deep_began.elapsed();
@@ -137,7 +152,9 @@ impl Holders {
             if for_report && walk.is_incomplete() {
                 recorder.blind_spot("The search for holders stopped at its time limit, so some may be missing.");
             }
-            gpuleak_ledger::lock(&self.answers).update(&recorder.writer, tally);
+            let found = tally.finish(frameworks::describe(gil, python, recorder, &tally));
+            let occasion = answers::Occasion { ran_out, is_exit: self.is_exiting.load(Relaxed) };
+            gpuleak_ledger::lock(&self.answers).update(&recorder.writer, found, occasion);
         }));
         self.shallow_walks.charge(shallow_began);
         if was_enabled {
@@ -194,6 +211,7 @@ extern "C-unwind" fn at_exit(_: Raw, _: Raw, _: Raw) -> Raw {
     // SAFETY: Python calls this with the GIL, and the API was found before it was registered.
     let Some(gil) = (unsafe { Gil::assume() }) else { return std::ptr::null_mut() };
     if let Some(recorder) = recorder::recording() {
+        of(recorder).is_exiting.store(true, Relaxed);
         of(recorder).walk_now(recorder, gil);
         recorder::if_started(Recorder::sample_cards);
         recorder::if_started(|recorder| recorder.exit_clock.set(recorder.writer.clock()));

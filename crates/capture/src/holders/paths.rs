@@ -1,11 +1,12 @@
 //! Putting a path into words, such as `failures[*] -> serve() -> decoded`.
 
 use super::heap::{IS_DICT, IS_EXCEPTION, IS_HEAP_TYPE, IS_TYPE, Seen};
-use super::roots;
+use super::{bounds, roots};
 use crate::python::Interpreter;
 use crate::python::api::{Gil, Object};
 use foldhash::HashMap;
-use gpuleak_recording::notes::HolderKind;
+use gpuleak_recording::notes::{Bound, Container, HolderKind};
+use std::collections::hash_map::Entry;
 use std::ffi::CStr;
 use std::rc::Rc;
 
@@ -44,19 +45,49 @@ enum Step {
     Hidden,
 }
 
-#[derive(Clone)]
+/// The way from a variable to an array.
+#[derive(Clone, Default)]
+pub struct Route {
+    pub text: Rc<str>,
+    pub kind: HolderKind,
+    pub container: Container,
+    pub is_dead: bool,
+    /// Something else refers to an object on the way.
+    pub is_shared: bool,
+    /// The first container on the way that has a limit, and that limit.
+    pub bound: Option<(Seen, Bound)>,
+    /// The outermost of PyTorch's modules on the way.
+    pub model: Option<Seen>,
+}
+
+/// The dictionaries in which a module keeps what look like its attributes.
+#[derive(Clone, Copy, PartialEq)]
+enum Table {
+    Modules,
+    Parameters,
+    Buffers,
+}
+
+#[derive(Clone, Default)]
 struct Path {
-    text: Rc<str>,
+    route: Route,
     /// It leads to a dictionary whose keys are names.
     is_namespace: bool,
+    /// The latest instance of a class on the way.
+    owner: Option<Seen>,
+    /// The latest such table on the way.
+    table: Option<Table>,
+    /// The text up to the model.
+    model_text: Option<Rc<str>>,
 }
 
 pub struct Paths<'a> {
     gil: Gil,
     python: &'static Interpreter,
     nodes: &'a [Node],
-    /// Keeps each node on a path alive while it is named.
-    _held: HashMap<usize, Option<Object>>,
+    /// Keeps each node on a path alive while it is named, and says whether it had other references.
+    held: HashMap<usize, (bool, Option<Object>)>,
+    bounds: HashMap<Seen, Option<Bound>>,
     named: HashMap<usize, Path>,
 }
 
@@ -80,9 +111,12 @@ impl<'a> Paths<'a> {
         let mut held = HashMap::default();
         for end in ends {
             let mut ancestors = std::iter::successors(Some(end), |&index| parent_of(&nodes[index]));
-            ancestors.find(|&index| held.insert(index, nodes[index].object.hold(gil)).is_some());
+            while let Some(Entry::Vacant(place)) = ancestors.next().map(|index| held.entry(index)) {
+                let object = nodes[*place.key()].object;
+                place.insert((object.reference_count() > 1, object.hold(gil)));
+            }
         }
-        Self { gil, python, nodes, _held: held, named: HashMap::default() }
+        Self { gil, python, nodes, held, bounds: HashMap::default(), named: HashMap::default() }
     }
 
     fn key_of(&self, dictionary: Seen, child: Seen) -> Option<Step> {
@@ -130,7 +164,7 @@ impl<'a> Paths<'a> {
         let class = object.class();
         if is_namespace {
             self.key_of(object, child)
-        } else if class.ancestor(|name| CONTAINERS.contains(&name)).is_some() {
+        } else if class.ancestor(|name| CONTAINERS.contains(&name)).is_some() || bounds::is_lru_cache(object) {
             is_builtin(child, "cell").then(|| self.captured(parent, child)).flatten().or(Some(Step::Element))
         } else if is_builtin(object, "frame") {
             self.local(object, child)
@@ -143,38 +177,90 @@ impl<'a> Paths<'a> {
         }
     }
 
-    fn extend(&self, index: usize) -> Path {
-        let parent = match &self.nodes[index].edge {
-            Edge::Root { name, is_namespace } => {
-                return Path { text: name.as_str().into(), is_namespace: *is_namespace };
+    fn extend(&mut self, index: usize) -> Path {
+        let Node { object, ref edge, kind, is_dead } = self.nodes[index];
+        let mut path = match *edge {
+            Edge::Root { ref name, is_namespace } => {
+                let container = if name.starts_with("jax.") { Container::JitCache } else { Container::Plain };
+                Path {
+                    route: Route { text: name.as_str().into(), container, ..Route::default() },
+                    is_namespace,
+                    ..Path::default()
+                }
             }
-            Edge::Child { parent } => *parent,
+            Edge::Child { parent } => self.follow(parent, object),
         };
-        let Path { text, is_namespace } = self.named[&parent].clone();
-        let step = self.step(parent, is_namespace, self.nodes[index].object).unwrap_or(Step::Hidden);
-        let text = match &step {
+        let route = &mut path.route;
+        (route.kind, route.is_dead) = (kind, is_dead);
+        route.is_shared |= self.held[&index].0 && !path.is_namespace;
+        let class = object.class();
+        let is = |name: &str| class.ancestor(|other| other == name).is_some();
+        if class.name().ends_with(".PjitFunction") {
+            route.container = Container::JitCache;
+        } else if class.is(IS_HEAP_TYPE) && class.ancestor(|name| CONTAINERS.contains(&name)).is_none() {
+            path.owner = Some(object);
+            if is("Metric") || is("Optimizer") {
+                route.container = if is("Metric") { Container::Metric } else { Container::Optimizer };
+            } else if is("Module") && route.model.is_none() {
+                (route.model, path.model_text) = (Some(object), Some(route.text.clone()));
+            }
+        }
+        path
+    }
+
+    /// The path to `parent`, and one step further.
+    fn follow(&mut self, parent: usize, child: Seen) -> Path {
+        let (mut path, object) = (self.named[&parent].clone(), self.nodes[parent].object);
+        let mut step = self.step(parent, path.is_namespace, child).unwrap_or(Step::Hidden);
+        let is_in_table = path.table.take().filter(|_| path.is_namespace);
+        if let Step::Attribute(name) = &step
+            && path.route.model.is_some()
+        {
+            let tables =
+                [("_modules", Table::Modules), ("_parameters", Table::Parameters), ("_buffers", Table::Buffers)];
+            if let Some((_, table)) = tables.into_iter().find(|(known, _)| known == name) {
+                return Path { is_namespace: true, table: Some(table), ..path };
+            } else if name.ends_with("_hooks") {
+                path.route.container = Container::Hooks;
+            } else if is_in_table.is_some() && name.parse::<u64>().is_ok() {
+                step = Step::Element;
+            }
+        }
+        if matches!(step, Step::Element) && is_in_table.is_none() && path.route.bound.is_none() {
+            let (gil, python, owner) = (self.gil, self.python, path.owner.take());
+            let bound = self.bounds.entry(object).or_insert_with(|| bounds::of(gil, python, object, owner));
+            path.route.bound = bound.map(|bound| (object, bound));
+        }
+        let text = path.route.text;
+        path.route.text = match &step {
             _ if text.len() > MAX_PATH_BYTES => text,
             Step::Element if !text.ends_with("[*]") => format!("{text}[*]").into(),
             Step::Attribute(name) if text.is_empty() => name.as_str().into(),
             // A linked list repeats one name.
             Step::Attribute(name) if !text.ends_with(&format!(".{name}")) => format!("{text}.{name}").into(),
+            Step::Local { function, name } if text.is_empty() => format!("{function}() -> {name}").into(),
             Step::Local { function, name } => format!("{text} -> {function}() -> {name}").into(),
             Step::Captured(name) => format!("{text} -> {name}").into(),
             _ => text,
         };
-        Path { text, is_namespace: matches!(step, Step::Attributes) }
+        Path { is_namespace: matches!(step, Step::Attributes), table: is_in_table, ..path }
     }
 
-    /// The path to a node. A model's weights are simply the model's.
-    pub fn name(&mut self, end: usize) -> Rc<str> {
+    /// The route to a node. A model's parameters are simply the model's, and so are its buffers unless `names_buffer`.
+    pub fn route(&mut self, end: usize, names_buffer: bool) -> Route {
         let ancestors = std::iter::successors(Some(end), |&index| parent_of(&self.nodes[index]));
         let unnamed: Vec<_> = ancestors.take_while(|index| !self.named.contains_key(index)).collect();
         for index in unnamed.into_iter().rev() {
             let path = self.extend(index);
             self.named.insert(index, path);
         }
-        let text = &self.named[&end].text;
-        let of_model = text.strip_suffix("._parameters[*]").or_else(|| text.strip_suffix("._buffers[*]"));
-        of_model.and_then(|model| model.split("._modules[*]").next()).map_or_else(|| text.clone(), Rc::from)
+        let Path { route, table, model_text, .. } = self.named[&end].clone();
+        match (table, model_text) {
+            (Some(Table::Buffers), _) if names_buffer => Route { container: Container::Model, ..route },
+            (Some(Table::Parameters | Table::Buffers), Some(text)) => {
+                Route { text, container: Container::Model, ..route }
+            }
+            _ => Route { model: None, ..route },
+        }
     }
 }

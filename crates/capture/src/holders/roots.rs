@@ -12,7 +12,6 @@ use std::ptr::null_mut;
 const MAX_CONTEXTS: usize = 32;
 
 /// An object, and what to call it.
-#[derive(Clone)]
 pub struct Root {
     pub object: Seen,
     pub name: String,
@@ -107,17 +106,21 @@ pub fn running_locals(gil: Gil, python: &Interpreter) -> Vec<Root> {
 }
 
 /// The exception being handled and the last uncaught one. Each is kept alive by the interpreter.
-pub fn exceptions(gil: Gil) -> Vec<Root> {
+pub fn exceptions(gil: Gil, is_interactive: bool) -> Vec<Root> {
     let mut info = [null_mut(); 3];
     // SAFETY: the GIL is held, and the results are new references.
     let [_, handled, _] = unsafe {
         (gil.api.PyErr_GetExcInfo)(&mut info[0], &mut info[1], &mut info[2]);
         info.map(|object| gil.own(object))
     };
-    let named = [
-        (handled, "the exception being handled", HolderKind::Variable),
-        (gil.system(c"last_value"), "sys.last_value", HolderKind::LastTraceback),
-    ];
+    // A script has ended by then, so there the last exception keeps nothing from later work.
+    let (last, kind) = if is_interactive {
+        ("sys.last_value", HolderKind::LastTraceback)
+    } else {
+        ("an earlier exception", HolderKind::Variable)
+    };
+    let named =
+        [(handled, "the exception being handled", HolderKind::Variable), (gil.system(c"last_value"), last, kind)];
     let root = |(exception, name, kind): (Option<Object>, &str, HolderKind)| {
         Some(Root { object: Seen::of(&exception?), name: name.into(), is_library: false, kind })
     };

@@ -1,141 +1,175 @@
-//! Matching the arrays that a walk finds to sites, and keeping each site's last answer.
+//! Matching the arrays that one walk finds to blocks and sites.
 
-use crate::recorder::Recorder;
-use foldhash::HashMap;
-use gpuleak_ledger::Charge;
-use gpuleak_recording::notes::{Holder, HolderKind, Holders, Note, SiteHolders};
-use gpuleak_recording::write::{NoteRing, Writer};
-use gpuleak_recording::{Amount, RecordId};
-use std::cmp::Reverse;
+use super::paths::Route;
+use crate::recorder::{Recorder, UsedBlock};
+use foldhash::{HashMap, HashSet};
+use gpuleak_recording::notes::{Bound, Framework, Holder, HolderKind, Holders, SiteHolders};
+use gpuleak_recording::{Amount, Layer, RecordId};
 use std::rc::Rc;
 
-const KEPT_SITES: usize = 1000;
-const KEPT_PATHS: usize = 4;
 /// This many blocks of one site without a holder are worth a longer search.
-const MANY_BLOCKS: u64 = 24;
+const MANY_BLOCKS: u64 = 16;
+
+/// How a tensor lies in its block.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub bytes: u64,
+    /// Its numbers have one or two bytes.
+    pub is_narrow: bool,
+}
+
+struct Claim {
+    route: Route,
+    /// Of all the holder's arrays in the block together.
+    extent: Option<Extent>,
+}
 
 /// The result of one walk.
 pub struct Tally<'a> {
-    recorder: &'a Recorder,
-    /// By address, with whether a holder has been found.
-    blocks: Vec<(u64, Charge, bool)>,
-    held: HashMap<(u32, Rc<str>, HolderKind, bool), Amount>,
-    pub graphs: Vec<(String, u64)>,
+    pub recorder: &'a Recorder,
+    /// By address.
+    blocks: Vec<(UsedBlock, Option<Claim>)>,
+    /// The number of nodes of each holder's autograd graphs.
+    pub graphs: HashMap<Rc<str>, u64>,
+    pub is_thorough: bool,
+    pub has_optimizer: bool,
+    pub is_training: Option<bool>,
 }
 
 impl<'a> Tally<'a> {
     pub fn new(recorder: &'a Recorder) -> Self {
-        let cuda = recorder.blocks.select(|address, block| Some((address, block.charge))).into_iter();
-        let cuda = cuda.filter(|&(_, charge)| recorder.kind_of(charge).is_some_and(|kind| kind.is_in_use()));
-        let mut blocks: Vec<_> =
-            recorder.arrays.all().into_iter().chain(cuda).map(|(address, charge)| (address, charge, false)).collect();
-        blocks.sort_unstable_by_key(|&(address, ..)| address);
-        Self { recorder, blocks, held: HashMap::default(), graphs: Vec::new() }
+        let blocks = recorder.used_blocks();
+        recorder.note_uses(blocks.clone());
+        let blocks = blocks.into_iter().map(|block| (block, None)).collect();
+        Self {
+            recorder,
+            blocks,
+            graphs: HashMap::default(),
+            is_thorough: false,
+            has_optimizer: false,
+            is_training: None,
+        }
     }
 
-    /// The block that `address` lies in, unless a shorter path has claimed it.
-    pub fn claim(&mut self, address: u64) -> Option<Charge> {
-        let index = self.blocks.partition_point(|&(start, ..)| start <= address).checked_sub(1)?;
-        let (start, charge, is_claimed) = &mut self.blocks[index];
-        let is_handle = !self.recorder.kind_of(*charge)?.layer.facts().has_addresses;
-        let is_inside = address - *start < if is_handle { 1 } else { charge.bytes };
-        (is_inside && !std::mem::replace(is_claimed, true)).then_some(*charge)
+    /// The position of the block that `address` lies in.
+    pub fn block_at(&self, address: u64) -> Option<usize> {
+        let index = self.blocks.partition_point(|(block, _)| block.address <= address).checked_sub(1)?;
+        let block = &self.blocks[index].0;
+        let has_addresses = self.recorder.kind_of(block.charge)?.layer.facts().has_addresses;
+        (address - block.address < if has_addresses { block.charge.bytes } else { 1 }).then_some(index)
     }
 
     /// Whether a block starts at `address`.
     pub fn has_block_at(&self, address: u64) -> bool {
-        self.blocks.binary_search_by_key(&address, |&(start, ..)| start).is_ok()
+        self.blocks.binary_search_by_key(&address, |(block, _)| block.address).is_ok()
     }
 
-    pub fn add(&mut self, block: Charge, path: Rc<str>, kind: HolderKind, is_dead: bool) {
-        let amount = self.held.entry((block.site, path, kind, is_dead)).or_default();
-        *amount = *amount + Amount { bytes: block.bytes, blocks: 1 };
+    /// Whether a block's site holds little else.
+    pub fn is_alone(&self, block: usize) -> bool {
+        self.recorder.writer.live(RecordId(self.blocks[block].0.charge.site)).blocks <= 2
     }
 
-    /// Whether much is unaccounted for, at one site or at all, that a Python object could be holding.
+    /// Whether a framework has arrays on a device.
+    pub fn has_arrays(&self, layer: Layer, device: u8) -> bool {
+        let mut kinds = self.blocks.iter().filter_map(|(block, _)| self.recorder.kind_of(block.charge));
+        kinds.any(|kind| kind.layer == layer && kind.device == Some(device))
+    }
+
+    /// Gives a block to the first route that reaches it, which is the shortest.
+    pub fn claim(&mut self, block: usize, route: &Route, extent: Option<Extent>) {
+        match &mut self.blocks[block].1 {
+            Some(first) if first.route.text == route.text => {
+                let both = first.extent.zip(extent);
+                first.extent = both.map(|(one, other)| Extent { bytes: one.bytes.saturating_add(other.bytes), ..one });
+            }
+            Some(first) => first.route.is_shared = true,
+            unclaimed => *unclaimed = Some(Claim { route: route.clone(), extent }),
+        }
+    }
+
+    /// Whether much is unaccounted for, at one site or at any, that a Python object could be holding.
     pub fn misses_much(&self, only_site: Option<RecordId>) -> bool {
-        let could_be_held = |charge: Charge| {
+        let mut sites = HashMap::<u32, (Amount, Amount)>::default();
+        for (block, claim) in self.blocks.iter().filter(|it| only_site.is_none_or(|site| site.0 == it.0.charge.site)) {
+            let (all, missed) = sites.entry(block.charge.site).or_default();
+            let amount = Amount { bytes: block.charge.bytes, blocks: 1 };
+            (*all, *missed) = (*all + amount, if claim.is_none() { *missed + amount } else { *missed });
+        }
+        sites.retain(|&site, _| {
             // Numba has no pool, so its arrays are plain CUDA blocks.
-            let is_from_python = self.recorder.writer.is_python_site(RecordId(charge.site));
-            let is_pythons = self
-                .recorder
-                .kind_of(charge)
-                .is_some_and(|kind| (kind.is_array() || is_from_python) && !kind.workspace);
-            is_pythons && only_site.is_none_or(|site| site.0 == charge.site)
-        };
-        let total = |only_missed: bool| {
-            let blocks = self
-                .blocks
-                .iter()
-                .filter(|&&(_, charge, is_claimed)| could_be_held(charge) && !(only_missed && is_claimed));
-            blocks.map(|(_, charge, _)| Amount { bytes: charge.bytes, blocks: 1 }).sum::<Amount>()
-        };
-        let (all, missed) = (total(false), total(true));
-        let is_in_graphs = self.graphs.iter().any(|&(_, nodes)| nodes >= missed.blocks);
-        let is_many = missed.blocks >= MANY_BLOCKS && missed.blocks > all.blocks / 2;
-        !is_in_graphs && (is_many || only_site.is_none() && missed.bytes > all.bytes / 3)
+            let (writer, site) = (&self.recorder.writer, RecordId(site));
+            let kind = site.is_some().then(|| writer.site_kind(site)).flatten();
+            kind.is_some_and(|kind| (kind.is_array() || writer.is_python_site(site)) && !kind.workspace)
+        });
+        let (all, missed): (Amount, Amount) =
+            (sites.values().map(|it| it.0).sum(), sites.values().map(|it| it.1).sum());
+        let is_pile =
+            |&(all, missed): &(Amount, Amount)| missed.blocks >= MANY_BLOCKS && missed.blocks > all.blocks / 2;
+        let is_in_graphs = self.graphs.values().any(|&nodes| nodes >= missed.blocks);
+        let is_much = is_pile(&(all, missed)) || only_site.is_none() && missed.bytes > all.bytes / 3;
+        !is_in_graphs && (is_much || sites.values().any(is_pile))
     }
-}
 
-/// What all the walks so far have found.
-#[derive(Default)]
-pub struct Answers {
-    walks: u64,
-    sites: HashMap<RecordId, SiteHolders>,
-    graphs: Vec<(String, u64)>,
-    smallest_graphs: HashMap<String, u64>,
-    latest: NoteRing,
-}
-
-fn reached(answer: &SiteHolders) -> Amount {
-    answer.holders.iter().map(|holder| holder.amount).sum()
-}
-
-fn reached_share(answer: &SiteHolders) -> f64 {
-    reached(answer).blocks as f64 / (reached(answer).blocks + answer.unreached_blocks).max(1) as f64
-}
-
-impl Answers {
-    /// An earlier answer stands where the new walk saw much less: `main()` may have returned since.
-    pub fn update(&mut self, writer: &Writer, mut tally: Tally) {
-        self.sites.retain(|&site, answer| answer.clock >= writer.first_allocation_clock(site));
-        let mut found = HashMap::<u32, SiteHolders>::default();
-        for (_, charge, is_claimed) in &tally.blocks {
-            found.entry(charge.site).or_default().unreached_blocks += u64::from(!is_claimed);
-        }
-        for ((site, path, kind, is_dead), amount) in tally.held {
-            found.entry(site).or_default().holders.push(Holder { path: path.to_string(), kind, amount, is_dead });
-        }
-        for (site, mut answer) in found {
-            (answer.site, answer.clock) = (RecordId(site), writer.clock());
-            answer.holders.sort_by(|a, b| (b.amount.bytes, &a.path).cmp(&(a.amount.bytes, &b.path)));
-            answer.holders.truncate(KEPT_PATHS);
-            if self.sites.get(&answer.site).is_none_or(|earlier| reached_share(&answer) >= reached_share(earlier) / 2.0)
-            {
-                self.sites.insert(answer.site, answer);
+    /// Every site's holders, in no order.
+    pub fn finish(&self, frameworks: Vec<Framework>) -> Holders {
+        let (clock, is_thorough) = (self.recorder.writer.clock(), self.is_thorough);
+        let mut sites = HashMap::<u32, SiteHolders>::default();
+        let mut groups = HashMap::<(u32, &str, HolderKind, bool), Vec<_>>::default();
+        for (block, claim) in &self.blocks {
+            let site = RecordId(block.charge.site);
+            let answer =
+                sites.entry(site.0).or_insert_with(|| SiteHolders { site, clock, is_thorough, ..Default::default() });
+            match claim {
+                Some(claim @ Claim { route, .. }) => {
+                    groups.entry((site.0, &route.text, route.kind, route.is_dead)).or_default().push((block, claim));
+                }
+                None => answer.unreached_blocks += 1,
             }
         }
-        tally.graphs.retain(|(path, nodes)| {
-            let smallest = self
-                .smallest_graphs
-                .entry(path.clone())
-                .and_modify(|least| *least = (*least).min(*nodes))
-                .or_insert(*nodes);
-            *nodes >= *smallest * 2
-        });
-        tally.graphs.sort_by(|a, b| (b.1, &a.0).cmp(&(a.1, &b.0)));
-        tally.graphs.truncate(KEPT_PATHS);
-        if !tally.graphs.is_empty() {
-            self.graphs = tally.graphs;
+        for ((site, ..), claims) in groups {
+            sites.entry(site).or_default().holders.push(holder_of(&claims));
         }
+        Holders {
+            number: 0,
+            sites: sites.into_values().filter(|answer| answer.site.is_some()).collect(),
+            graphs: self.graphs.iter().map(|(path, &nodes)| (path.to_string(), nodes)).collect(),
+            frameworks,
+            has_optimizer: self.has_optimizer,
+            is_training: self.is_training,
+        }
+    }
+}
 
-        let mut sites: Vec<_> = self.sites.values().filter(|answer| !answer.holders.is_empty()).cloned().collect();
-        sites.sort_by_key(|answer| (Reverse(reached(answer).bytes), answer.site));
-        sites.truncate(KEPT_SITES);
-        self.walks += 1;
-        writer.add_note_to(
-            &mut self.latest,
-            &Note::Holders(Holders { number: self.walks, sites, graphs: self.graphs.clone() }),
-        );
+/// A few bounded containers have a bound together. Very many, each with little in it, are what piles up.
+fn joint_bound(claims: &[(&UsedBlock, &Claim)]) -> Option<Bound> {
+    let bounds: HashMap<_, _> = claims.iter().map(|(_, claim)| claim.route.bound).collect::<Option<_>>()?;
+    let sum = |part: fn(&Bound) -> u64| bounds.values().map(part).fold(0, u64::saturating_add);
+    let joint = Bound { entries: sum(|it| it.entries), most_entries: sum(|it| it.most_entries) };
+    (joint.entries >= (bounds.len() * bounds.len()) as u64).then_some(joint)
+}
+
+fn holder_of(claims: &[(&UsedBlock, &Claim)]) -> Holder {
+    let route = &claims[0].1.route;
+    let sum = |part: fn(&UsedBlock, &Claim) -> u64| claims.iter().map(|(block, claim)| part(block, claim)).sum();
+    let is_hidden = claims.iter().any(|(block, _)| block.has_escaped);
+    Holder {
+        path: route.text.to_string(),
+        amount: Amount { bytes: sum(|block, _| block.charge.bytes), blocks: claims.len() as u64 },
+        kind: route.kind,
+        container: route.container,
+        is_dead: route.is_dead,
+        is_shared: claims.iter().any(|(_, claim)| claim.route.is_shared),
+        bound: joint_bound(claims),
+        models: claims.iter().filter_map(|(_, claim)| claim.route.model).collect::<HashSet<_>>().len() as u64,
+        gained_blocks: None,
+        // A pool rounds sizes up, but never to twice the size, except for the very smallest.
+        hidden_bytes: sum(|block, claim| {
+            let is_small_part = |extent: &Extent| extent.bytes.max(512) * 2 <= block.charge.bytes;
+            claim.extent.filter(is_small_part).map_or(0, |extent| block.charge.bytes - extent.bytes)
+        }),
+        narrow_bytes: sum(|block, claim| claim.extent.filter(|it| it.is_narrow).map_or(0, |_| block.charge.bytes)),
+        first_clock: claims.iter().map(|(block, _)| block.birth).min().unwrap_or(0),
+        last_use_clock: claims.iter().filter_map(|(block, _)| Some(block.touch?.clock())).max().filter(|_| !is_hidden),
+        copied_bytes: sum(|block, _| block.touch.filter(|it| it.was_copied()).map_or(0, |_| block.charge.bytes)),
     }
 }

@@ -4,7 +4,6 @@
 //! with their paths held.
 
 use super::arrays::{self, ArrayType};
-use super::cycles;
 use super::deadline::{Deadline, STEPS_PER_CHECK, TIME_LIMIT};
 use super::heap::{Class, IS_HEAP_TYPE, IS_TYPE, Seen};
 use super::notebook::Notebook;
@@ -12,9 +11,10 @@ use super::paths::{Edge, Node, Paths};
 use super::roots::{self, Root};
 use super::seen_set::SeenSet;
 use super::tally::Tally;
+use super::{cycles, graphs};
 use crate::python::Interpreter;
 use crate::python::api::{Gil, Object};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use gpuleak_recording::notes::HolderKind;
 use std::collections::VecDeque;
 
@@ -35,7 +35,8 @@ pub struct Walk {
     steps: usize,
     has_stopped: bool,
     seen: SeenSet,
-    array_types: HashMap<Class, Option<ArrayType>>,
+    /// For each class, its kind of array, and whether it is an optimizer.
+    classes: HashMap<Class, (Option<ArrayType>, bool)>,
     nodes: Vec<Node>,
     /// How many nodes have been expanded.
     expanded: usize,
@@ -43,12 +44,14 @@ pub struct Walk {
     wide: VecDeque<(usize, usize)>,
     /// Followed last, so that nothing is called dead that a variable still holds.
     tracebacks: Vec<Node>,
+    /// Followed after all else that is alive, since an optimizer also has its model's parameters.
+    optimizers: Vec<Node>,
     arrays: Vec<(usize, ArrayType)>,
 }
 
 impl Walk {
     pub fn new(gil: Gil, python: &'static Interpreter, deadline: Deadline) -> Self {
-        let (seen, array_types) = Default::default();
+        let (seen, classes) = Default::default();
         Self {
             gil,
             python,
@@ -56,11 +59,12 @@ impl Walk {
             steps: 0,
             has_stopped: false,
             seen,
-            array_types,
+            classes,
             nodes: Vec::new(),
             expanded: 0,
             wide: VecDeque::new(),
             tracebacks: Vec::new(),
+            optimizers: Vec::new(),
             arrays: Vec::new(),
         }
     }
@@ -77,7 +81,15 @@ impl Walk {
 
     fn add(&mut self, node: Node) {
         let class = node.object.class();
-        let array_type = *self.array_types.entry(class).or_insert_with(|| ArrayType::of(class));
+        let describe = || (ArrayType::of(class), class.ancestor(|name| name == "Optimizer").is_some());
+        match *self.classes.entry(class).or_insert_with(describe) {
+            (_, true) => self.optimizers.push(node),
+            (array_type, false) => self.add_now(node, array_type),
+        }
+    }
+
+    fn add_now(&mut self, node: Node, array_type: Option<ArrayType>) {
+        let class = node.object.class();
         if (array_type.is_some() || class.has_children()) && self.seen.insert(node.object) {
             self.arrays.extend(array_type.map(|array_type| (self.nodes.len(), array_type)));
             if self.nodes.len() == self.nodes.capacity() && self.nodes.len() >= MANY_NODES {
@@ -108,7 +120,7 @@ impl Walk {
     fn expand(&mut self, parent: usize, done: usize) {
         let Node { object, is_dead, kind, ref edge } = self.nodes[parent];
         let is_namespace = matches!(edge, Edge::Root { is_namespace: true, .. });
-        if self.array_types.get(&object.class()).is_some_and(Option::is_some) {
+        if self.classes.get(&object.class()).is_some_and(|(array_type, _)| array_type.is_some()) {
             return;
         }
         let (mut position, width) = (0, FIRST_WIDTH.max(done * 2));
@@ -145,42 +157,65 @@ impl Walk {
         }
     }
 
+    fn search_optimizers(&mut self, tally: &mut Tally) {
+        while !self.optimizers.is_empty() && !self.has_stopped {
+            tally.has_optimizer = true;
+            std::mem::take(&mut self.optimizers).into_iter().for_each(|node| self.add_now(node, None));
+            self.search();
+        }
+    }
+
     /// Follows the old tracebacks, and names all the arrays found. Objects may be made and freed from here on.
     fn finish(&mut self, tally: &mut Tally) {
+        self.search_optimizers(tally);
         // After a search that was cut short, a variable may hold what a traceback does.
         let tracebacks = std::mem::take(&mut self.tracebacks);
         if !self.has_stopped {
             tracebacks.into_iter().for_each(|node| self.add(node));
             self.search();
+            self.search_optimizers(tally);
         }
         self.wide.clear();
+        self.optimizers.clear();
+        self.tracebacks.clear();
         let (nodes, arrays) = (std::mem::take(&mut self.nodes), std::mem::take(&mut self.arrays));
         self.expanded = 0;
         // A class may be freed, and its address reused, once code runs.
-        self.array_types.clear();
+        self.classes.clear();
         let mut paths = Paths::holding(self.gil, self.python, &nodes, arrays.iter().map(|&(index, _)| index));
         let _quiet = arrays::without_overrides(self.gil);
-        let mut graphs = Vec::new();
+        let (gil, mut graphs, mut gradients, mut models) = (self.gil, Vec::new(), Vec::new(), HashSet::default());
         for (index, array_type) in arrays.into_iter().take_while(|_| !self.deadline.has_passed()) {
-            let Some(array) = nodes[index].object.hold(self.gil) else { continue };
-            if let Some(block) = array_type.address(self.gil, &array, tally).and_then(|address| tally.claim(address)) {
-                let path = paths.name(index);
-                graphs.extend(array_type.graph(self.gil, &array).map(|graph| (path.clone(), graph)));
-                tally.add(block, path, nodes[index].kind, nodes[index].is_dead);
+            let Some(array) = nodes[index].object.hold(gil) else { continue };
+            let Some(block) = array_type.address(gil, &array, tally).and_then(|it| tally.block_at(it)) else {
+                continue;
+            };
+            let graph = array_type.graph(gil, &array);
+            let route = paths.route(index, graph.is_some() || tally.is_alone(block));
+            tally.claim(block, &route, array_type.extent(gil, &array));
+            models.extend(route.model.filter(|_| !route.is_dead));
+            match graph {
+                Some(graph) => graphs.push((route, graph)),
+                None => gradients.extend(array_type.gradient(gil, &array).map(|gradient| (route, gradient))),
             }
         }
-        tally.graphs.extend(arrays::graph_sizes(graphs, self.deadline));
+        let is_training =
+            |model: Seen| model.hold(gil)?.attributes()?.entry(c"training")?.integer().map(|flag| flag != 0);
+        tally.is_training = models.into_iter().filter_map(is_training).chain(tally.is_training).max();
+        gradients.iter().for_each(|(route, gradient)| _ = graphs::claim(gil, gradient, route, tally));
+        graphs::follow(gil, self.python, graphs, self.search_deadline(), tally);
     }
 
     /// From the program's own modules, running frames and exceptions.
     pub fn start_at_program(&mut self, tally: &mut Tally) {
-        let (locals, exceptions) = (roots::running_locals(self.gil, self.python), roots::exceptions(self.gil));
+        let locals = roots::running_locals(self.gil, self.python);
         let mut modules = roots::modules(self.gil, self.python);
         self.seen.extend(modules.iter().map(|root| root.object));
         let main = modules.first().filter(|root| root.name.is_empty());
         let notebook = main.and_then(|main| Notebook::of(self.gil, self.python, main.object));
         let shell = notebook.as_ref().map(|notebook| notebook.shell);
         self.seen.extend(shell);
+        let exceptions = roots::exceptions(self.gil, shell.is_some() || self.gil.system(c"ps1").is_some());
         let outputs = notebook.map_or_else(Vec::new, |Notebook { variables, outputs, .. }| {
             modules.remove(0);
             variables.into_iter().for_each(|root| self.add_root(root.object, root.name, root.kind));
@@ -188,8 +223,11 @@ impl Walk {
         });
         modules.into_iter().filter(|root| !root.is_library).for_each(|root| self.add_globals(root));
         let (of_libraries, own): (Vec<_>, Vec<_>) = locals.into_iter().partition(|root| root.is_library);
-        let with_traceback =
-            |root: &Root| Some(Root { object: roots::latest_traceback(self.gil, root.object)?, ..root.clone() });
+        // The failing call's frames were at work, so their variables are named as if they still were.
+        let with_traceback = |root: &Root| {
+            let name = if root.kind == HolderKind::LastTraceback { root.name.clone() } else { String::new() };
+            Some(Root { object: roots::latest_traceback(self.gil, root.object)?, name, ..*root })
+        };
         let latest = exceptions.first().and_then(with_traceback);
         for group in [own, latest.into_iter().collect(), exceptions, outputs, of_libraries] {
             group.into_iter().for_each(|root| self.add_root(root.object, root.name, root.kind));

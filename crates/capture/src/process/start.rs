@@ -84,6 +84,7 @@ fn create(program: Option<reporter::Program>) -> Option<(&'static Recorder, Sett
         on_alarm: |recorder, reason| holders::of(recorder).ask(reason),
         on_nvml_started: watcher::sample_last_at_exit,
     };
+    writer.see_uses_from(0);
     let recorder = &*Box::leak(Box::new(Recorder::new(writer, listeners)));
     reporter.into_iter().for_each(|reporter| reporter.serve(recorder));
     if settings.names_holders {
@@ -97,6 +98,7 @@ fn activate(recorder: &'static Recorder, settings: &Settings) {
     end::reset_after_fork();
     recorder.find_python();
     if lookup::is_loaded_late() {
+        recorder.writer.see_uses_from(u64::MAX - 1);
         recorder.blind_spot(
             "gpuleak was loaded without LD_PRELOAD. That hides the context's and kernels' memory, CuPy, JAX, Numba, static CUDA runtimes, and the segments of PyTorch's expandable pool.",
         );

@@ -110,6 +110,9 @@ fn watch(
         recorder::if_started(|recorder| {
             recorder.writer.note_sign_of_life();
             super::bypass::admit_all(recorder);
+            if recorder.alarms.has_piled_up.load(Ordering::Relaxed) {
+                holders::of(recorder).ask(recorder::Reason::Peak);
+            }
             host_memory.sample(&recorder.writer);
             if is_requested {
                 holders::of(recorder).walk_and_wait();

@@ -63,6 +63,8 @@ api! {
     PyDict_New() -> Raw;
     PyObject_IsTrue(Raw) -> c_int;
     PyLong_AsUnsignedLongLongMask(Raw) -> u64;
+    PyLong_FromLong(i64) -> Raw;
+    PyFloat_AsDouble(Raw) -> f64;
     PyCapsule_New(*mut c_void, *const c_char, *const c_void) -> Raw;
     PyCapsule_GetPointer(Raw, *const c_char) -> *mut c_void;
     PyCFunction_NewEx(*const Method, Raw, Raw) -> Raw;
@@ -195,6 +197,11 @@ impl Gil {
         unsafe { self.own((self.api.PyUnicode_InternFromString)(text.as_ptr())) }
     }
 
+    pub fn number(self, value: i64) -> Option<Object> {
+        // SAFETY: as for `import`.
+        unsafe { self.own((self.api.PyLong_FromLong)(value)) }
+    }
+
     pub fn new_dict(self) -> Option<Object> {
         // SAFETY: as for `import`.
         unsafe { self.own((self.api.PyDict_New)()) }
@@ -312,6 +319,12 @@ impl Object {
             let value = (self.gil.api.PyLong_AsUnsignedLongLongMask)(self.raw());
             self.gil.checked((value != u64::MAX || (self.gil.api.PyErr_Occurred)().is_null()).then_some(value))
         }
+    }
+
+    /// None for a negative number too.
+    pub fn float(&self) -> Option<f64> {
+        // SAFETY: the GIL is held, and the object is alive.
+        self.gil.checked(Some(unsafe { (self.gil.api.PyFloat_AsDouble)(self.raw()) }).filter(|&value| value >= 0.0))
     }
 
     /// A capsule's pointer, if it has this name.

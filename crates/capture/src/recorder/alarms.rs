@@ -14,8 +14,8 @@ const FIRST_PEAK_BYTES: u64 = 1 << 20;
 #[derive(Clone, Copy)]
 pub enum Reason {
     Peak,
-    /// This site's live blocks have doubled.
-    Pile(RecordId),
+    /// This site's live blocks have doubled, to so many.
+    Pile(RecordId, u64),
     OutOfMemory,
     /// A report is about to be made.
     Report,
@@ -25,6 +25,8 @@ pub enum Reason {
 pub struct Alarms {
     next_peak_bytes: AtomicU64,
     has_grown: AtomicBool,
+    /// A site has held more blocks than ever since the last walk.
+    pub has_piled_up: AtomicBool,
     has_run_out: AtomicBool,
 }
 
@@ -41,8 +43,11 @@ impl Alarms {
         if (counted.site_blocks >= FIRST_PILE_BLOCKS || counted.peak_bytes > 0) && !self.has_grown.load(Relaxed) {
             self.has_grown.store(true, Relaxed);
         }
+        if counted.site_blocks >= FIRST_PILE_BLOCKS {
+            self.has_piled_up.store(true, Relaxed);
+        }
         if counted.site_blocks >= FIRST_PILE_BLOCKS && counted.site_blocks.is_power_of_two() {
-            (recorder.listeners.on_alarm)(recorder, Reason::Pile(site));
+            (recorder.listeners.on_alarm)(recorder, Reason::Pile(site, counted.site_blocks));
         } else if counted.peak_bytes >= FIRST_PEAK_BYTES.max(self.next_peak_bytes.load(Relaxed)) {
             self.next_peak_bytes.store(counted.peak_bytes + counted.peak_bytes / 4, Relaxed);
             (recorder.listeners.on_alarm)(recorder, Reason::Peak);

@@ -8,7 +8,7 @@ use crate::sys::thread;
 use gpuleak_ledger::Sleeper;
 use gpuleak_linux::hint::rare_path;
 use gpuleak_recording::write::Release;
-use gpuleak_recording::{Amount, Layer, RecordId, SiteKind};
+use gpuleak_recording::{Amount, Layer, RecordId, Role, SiteKind};
 use std::collections::HashMap;
 
 #[inline(always)]
@@ -38,7 +38,7 @@ impl Recorder {
     #[inline(always)]
     pub fn array_freed(&self, address: u64) {
         match self.arrays.take(address) {
-            Ok(charge) => self.released(charge, Release::Freed),
+            Ok((charge, touch)) => self.released_after(charge, touch, Release::Freed),
             Err(Some(sleeper)) => self.sleeper_freed(sleeper),
             Err(None) => {}
         }
@@ -47,7 +47,7 @@ impl Recorder {
     #[cold]
     fn sleeper_freed(&self, Sleeper { charge, asleep_bytes }: Sleeper) {
         let why = self.true_cause(RecordId(charge.site), Release::Freed);
-        self.writer.released_asleep(RecordId(charge.site), charge.bytes, asleep_bytes, why);
+        self.writer.released_after(RecordId(charge.site), charge.bytes, asleep_bytes, Default::default(), why);
     }
 
     /// Every site that holds memory now, without what is asleep.
@@ -59,6 +59,9 @@ impl Recorder {
         }
         let awake =
             |(site, held): (RecordId, Amount)| (site, held.less(asleep.get(&site.0).copied().unwrap_or_default()));
-        self.writer.holdings().into_iter().map(awake).filter(|(_, held)| held.blocks > 0).collect()
+        let is_memory = |&(site, held): &(RecordId, Amount)| {
+            held.blocks > 0 && self.writer.site_kind(site).is_some_and(|kind| kind.role != Role::Handle)
+        };
+        self.writer.holdings().into_iter().map(awake).filter(is_memory).collect()
     }
 }

@@ -3,9 +3,9 @@
 use super::Recorder;
 use crate::python;
 use crate::sys::thread;
-use gpuleak_ledger::{Block, Charge};
+use gpuleak_ledger::{Block, Charge, Touch};
 use gpuleak_linux::hint::rarely;
-use gpuleak_recording::write::Release;
+use gpuleak_recording::write::{Reads, Release};
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
 
 /// Whether a CUDA call with this native stack is a pool's, and what the block is to that pool. It must be known before
@@ -30,7 +30,7 @@ impl Recorder {
         }
         let counted = self.writer.allocated(site, bytes);
         self.alarms.allocated(self, site, counted);
-        Charge::new(site.0, bytes)
+        Charge { site: site.0, born: counted.clock as u32, bytes }
     }
 
     /// Counts a CUDA block against the calling stack.
@@ -50,9 +50,11 @@ impl Recorder {
         self.kind_of(charge).is_some_and(|kind| kind.role == Role::Segment)
     }
 
-    /// Notes where CUDA memory lies, if it is a segment.
+    /// Notes where CUDA memory lies.
     pub fn place(&self, address: u64, charge: Charge) {
+        self.uses.note_memory(address, charge.bytes);
         if self.is_segment(charge) {
+            thread::current().new_segment.set(RecordId(charge.site));
             self.segments.insert(address, charge);
         }
     }
@@ -74,11 +76,21 @@ impl Recorder {
         Some(block)
     }
 
-    #[inline(always)]
     pub fn released(&self, charge: Charge, why: Release) {
+        self.released_after(charge, Touch::default(), why);
+    }
+
+    /// Counts the end of a CUDA block, with the uses of its address.
+    pub fn block_released(&self, address: u64, charge: Charge, why: Release) {
+        self.released_after(charge, self.arrays.with_touches(|touches| touches.at(address)), why);
+    }
+
+    #[inline(always)]
+    pub(super) fn released_after(&self, charge: Charge, touch: Touch, why: Release) {
         let site = RecordId(charge.site);
         if site.is_some() {
-            self.writer.released(site, charge.bytes, self.true_cause(site, why));
+            let [last, earlier] = touch.reads(charge.birth(self.writer.clock()));
+            self.writer.released_after(site, charge.bytes, 0, Reads { last, earlier }, self.true_cause(site, why));
         }
     }
 

@@ -55,24 +55,33 @@ impl Recorder {
         (space::rounding_bytes(plain), self.driver_pools.bytes(device).saturating_sub(ordered_bytes))
     }
 
-    /// Samples every card, unless the program's work is over and the last sample is the one to keep.
+    /// Samples every card and the uses of blocks, unless the program's work is over and the last sample is the one to keep.
     pub fn sample_cards(&self) {
+        if self.sample_cards_alone() {
+            self.sample_uses();
+        }
+    }
+
+    fn sample_cards_alone(&self) -> bool {
         let has_python_ended = self.exit_clock.get().is_some() && self.is_python_shutting_down();
         if has_python_ended
             || self.are_cards_closed()
             || self.cards.torn_down_at.load(Relaxed) == self.writer.clock() + 1
         {
-            return;
+            return false;
         }
         for device in self.devices() {
             let note = Note::Card(self.sample(device));
             self.writer.add_note_to(&mut self.cards.latest.entry(device).or_default(), &note);
         }
+        true
     }
 
     /// For a process that may be killed before its end.
     pub fn sample_cards_if_cheap(&self) {
-        self.cards.periodic.spend(&self.writer, || self.sample_cards());
+        if self.cards.periodic.spend(&self.writer, || self.sample_cards_alone()) != Some(false) {
+            self.uses.budget.spend(&self.writer, || self.sample_uses());
+        }
     }
 
     /// A program's work usually ends with its context.

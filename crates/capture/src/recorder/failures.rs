@@ -8,6 +8,7 @@ use gpuleak_ledger::{Charge, Family, Map, Misuse, lock, space};
 use gpuleak_recording::notes::{FailedFree, FreeFault, Holes, Note, OutOfMemory, Segment};
 use gpuleak_recording::write::NoteRing;
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
+use gpuleak_secrets::mask_source;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -140,9 +141,12 @@ impl Recorder {
     ) -> impl FnOnce(u64) -> OutOfMemory {
         self.writer.failed(site);
         let card_free_bytes = kind.device.and_then(driver::free_bytes);
-        let details =
-            budget.spend(&self.writer, || (kind.device.and_then(|device| self.usage(device)), self.holes(kind)));
-        let (usage, holes) = details.unwrap_or_default();
+        let details = budget.spend(&self.writer, || {
+            (kind.device.and_then(|device| self.usage(device)), self.holes(kind), self.sample_uses())
+        });
+        let (usage, holes, uses) = details.unwrap_or_default();
+        let setting = |&name: &&str| Some((name.into(), mask_source(&std::env::var(name).ok()?)));
+        let settings = Some(Layer::all().flat_map(|layer| layer.facts().settings).filter_map(setting).collect());
         move |number| OutOfMemory {
             number,
             clock: self.writer.clock(),
@@ -158,6 +162,8 @@ impl Recorder {
             launches: self.writer.launches(),
             usage,
             holes,
+            uses,
+            settings,
         }
     }
 

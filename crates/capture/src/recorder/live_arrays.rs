@@ -1,7 +1,7 @@
-//! Frameworks' live arrays, by address.
+//! Frameworks' live arrays, by address, and the addresses that launches and copies have used. One lock serves both.
 
 use foldhash::fast::FixedState;
-use gpuleak_ledger::{Charge, Sleeper, Sleepers, overlap};
+use gpuleak_ledger::{Charge, Sleeper, Sleepers, Touch, Touches, overlap};
 use gpuleak_linux::wait::back_off;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use std::collections::hash_map::{Entry, HashMap};
@@ -11,6 +11,7 @@ use std::ops::Range;
 struct Table {
     awake: HashMap<u64, Charge, FixedState>,
     sleepers: Sleepers,
+    touches: Touches,
 }
 
 /// A framework's allocator has a lock of its own, so few threads come at once. One table then stays in the processor's
@@ -49,11 +50,18 @@ impl LiveArrays {
         }
     }
 
-    /// Takes out an array. The error is that array if it sleeps, and nothing if there is none.
+    /// Takes out an array, with its uses. The error is that array if it sleeps, and nothing if there is none.
     #[inline(always)]
-    pub fn take(&self, address: u64) -> Result<Charge, Option<Sleeper>> {
+    pub fn take(&self, address: u64) -> Result<(Charge, Touch), Option<Sleeper>> {
         let mut table = self.table();
-        table.awake.remove(&address).ok_or_else(|| table.sleepers.take(address))
+        let charge = table.awake.remove(&address).ok_or_else(|| table.sleepers.take(address))?;
+        Ok((charge, table.touches.at(address)))
+    }
+
+    /// `work` runs under the lock.
+    #[inline(always)]
+    pub fn with_touches<R>(&self, work: impl FnOnce(&mut Touches) -> R) -> R {
+        work(&mut self.table().touches)
     }
 
     /// Has the arrays in these sorted ranges fall asleep, if they are `wanted`. `lost` is told how many bytes each lost,
@@ -64,7 +72,7 @@ impl LiveArrays {
         wanted: impl Fn(Charge) -> bool,
         mut lost: impl FnMut(Charge, u64),
     ) {
-        let Table { awake, sleepers } = &mut *self.table();
+        let Table { awake, sleepers, .. } = &mut *self.table();
         let is_unmapped = |array: Range<u64>| {
             let first = ranges.get(ranges.partition_point(|range| range.end <= array.start));
             first.is_some_and(|range| overlap(range, &array) > 0)
@@ -77,7 +85,7 @@ impl LiveArrays {
 
     /// Wakes the arrays in a range. `regained` is told how many bytes each got back.
     pub fn wake(&self, range: &Range<u64>, regained: impl FnMut(Charge, u64)) {
-        let Table { awake, sleepers } = &mut *self.table();
+        let Table { awake, sleepers, .. } = &mut *self.table();
         awake.extend(sleepers.map(range, regained));
     }
 

@@ -9,6 +9,7 @@ mod card;
 mod driver_pools;
 mod early;
 mod failures;
+mod handles;
 mod live_arrays;
 mod modules;
 mod nvml;
@@ -18,6 +19,7 @@ mod segments;
 mod sites;
 mod snapshots;
 mod stacks;
+mod uses;
 
 pub use access::{
     claim_start, for_signal_handler, forget_after_fork, give_up, guarded, guarded_lightly, has_begun, if_started,
@@ -30,9 +32,10 @@ pub use budget::Budget;
 pub use early::{admit, mark};
 pub use overheads::Before;
 pub use per_recording::PerRecording;
+pub use uses::{Toucher, UsedBlock, used};
 
 use crate::driver;
-use gpuleak_ledger::{Blocks, Contexts, Map, Segments, VirtualMemory};
+use gpuleak_ledger::{Blocks, Charge, Contexts, Map, Segments, VirtualMemory};
 use gpuleak_recording::notes::Note;
 use gpuleak_recording::write::Writer;
 use std::borrow::Cow;
@@ -64,6 +67,10 @@ pub struct Recorder {
     pub exit_clock: OnceLock<u64>,
     pub overheads: overheads::Overheads,
     pub alarms: alarms::Alarms,
+    /// How many backward passes are under way. They free the tensors that a graph has saved, without the GIL.
+    pub backward_passes: AtomicU32,
+    uses: uses::UseTracker,
+    handles: Map<u64, Charge>,
     cards: card::Cards,
     /// Where pools' segments lie.
     pub segments: Segments,
@@ -94,6 +101,9 @@ impl Recorder {
             exit_clock: OnceLock::new(),
             overheads: Default::default(),
             alarms: alarms::Alarms::default(),
+            backward_passes: AtomicU32::new(0),
+            uses: Default::default(),
+            handles: Map::default(),
             cards: card::Cards::default(),
             segments: Segments::default(),
             sleep: segments::Sleep::default(),

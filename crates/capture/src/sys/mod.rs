@@ -19,5 +19,5 @@ pub mod thread;
 pub use errno::SavedErrno;
 pub use growing_list::GrowingList;
 pub use memo::Memo;
-pub use pages::map_anonymous;
+pub use pages::{map_anonymous, peek};
 pub use signal_mask::{SignalsBlocked, change_mask, signal_set};

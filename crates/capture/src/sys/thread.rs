@@ -7,6 +7,8 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+/// The order is kept, so that the large array does not come between the small fields.
+#[repr(C)]
 pub struct Thread {
     /// Inside gpuleak's own bookkeeping.
     pub in_recorder: Cell<bool>,
@@ -34,6 +36,8 @@ pub struct Thread {
     pub context: Cell<u64>,
     /// The handle that this thread last asked a framework about, for arrays that have no address.
     pub handle_asked_about: Cell<usize>,
+    /// The site of a segment that this thread has taken since its last launch.
+    pub new_segment: Cell<RecordId>,
     /// Counts this thread's launches, which reach the recording in batches.
     pub launches: Cell<u32>,
     /// The thread runs backward passes for others.
@@ -42,6 +46,8 @@ pub struct Thread {
     pub is_forking: Cell<bool>,
     /// The lowest and highest address of the thread's stack, once it has recorded something.
     pub stack_bounds: Cell<Option<(usize, usize)>>,
+    /// Where its Python frames lay when they were last hashed. Only ever prefetched.
+    pub last_frames: [Cell<usize>; 64],
 }
 
 thread_local! {
@@ -60,10 +66,12 @@ thread_local! {
             in_workspace: Cell::new(false),
             context: Cell::new(0),
             handle_asked_about: Cell::new(0),
+            new_segment: Cell::new(RecordId::NONE),
             launches: Cell::new(0),
             runs_backward_passes: Cell::new(false),
             is_forking: Cell::new(false),
             stack_bounds: Cell::new(None),
+last_frames: [const { Cell::new(0) }; _],
         }
     };
 }

@@ -10,7 +10,9 @@ use std::collections::HashSet;
 /// The matching sites on the lines of the findings that `suppression` is for.
 fn matching_sites(process: &Process, suppression: &Suppression) -> HashSet<RecordId> {
     let covered = process.findings.iter().filter(|finding| suppression.covers(finding.kind));
-    let lines: HashSet<_> = covered.map(|finding| &finding.place).collect();
+    let lines: HashSet<_> = covered
+        .flat_map(|it| [&it.place].into_iter().chain(&it.via).chain(it.other_lines.iter().map(|line| &line.place)))
+        .collect();
     let there = process.sites.iter().filter(|site| lines.contains(&site.place));
     let matching = there.filter(|site| site.stack.iter().any(|frame| suppression.pattern.matches_frame(frame)));
     matching.map(|site| site.id).collect()

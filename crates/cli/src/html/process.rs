@@ -15,6 +15,11 @@ const LINES_PER_ROW: usize = 3;
 /// Every kind of memory on 16 GPUs.
 const MOST_SPACES: usize = 48;
 
+fn advice(finding: &Finding) -> String {
+    let edit = finding.stored_at.iter().map(|place| format!("Edit {}.", words::position(place)));
+    edit.chain(finding.remedies.iter().map(words::remedy)).collect::<Vec<_>>().join(" ")
+}
+
 fn finding<'a>(finding: &'a Finding, names: &mut Names<'a>) -> Value {
     json!({
         "kind": finding.kind,
@@ -23,7 +28,7 @@ fn finding<'a>(finding: &'a Finding, names: &mut Names<'a>) -> Value {
         "bytes": finding.amount.bytes,
         "evidence": finding.evidence,
         "heldBy": finding.held_by,
-        "advice": finding.advice,
+        "advice": advice(finding),
         "stack": names.stack(&finding.stack),
     })
 }

@@ -90,9 +90,7 @@ fn write_finding(page: &mut Page, finding: &Finding, standing: Standing, limits:
     } else if limits.baseline.is_some() && !finding.kind.is_out_of_memory() {
         page.line(2, "Not in the baseline.");
     }
-    if !finding.advice.is_empty() {
-        page.line(2, &finding.advice);
-    }
+    gpuleak_report::views::detail::remedies(page, finding, 1);
     // A suppression is written from the user's frames, which a framework's would push off the page.
     let blamed = finding.stack.iter().position(|frame| frame.origin == CodeOrigin::User).unwrap_or(0);
     gpuleak_report::views::detail::stack(page, 3, &finding.stack[blamed.saturating_sub(1)..].to_vec(), FRAMES);
@@ -126,7 +124,9 @@ fn write_let_through(page: &mut Page, check: &Check) {
 fn write_doubts(page: &mut Page, check: &Check) {
     let mut doubts = BTreeMap::new();
     for Outcome { process, .. } in &check.outcomes {
-        let is_short = |process: &Process| process.findings.is_empty() && process.confidence == Confidence::Low;
+        let is_short = |process: &Process| {
+            process.findings.is_empty() && process.observations.is_empty() && process.confidence == Confidence::Low
+        };
         let short = is_short(process).then(|| "The run is too short to be sure.".to_owned());
         let ending = (process.end.how != How::Exit).then(|| format!("The process {}.", words::ending(&process.end)));
         let unseen = process.blind_spots.iter().map(|blind_spot| format!("Not seen: {blind_spot}"));

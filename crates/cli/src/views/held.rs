@@ -1,7 +1,7 @@
 //! Memory by line, with what holds it, for a program that asks about itself.
 
 use gpuleak_recording::Memory;
-use gpuleak_report::diagnosis::holder_advice;
+use gpuleak_report::diagnosis::holder_remedy;
 use gpuleak_report::grouped;
 use gpuleak_report::model::{Process, Site, Verdict};
 use gpuleak_report::views::detail::{Detail, more};
@@ -27,7 +27,9 @@ fn write_lines(page: &mut Page, sites: Vec<(&Site, u64)>) {
             continue;
         }
         page.line(7, format_args!("held by {}", site.held_by.join(", ")));
-        if let Some(advice) = holder_advice(site.holder_kind).filter(|advice| !advised.contains(advice)) {
+        if let Some(advice) =
+            holder_remedy(site.holder_kind).map(|(_, text)| text).filter(|advice| !advised.contains(advice))
+        {
             page.line(7, advice);
             advised.push(advice);
         }

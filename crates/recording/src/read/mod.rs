@@ -221,6 +221,11 @@ impl Recording {
         self.words[header::LAUNCHES]
     }
 
+    /// Whether every launch and copy from `clock` on showed which blocks it used.
+    pub fn sees_uses_since(&self, clock: u64) -> bool {
+        self.words[header::USES_SEEN_SINCE].checked_sub(1).is_some_and(|since| since <= clock)
+    }
+
     /// A stored string.
     pub fn text(&self, id: RecordId) -> Option<String> {
         Some(String::from_utf8_lossy(&text_of(self.record(id, kind::TEXT)?, limits::TEXT_BYTES)?).into_owned())

@@ -3,6 +3,7 @@
 use super::limits::{self, NOTES_OF_A_KIND, SNAPSHOTS, push};
 use crate::notes::{
     Backlog, Card, Cell, Device, FailedFree, Holder, HolderKind, Holders, HostMemory, Mark, Name, Note, OutOfMemory,
+    Uses,
 };
 use std::collections::{HashMap, HashSet};
 
@@ -27,6 +28,10 @@ pub struct Notes {
     pub cards: Vec<Card>,
     /// See [`Note::Holders`].
     pub holders: Vec<Holders>,
+    /// See [`Note::HoldersAtError`].
+    pub holders_at_error: Vec<Holders>,
+    /// See [`Note::Uses`].
+    pub uses: Vec<Uses>,
     /// See [`Note::HostMemory`].
     pub host_memory: Vec<HostMemory>,
     /// See [`Note::Mark`].
@@ -75,6 +80,8 @@ impl Notes {
             Note::Backlog(backlog) => push(&mut self.backlogs, backlog, SNAPSHOTS)?,
             Note::Card(card) => push(&mut self.cards, card, NOTES_OF_A_KIND)?,
             Note::Holders(walk) => push(&mut self.holders, bounded(walk), SNAPSHOTS)?,
+            Note::HoldersAtError(walk) => push(&mut self.holders_at_error, bounded(walk), SNAPSHOTS)?,
+            Note::Uses(uses) => push(&mut self.uses, uses, SNAPSHOTS)?,
             Note::HostMemory(sample) => push(&mut self.host_memory, sample, SNAPSHOTS)?,
             Note::Mark(mark) => push(&mut self.marks, mark, SNAPSHOTS)?,
             Note::Cell(cell) => _ = self.cells.insert(cell.file.clone(), cell),

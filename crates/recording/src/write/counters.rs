@@ -18,9 +18,31 @@ pub enum Release {
     Teardown,
 }
 
+/// The last two times, in allocations, at which a block was read. 0 stands for never.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reads {
+    /// The latest.
+    pub last: u64,
+    /// The one before.
+    pub earlier: u64,
+}
+
+#[inline(always)]
+fn count_reads(words: &[AtomicU64], bytes: u64, Reads { last, earlier }: Reads) {
+    let (word, made) = (words.at(site::FREED_READ), words.at(site::LAST_ALLOCATION_CLOCK));
+    // A read at the site's last allocation is that of the operation which replaces the block, such as `cat`.
+    let has_fed = earlier != 0 || last != 0 && last != made;
+    let count = word >> site::FED_SHIFT;
+    let count = if has_fed { (count + 1).min(3) } else { count.saturating_sub(1) };
+    let read_bytes = word.wrapping_add(if last >= made { bytes } else { 0 }) & ((1 << site::FED_SHIFT) - 1);
+    words.set(site::FREED_READ, count << site::FED_SHIFT | read_bytes);
+}
+
 /// The records that an allocation set.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counted {
+    /// The clock, which it advanced.
+    pub clock: u64,
     /// The most blocks that its site has held, if that is new. Else 0.
     pub site_blocks: u64,
     /// The most that was in use on its device, if that is new. Else 0.
@@ -89,7 +111,8 @@ impl Writer {
             set_amount(words, site::AFTER_LAST_ALLOCATION, live);
             words.set(site::LAST_ALLOCATION_CLOCK, clock);
             words.set(site::LAST_ALLOCATION_LAUNCHES, self.launches());
-            let mut counted = Counted { site_blocks: 0, peak_bytes: gauges::raise(account, words, bytes) };
+            words.set(site::FREED_READ, words.at(site::FREED_READ) >> site::FED_SHIFT << site::FED_SHIFT);
+            let mut counted = Counted { clock, site_blocks: 0, peak_bytes: gauges::raise(account, words, bytes) };
             if rarely(live.blocks > words.at(site::MOST_BLOCKS)) {
                 counted.site_blocks = live.blocks;
                 words.set(site::MOST_BLOCKS, live.blocks);
@@ -104,12 +127,12 @@ impl Writer {
     /// Counts a block that went away.
     #[inline(always)]
     pub fn released(&self, id: RecordId, bytes: u64, why: Release) {
-        self.released_asleep(id, bytes, 0, why);
+        self.released_after(id, bytes, 0, Reads::default(), why);
     }
 
-    /// As [`Self::released`], for an array of which `asleep_bytes` are off the card already.
+    /// As [`Self::released`], for a block with these reads, of which `asleep_bytes` are off the card already.
     #[inline(always)]
-    pub fn released_asleep(&self, id: RecordId, bytes: u64, asleep_bytes: u64, why: Release) {
+    pub fn released_after(&self, id: RecordId, bytes: u64, asleep_bytes: u64, reads: Reads, why: Release) {
         self.change_site(id, |words, account| {
             let clock = self.clock();
             gauges::lower(account, words, bytes - asleep_bytes);
@@ -120,6 +143,7 @@ impl Writer {
             if asleep_bytes > 0 {
                 words.set(site::ASLEEP_BYTES, words.at(site::ASLEEP_BYTES) - asleep_bytes);
             }
+            count_reads(words, bytes, reads);
             let before = amount_at(words, site::LIVE);
             let live = before.less(Amount { bytes, blocks: 1 });
             set_amount(words, site::LIVE, live);

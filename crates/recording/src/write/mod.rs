@@ -13,7 +13,7 @@ mod site_table;
 mod sites;
 mod stacks;
 
-pub use counters::{Counted, Release};
+pub use counters::{Counted, Reads, Release};
 pub use notes::NoteRing;
 pub use site_table::{KEPT_IDLE_SITES, SiteStack, SiteTable, fold_recursion};
 pub use stacks::NativeFrame;
@@ -116,6 +116,11 @@ impl Writer {
     #[inline]
     pub fn add_launches(&self, count: u64) {
         self.file.header().set(header::LAUNCHES, self.launches() + count);
+    }
+
+    /// Notes that all uses of blocks are seen from `clock` on, though some before may have been hidden.
+    pub fn see_uses_from(&self, clock: u64) {
+        self.file.header()[header::USES_SEEN_SINCE].fetch_max(clock + 1, std::sync::atomic::Ordering::Relaxed);
     }
 
     /// The time since the recording began.

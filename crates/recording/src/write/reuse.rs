@@ -100,6 +100,11 @@ impl Writer {
         id
     }
 
+    /// When a site last allocated.
+    pub fn last_allocation_clock(&self, id: RecordId) -> u64 {
+        self.record(id, site::WORDS).at(site::LAST_ALLOCATION_CLOCK)
+    }
+
     /// When a site first allocated. Anything known of its record from before then was of another stack.
     pub fn first_allocation_clock(&self, id: RecordId) -> u64 {
         self.record(id, site::WORDS).at(site::FIRST_ALLOCATION_CLOCK)

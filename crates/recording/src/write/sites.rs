@@ -63,9 +63,14 @@ impl Writer {
         account.filter(|id| id.is_some()).map_or(0, |id| self.record(id, account::WORDS).at(account::CUDA))
     }
 
+    /// What a site holds now.
+    pub fn live(&self, id: RecordId) -> Amount {
+        counters::amount_at(self.record(id, site::WORDS), site::LIVE)
+    }
+
     /// Every site that holds memory now.
     pub fn holdings(&self) -> Vec<(RecordId, Amount)> {
-        let held = |&id: &RecordId| (id, counters::amount_at(self.record(id, site::WORDS), site::LIVE));
+        let held = |&id: &RecordId| (id, self.live(id));
         lock(&self.sites.all).iter().map(held).filter(|(_, amount)| amount.blocks > 0).collect()
     }
 }

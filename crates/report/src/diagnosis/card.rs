@@ -19,6 +19,11 @@ const CALLS: [(&str, RowKind, &str); 6] = [
     ("cuGraph", RowKind::Graphs, "graphs"),
 ];
 
+pub fn kind_of_call(call: &str) -> (RowKind, &'static str) {
+    let known = CALLS.iter().find(|(prefix, ..)| call.starts_with(prefix));
+    known.map_or((RowKind::Kernels, "kernels"), |&(_, kind, name)| (kind, name))
+}
+
 /// The most that the driver keeps under no process: a little for the card, and a little for each process.
 pub fn drivers_allowance_bytes(processes: usize) -> u64 {
     (64 << 20) + (16 << 20) * processes as u64
@@ -48,11 +53,10 @@ pub fn sample(run: &NamedRecording, device: u8) -> notes::Card {
 fn heading(run: &NamedRecording, named: &NamedSite) -> Option<(RowKind, String)> {
     let (kind, stack) = (named.site.kind, &named.located.stack);
     Some(match (kind.role, kind.pool) {
-        (Role::Imported, _) => return None,
+        (Role::Imported | Role::Handle, _) => return None,
         (Role::Call, _) => {
-            let call = run.recording.text(named.site.origin.call)?;
-            let known = CALLS.iter().find(|(prefix, ..)| call.starts_with(prefix));
-            known.map_or((RowKind::Kernels, "kernels".into()), |&(_, kind, name)| (kind, name.into()))
+            let (kind, name) = kind_of_call(&run.recording.text(named.site.origin.call)?);
+            (kind, name.into())
         }
         (_, Some(pool)) => (RowKind::Cache, format!("cached by {}", pool.title())),
         _ if kind.layer != Layer::Cuda => (RowKind::Arrays, format!("{} arrays", kind.layer.title())),

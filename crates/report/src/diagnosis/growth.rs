@@ -1,70 +1,39 @@
-//! Whether one history keeps growing. A pure function of the history; `docs/diagnosis.md` explains the rule.
+//! How one history grew. A pure function of the history; `docs/diagnosis.md` explains the rule.
 
 use gpuleak_recording::Range;
 use gpuleak_recording::clock::Grid;
 
-/// Fewer rises are no growth.
-pub(super) const MIN_RISES: usize = 5;
-/// With fewer rises than this, a slower end may be chance.
-const RISES_TO_SEE_SLOWING: usize = 12;
-/// The shortest stretch looked at is this share of the history.
-const SHORTEST_STRETCH: u64 = 200;
 /// A stretch is cut into this many slices to see what the site gives back at that scale.
 const SLICES: u64 = 8;
+/// A gain must be this many times the largest fall before it.
+const ABOVE_SWINGS: f64 = 1.5;
+/// A pause ends growth if it is this many times the longest before it, and chance would give it less often than this.
+const PAUSE_FACTOR: u64 = 3;
+const PAUSE_CHANCE: f64 = 0.001;
 
-/// Steady growth at the end of a history.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A step in what a site never gave back.
+#[derive(Clone, Copy, Debug)]
+struct Rise {
+    /// It came between these two clocks.
+    from: u64,
+    to: u64,
+    level: u64,
+}
+
+/// What a history gained and kept.
+#[derive(Clone, Debug)]
 pub struct Growth {
-    /// The clock at its first rise.
+    rises: Vec<Rise>,
+    /// How many of them are more than the site's usual swings.
+    pub certain_rises: usize,
+    /// What it held after those.
+    pub certain_bytes: u64,
+    /// When it began.
     pub since: u64,
-    /// The clock at its last rise.
+    /// When the last certain rise came.
     pub last_rise: u64,
-    /// The longest pause among its latest rises, and at least one bucket.
-    pub recent_gap: u64,
-    /// How often it rose. Rises within one bucket count once.
-    pub rises: usize,
-    /// What it gained after its first rise.
-    pub gained_bytes: u64,
-}
-
-impl Growth {
-    /// How long it went on, in allocations.
-    pub fn length(&self) -> u64 {
-        self.last_rise - self.since
-    }
-
-    /// Whether it can still be called growing at `clock`, or has levelled off.
-    pub fn goes_on_at(&self, clock: u64) -> bool {
-        clock.saturating_sub(self.last_rise) <= self.recent_gap.saturating_mul(3)
-    }
-}
-
-/// What a site never gave back, from each moment on: the least floor of all later buckets.
-struct Floor(Vec<(u64, u64)>);
-
-impl Floor {
-    fn of(points: &[(u64, Range)]) -> Self {
-        let mut least = u64::MAX;
-        let mut kept: Vec<_> = points
-            .iter()
-            .rev()
-            .map(|&(clock, range)| {
-                least = least.min(range.least);
-                (clock, least)
-            })
-            .collect();
-        kept.reverse();
-        kept.dedup_by_key(|&mut (_, bytes)| bytes);
-        Self(kept)
-    }
-
-    fn at(&self, clock: u64) -> u64 {
-        self.0[..self.0.partition_point(|&(since, _)| since <= clock)].last().map_or(0, |&(_, bytes)| bytes)
-    }
-
-    fn rises_after(&self, clock: u64) -> &[(u64, u64)] {
-        &self.0[self.0.partition_point(|&(since, _)| since <= clock)..]
-    }
+    /// The longest pause that is usual for it.
+    usual_gap: u64,
 }
 
 fn largest_fall(ranges: impl Iterator<Item = Range>) -> u64 {
@@ -76,8 +45,8 @@ fn largest_fall(ranges: impl Iterator<Item = Range>) -> u64 {
     })
 }
 
-/// The most that the site ever gave back after holding it for about `slice` allocations. Temporaries that come and go
-/// faster do not count, so they cannot hide a small leak on the same line.
+/// The most that the site gave back after holding it for about `slice` allocations. Temporaries that come and go faster do
+/// not count, so they cannot hide a small leak on the same line.
 fn given_back(points: &[(u64, Range)], slice: u64, coarse_width: u64) -> u64 {
     if slice < coarse_width {
         // Older buckets are too wide to tell how long anything was held.
@@ -89,50 +58,91 @@ fn given_back(points: &[(u64, Range)], slice: u64, coarse_width: u64) -> u64 {
     }))
 }
 
-/// Finds steady growth up to the site's last allocation, at `until`, after which it held `final_bytes`.
-pub fn find(grid: &Grid, history: &[Range], until: u64, final_bytes: u64) -> Option<Growth> {
+/// The growth of a site that first allocated at `began`, and held `final_bytes` after it last did at `until`.
+pub fn find(grid: &Grid, history: &[Range], began: u64, until: u64, final_bytes: u64) -> Option<Growth> {
     // The bucket of the last allocation may also hold a final release, such as `main()` returning.
-    let mut points: Vec<_> = grid
-        .buckets()
-        .zip(history)
-        .take_while(|(bucket, _)| bucket.end <= until)
-        .map(|(bucket, &range)| (bucket.start, range))
-        .collect();
+    let whole = grid.buckets().zip(history).take_while(|(bucket, _)| bucket.start <= until);
+    let mut points: Vec<_> = whole.map(|(bucket, &range)| (bucket.start, range)).collect();
+    let last_start = points.pop()?.0;
     points.push((until, Range { least: final_bytes, greatest: final_bytes }));
-    let kept = Floor::of(&points);
-    if kept.0.len() < MIN_RISES {
-        return None;
+
+    let (mut rises, mut level) = (Vec::new(), final_bytes);
+    for index in (0..points.len()).rev() {
+        let before = index.checked_sub(1).map_or((0, 0), |index| (points[index].0, points[index].1.least.min(level)));
+        if before.1 < level {
+            let to = points[index].0;
+            rises.push((index, Rise { from: before.0.min(last_start).max(began).min(to), to, level }));
+        }
+        level = before.1;
+    }
+    rises.reverse();
+
+    // What is left to gain from a rise on may be only what the site has given back before: one more epoch's results.
+    let is_a_swing = |position: usize| {
+        let ((index, rise), base) = (rises[position], position.checked_sub(1).map_or(0, |it| rises[it].1.level));
+        let swing = given_back(&points[..index], (until - rise.from) / SLICES, grid.coarse_width());
+        (final_bytes - base) as f64 <= ABOVE_SWINGS * swing as f64
+    };
+    let certain_rises = (0..rises.len()).position(is_a_swing).unwrap_or(rises.len());
+    let rises: Vec<_> = rises.into_iter().map(|(_, rise)| rise).collect();
+    let (certain, last) = (&rises[..certain_rises], *rises[..certain_rises].last()?);
+    // The first rises may be what the site needs anyway, long before it began to grow.
+    let gaps = certain[certain_rises / 4..].windows(2).map(|pair| pair[1].to - pair[0].to);
+    let longest_gap = gaps.chain([last.to - last.from, 1]).max()?;
+    let mut growth = Growth {
+        certain_rises,
+        certain_bytes: last.level,
+        since: rises[0].from,
+        last_rise: last.to,
+        usual_gap: 0,
+        rises,
+    };
+    // At its latest pace, it took this long to gain as much as is uncertain.
+    let pace = last.to - growth.clock_at(last.level.saturating_sub(final_bytes - last.level)).min(last.to);
+    growth.usual_gap = longest_gap.max(pace);
+    Some(growth)
+}
+
+impl Growth {
+    /// How long it went on, in allocations.
+    pub fn length(&self) -> u64 {
+        self.last_rise.saturating_sub(self.since)
     }
 
-    // The longest final stretch with a gain in each quarter.
-    let quarters = |length: u64| [0, 1, 2, 3, 4].map(|quarter| kept.at(until - length + length * quarter / 4));
-    let lengths = std::iter::successors(Some(until), |length| Some(length * 7 / 8));
-    let mut lengths = lengths.take_while(|&length| length >= (until / SHORTEST_STRETCH).max(MIN_RISES as u64));
-    let length = lengths.find(|&length| quarters(length).is_sorted_by(|earlier, later| earlier < later))?;
-    let (levels, rises) = (quarters(length), kept.rises_after(until - length));
-
-    // The first quarter may hold what the site needs anyway, so the last is compared with the second.
-    let is_slowing =
-        rises.len() >= RISES_TO_SEE_SLOWING && ((levels[4] - levels[3]) as f64) < 0.4 * (levels[2] - levels[1]) as f64;
-    let outgrows_its_swings =
-        (levels[4] - levels[2]) as f64 > 1.5 * given_back(&points, length / SLICES, grid.coarse_width()) as f64;
-    if rises.len() < MIN_RISES || is_slowing || !outgrows_its_swings {
-        return None;
+    /// About when it first kept `bytes`.
+    fn clock_at(&self, bytes: u64) -> u64 {
+        let position = self.rises.partition_point(|rise| rise.level < bytes).min(self.rises.len() - 1);
+        let (rise, base) = (self.rises[position], position.checked_sub(1).map_or(0, |it| self.rises[it].level));
+        let share = bytes.saturating_sub(base) as f64 / (rise.level - base) as f64;
+        rise.from + ((rise.to - rise.from) as f64 * share.min(1.0)) as u64
     }
-    let (first, last) = (rises.first()?, rises.last()?);
-    // The last point is exact, while the others are floors, so a rise there may be only a temporary.
-    let certain = &rises[..rises.len() - usize::from(last.0 == until)];
-    Some(Growth {
-        since: first.0,
-        last_rise: certain.last()?.0,
-        recent_gap: certain
-            .windows(2)
-            .rev()
-            .take(RISES_TO_SEE_SLOWING)
-            .map(|pair| pair[1].0 - pair[0].0)
-            .max()?
-            .max(grid.tick_width()),
-        rises: rises.len(),
-        gained_bytes: last.1 - first.1,
-    })
+
+    /// When it had gained so many quarters of what is certain.
+    pub fn at_quarter(&self, quarters: u64) -> u64 {
+        self.clock_at(self.certain_bytes / 4 * quarters).min(self.last_rise)
+    }
+
+    /// What it kept from `clock` on.
+    pub fn level_at(&self, clock: u64) -> u64 {
+        self.rises[..self.rises.partition_point(|rise| rise.to <= clock)].last().map_or(0, |rise| rise.level)
+    }
+
+    /// How many certain rises came after `clock`.
+    pub fn rises_after(&self, clock: u64) -> usize {
+        self.rises[..self.certain_rises].iter().filter(|rise| rise.from >= clock).count()
+    }
+
+    /// Whether it had ended by `clock`, given that it came in so many steps.
+    pub fn has_ended_by(&self, clock: u64, steps: u64) -> bool {
+        let (pause, length) = (clock.saturating_sub(self.last_rise), self.length().max(1) as f64);
+        pause > self.usual_gap.saturating_mul(PAUSE_FACTOR)
+            && (length / (length + pause as f64)).powf(steps as f64) < PAUSE_CHANCE
+    }
+
+    /// What it gained in the last three quarters of the time up to `clock`.
+    pub fn gains_by_quarter(&self, clock: u64) -> [u64; 3] {
+        let quarter = clock.saturating_sub(self.since) / 4;
+        let level = |quarters: u64| self.level_at(if quarters == 4 { clock } else { self.since + quarter * quarters });
+        [2, 3, 4].map(|quarters| level(quarters).saturating_sub(level(quarters - 1)))
+    }
 }

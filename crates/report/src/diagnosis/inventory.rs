@@ -2,8 +2,9 @@
 
 use super::{NamedRecording, NamedSite, card, holders, holdings_by_line};
 use crate::model::{Device, Ending, FailedFree, HostMemory, How, Mark, Site, Stack};
+use gpuleak_recording::notes::{self, HolderKind};
 use gpuleak_recording::read::Recording;
-use gpuleak_recording::{Amount, End, Gap, Memory, Role, SiteKind, notes};
+use gpuleak_recording::{Amount, End, Gap, Layer, Memory, Role, SiteKind};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -26,6 +27,9 @@ fn device(run: &NamedRecording, index: u8) -> Device {
     let described = run.device(index).cloned().unwrap_or_default();
     let mut at_peak = holdings_by_line(run, sites(Memory::Device).map(|named| (named, named.site.bytes_at_peak)));
     at_peak.truncate(LINES_AT_PEAK);
+    // One pool without a cap can take the whole card.
+    let mut layers = here.iter().filter(|it| it.site.kind.is_array()).map(|it| it.site.kind.layer);
+    let is_capped = layers.all(|layer| run.holders.cap_bytes(layer, Some(index)).is_some());
     let (card, unexplained_bytes) = card::explain(run, index);
     let in_use = sites(Memory::Device).filter(|named| named.site.kind.is_in_use());
     Device {
@@ -33,6 +37,10 @@ fn device(run: &NamedRecording, index: u8) -> Device {
         uuid: described.uuid,
         name: described.name,
         total_bytes: described.total_bytes,
+        cap_bytes: Layer::all()
+            .filter_map(|layer| run.holders.cap_bytes(layer, Some(index)))
+            .reduce(u64::saturating_add)
+            .filter(|_| is_capped),
         cuda_bytes: live_bytes(Memory::Device, SiteKind::is_cuda_block),
         in_use_bytes: live_bytes(Memory::Device, SiteKind::is_in_use),
         allocations: in_use.map(|named| named.site.allocated).sum::<Amount>().blocks,
@@ -67,13 +75,21 @@ pub fn sites(run: &NamedRecording) -> Vec<Site> {
         allocated_bytes: site.allocated.bytes,
         imported: site.kind.role == Role::Imported,
         purpose,
-        held_by: holders::of(run, &[named]).paths,
-        holder_kind: holders::of(run, &[named]).kind,
+        held_by: holders::paths(&holders::of(run, &[named])),
+        holder_kind: holders::of(run, &[named])
+            .first()
+            .map(|it| it.main().kind)
+            .filter(|&kind| kind != HolderKind::Graph)
+            .unwrap_or_default(),
         stack: located.stack.clone(),
         stack_is_cut: false,
         place: located.place.clone(),
     };
-    let mut sites: Vec<_> = run.sites().filter(|named| named.site.allocated.blocks > 0).map(describe).collect();
+    let mut sites: Vec<_> = run
+        .sites()
+        .filter(|named| named.site.allocated.blocks > 0 && named.site.kind.role != Role::Handle)
+        .map(describe)
+        .collect();
     sites.sort_by_key(|site| (site.segment, Reverse((site.live_bytes, site.bytes_at_peak))));
     sites
 }

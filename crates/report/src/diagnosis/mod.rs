@@ -1,9 +1,12 @@
 //! From a recording to a verdict. The rules are pure functions of the recording; `docs/diagnosis.md` explains them.
 
 mod card;
+mod code;
 mod cutoff;
-mod excuses;
-pub mod growth;
+mod exemptions;
+mod grown;
+mod growth;
+mod handles;
 mod holders;
 mod inventory;
 mod job;
@@ -12,27 +15,32 @@ mod loops;
 mod mxnet;
 mod other_pools;
 mod out_of_memory;
+mod pile;
+mod pool_cache;
 mod purpose;
+mod remedies;
 mod unfreed;
+mod wrappers;
 
 pub use card::drivers_allowance_bytes;
-pub use holders::advice as holder_advice;
 pub use job::report_on;
 pub use out_of_memory::events as out_of_memory_events;
+pub use remedies::for_holder as holder_remedy;
 
 use crate::grouped;
-use crate::model::{Confidence, Device, Finding, Holding, Process, Purpose, RowKind, Verdict};
-use crate::symbols::{Located, Namer, Names, Symbolizer};
+use crate::model::{Confidence, Device, Finding, Holding, Place, Process, Purpose, Remedy, Routine, RowKind, Verdict};
+use crate::symbols::{Code, Located, Namer, Names, Symbolizer};
 use foldhash::HashSet;
 use gpuleak_linux::host;
 use gpuleak_recording::read::{Recording, Site};
-use gpuleak_recording::{Amount, Gap, Memory, RecordId, notes};
+use gpuleak_recording::{Amount, Gap, Layer, Memory, RecordId, Role, SiteKind, calls, notes};
 use std::path::Path;
+use std::sync::Arc;
 
 /// A run of fewer allocations is too short to be sure that it is healthy.
 const SHORT_RUN_ALLOCATIONS: u64 = 100;
-/// A leak that rose fewer times is not certain.
-const CERTAIN_RISES: usize = 10;
+/// Memory is sizeable from the first of these on, if it is a twentieth of the peak, and always from the second.
+const SIZEABLE_BYTES: [u64; 2] = [16 << 20, 256 << 20];
 
 /// A recording with its stacks named.
 struct NamedRecording<'a> {
@@ -40,6 +48,11 @@ struct NamedRecording<'a> {
     /// One for each site.
     located: Vec<(Located, Purpose)>,
     holders: holders::Answers<'a>,
+    code: Code,
+    /// The clock and the time at the start of each bucket.
+    timeline_ms: Vec<(u64, u64)>,
+    /// The calls that can explain why arrays stay alive, with how often and where they were made.
+    counted_calls: Vec<(&'static str, u64, Arc<Place>)>,
 }
 
 /// A site with its stack named.
@@ -68,10 +81,32 @@ impl<'a> NamedRecording<'a> {
     fn device(&self, index: u8) -> Option<&'a notes::Device> {
         self.recording.notes.devices.iter().find(|device| device.index == index)
     }
+
+    /// The most that a layer can have on a device: its pool's cap, or the card.
+    fn limit_bytes(&self, layer: Layer, device: Option<u8>) -> Option<u64> {
+        self.holders.cap_bytes(layer, device).or_else(|| self.device(device?)?.total_bytes)
+    }
+
+    /// Whether so much of this kind of memory matters to the run.
+    fn is_sizeable(&self, kind: SiteKind, bytes: u64) -> bool {
+        let account = self.recording.accounts.iter().find(|it| (it.device, it.memory) == (kind.device, kind.memory));
+        bytes >= (account.map_or(0, |account| account.peak_bytes) / 20).clamp(SIZEABLE_BYTES[0], SIZEABLE_BYTES[1])
+    }
+
+    /// Whether a site's latest blocks are well above its average size.
+    fn is_regrown(&self, NamedSite { site, .. }: &NamedSite) -> bool {
+        let mean = |amount: Amount| amount.bytes as f64 / amount.blocks.max(1) as f64;
+        site.allocated.blocks > 4 * site.after_last_allocation.blocks
+            && mean(site.after_last_allocation) > 1.5 * mean(site.allocated)
+    }
 }
 
 impl NamedSite<'_> {
-    fn finding(self, kind: Verdict, amount: Amount, evidence: String, advice: String) -> Finding {
+    fn is_in(&self, routine: Routine) -> bool {
+        self.located.stack.iter().any(|frame| frame.tags.routine == Some(routine))
+    }
+
+    fn finding(self, kind: Verdict, amount: Amount, evidence: String, remedies: Vec<Remedy>) -> Finding {
         Finding {
             kind,
             place: self.located.place.clone(),
@@ -85,7 +120,11 @@ impl NamedSite<'_> {
             bytes_per_second: None,
             seconds_until_full: None,
             evidence,
-            advice,
+            advice: remedies.first().map(|remedy| remedy.text.clone()).unwrap_or_default(),
+            remedies,
+            stored_at: None,
+            holders: Vec::new(),
+            other_lines: Vec::new(),
             stack: self.located.stack.clone(),
         }
     }
@@ -103,7 +142,7 @@ fn sum_by_line<'a>(run: &NamedRecording, parts: impl Iterator<Item = (NamedSite<
     let sum = |line: Vec<(NamedSite, u64)>| {
         let sites: Vec<_> = line.iter().map(|&(named, _)| named).collect();
         let bytes = line.iter().fold(0u64, |sum, &(_, bytes)| sum.saturating_add(bytes));
-        Holding { place: sites[0].located.place.clone(), bytes, held_by: holders::of(run, &sites).paths }
+        Holding { place: sites[0].located.place.clone(), bytes, held_by: holders::paths(&holders::of(run, &sites)) }
     };
     let lines = grouped(parts.filter(|&(_, bytes)| bytes > 0), |&(named, _)| &named.located.place);
     let mut holdings: Vec<_> = lines.into_iter().map(sum).collect();
@@ -152,6 +191,8 @@ fn forecast(findings: &mut [Finding], devices: &[Device]) {
             .next()
             .or_else(unknown_others)
             .map(|free| free + bytes_of(RowKind::Cache).sum::<f64>());
+        let under_cap = device.cap_bytes.map(|cap| cap.saturating_sub(device.pool_live_bytes) as f64);
+        let room = room.into_iter().chain(under_cap).reduce(f64::min);
         for finding in findings.iter_mut().filter(|finding| is_here(finding) && rate > 0.0) {
             finding.seconds_until_full = room.map(|room| room / rate);
         }
@@ -178,19 +219,28 @@ pub struct Reading<'a> {
 
 /// The verdict on a recording whose stacks are named. A pure function.
 pub fn judge(recording: &Recording, names: Names, reading: &Reading) -> Process {
+    let holders = holders::Answers::of(recording);
     let with_purpose = |(site, located): (&Site, Located)| {
-        let purpose = purpose::of(site.kind, &located.stack);
+        let purpose = purpose::of(site.kind, &located.stack, holders.main_holders(site.id).next());
         (located, purpose)
+    };
+    let located: Vec<_> = recording.sites.iter().zip(names.sites).map(with_purpose).collect();
+    let counted = |(site, (located, _)): (&Site, &(Located, Purpose))| {
+        let name = recording.text(site.origin.call).filter(|_| site.kind.role == Role::Handle)?;
+        let call = [calls::CREATE_GRAPH, calls::IPC_EXPORT].into_iter().find(|&call| call == name)?;
+        Some((call, site.allocated.blocks, located.place.clone()))
     };
     let run = NamedRecording {
         recording,
-        located: recording.sites.iter().zip(names.sites).map(with_purpose).collect(),
-        holders: holders::Answers::of(recording),
+        counted_calls: recording.sites.iter().zip(&located).filter_map(counted).collect(),
+        located,
+        holders,
+        code: names.code,
+        timeline_ms: recording.grid.buckets().map(|bucket| bucket.start).zip(recording.timeline_ms()).collect(),
     };
-    let (clock, devices) = (recording.grid.clock(), inventory::devices(&run));
-
-    let mut leaks = leaks::find(&run, &cutoff::Cutoff::end(&run));
-    let observations = mxnet::observe(&run, &mut leaks);
+    let devices = inventory::devices(&run);
+    let leaks::Judged { leaks, observations } = grown::judge(&run, &cutoff::Cutoff::end(&run));
+    let is_certain_leak = leaks.iter().any(|leak| leak.is_certain);
     let events = out_of_memory::events(recording);
     let recovered = out_of_memory::has_recovered(recording, &events);
     let described: Vec<_> = events.iter().map(|event| out_of_memory::describe(&run, event, recovered)).collect();
@@ -200,19 +250,25 @@ pub fn judge(recording: &Recording, names: Names, reading: &Reading) -> Process 
         }
         _ => Vec::new(),
     };
-    let others = leaks.iter().filter_map(|leak| leak.finding(&run, Verdict::Leak));
-    let mut blamed: HashSet<_> =
-        findings.iter().map(|known| (known.place.clone(), known.memory, known.device)).collect();
-    let others = others.chain(if recovered { unfreed::find(&run) } else { Vec::new() });
-    findings.extend(others.filter(|other| blamed.insert((other.place.clone(), other.memory, other.device))));
+    // A line is named once, under the worst that was found of it. One line may still feed two leaks.
+    let lines_of = |it: &Finding| {
+        let places = [&it.place].into_iter().chain(&it.via).chain(it.other_lines.iter().map(|line| &line.place));
+        places.map(|place| (place.clone(), it.memory, it.device)).collect::<Vec<_>>()
+    };
+    for others in
+        [leaks.into_iter().map(|leak| leak.finding).collect(), if recovered { unfreed::find(&run) } else { Vec::new() }]
+    {
+        let blamed: HashSet<_> = findings.iter().flat_map(lines_of).collect();
+        findings.extend(others.into_iter().filter(|other: &Finding| !blamed.contains(&lines_of(other)[0])));
+    }
     forecast(&mut findings, &devices);
 
     let is_incomplete = recording.is_incomplete();
     let verdict =
         findings.first().map_or(if is_incomplete { Verdict::Unknown } else { Verdict::Healthy }, |first| first.kind);
     let is_unsure = match verdict {
-        Verdict::Leak => leaks.iter().all(|leak| leak.growth.rises < CERTAIN_RISES),
-        Verdict::Healthy => clock < SHORT_RUN_ALLOCATIONS,
+        Verdict::Leak => !is_certain_leak,
+        Verdict::Healthy => recording.grid.clock() < SHORT_RUN_ALLOCATIONS || !observations.is_empty(),
         _ => is_incomplete,
     };
     let process = recording.process.clone();
@@ -232,7 +288,13 @@ pub fn judge(recording: &Recording, names: Names, reading: &Reading) -> Process 
         findings,
         observations,
         devices,
-        allocations: recording.sites.iter().map(|site| site.allocated).sum::<Amount>().blocks,
+        allocations: recording
+            .sites
+            .iter()
+            .filter(|site| site.kind.role != Role::Handle)
+            .map(|site| site.allocated)
+            .sum::<Amount>()
+            .blocks,
         out_of_memory_count: events.last().map_or(0, |last| last.number),
         out_of_memory: described,
         marks: inventory::marks(recording),

@@ -1,8 +1,7 @@
 //! Two ways in which MXNet's memory grows without a leak: a queue of work, and a pool that hoards.
 
-use super::cutoff::kept;
+use super::cutoff::{Cutoff, summed_history};
 use super::growth::{self, Growth};
-use super::leaks::{Leak, summed_history};
 use super::{NamedRecording, NamedSite, by_line};
 use crate::grouped;
 use crate::model::{Observation, ObservationKind};
@@ -20,36 +19,35 @@ const ORDINARY_POOL_FACTOR: u64 = 4;
 /// A line that took fewer segments is not meeting ever-new sizes.
 const HOARDED_SEGMENTS: u64 = 16;
 
-/// The growth that MXNet's queue or its pool explains. Growth that a backlog explains is taken out of `leaks`.
-pub fn observe(run: &NamedRecording, leaks: &mut Vec<Leak>) -> Vec<Observation> {
+/// The growth that MXNet's queue or its pool explains. Also gives the sites whose growth is only a backlog.
+pub fn observe(run: &NamedRecording) -> (Vec<Observation>, HashSet<RecordId>) {
     let arrays = || run.sites().filter(|named| named.site.kind.layer == Layer::MxNet);
-    let mut observations = Vec::new();
+    let (mut observations, mut queued) = (Vec::new(), HashSet::new());
     if let Some(backlog) = longest_backlog(run) {
         let left_after = backlog.holdings_after.as_ref().map(|holdings| holdings.iter().copied().collect());
-        let mut queued = HashSet::new();
         for line in by_line(arrays()).iter().filter(|line| is_held_by(backlog, left_after.as_ref(), run, line)) {
             queued.extend(line.iter().map(|named| named.site.id));
-            observations.push(describe_backlog(backlog, line));
+            observations.push(describe_backlog(run, backlog, line));
         }
-        leaks.retain(|leak| !leak.sites.iter().any(|leaking| queued.contains(&leaking.site.id)));
     }
     let segments = run.sites().filter(|named| named.site.kind.pool == Some(Layer::MxNet));
     for pool in grouped(segments, |named| named.site.kind.device) {
         let arrays: Vec<_> = arrays().filter(|array| array.site.kind.device == pool[0].site.kind.device).collect();
         observations.extend(hoarding(run, &pool, &arrays));
     }
-    observations.sort_by_key(|observation| std::cmp::Reverse(observation.bytes));
-    observations
+    (observations, queued)
 }
 
-fn kept_by(sites: &[NamedSite]) -> Amount {
-    sites.iter().map(|named| kept(named.site)).sum()
+fn kept_by(run: &NamedRecording, sites: &[NamedSite]) -> Amount {
+    Cutoff::end(run).held_by(run, sites).amount
 }
 
 fn growth_of(run: &NamedRecording, sites: &[NamedSite]) -> Option<Growth> {
-    let grid = &run.recording.grid;
-    let until = sites.iter().map(|named| named.site.last_allocation_clock).max()?.min(grid.clock());
-    growth::find(grid, &summed_history(run, sites), until, kept_by(sites).bytes)
+    let (held, began) =
+        (Cutoff::end(run).held_by(run, sites), sites.iter().map(|it| it.site.first_allocation_clock).min()?);
+    let growth = growth::find(&run.recording.grid, &summed_history(run, sites), began, held.until, held.amount.bytes)?;
+    (growth.certain_rises >= LEFTOVER_BLOCKS as usize && !growth.has_ended_by(held.until, growth.certain_rises as u64))
+        .then_some(growth)
 }
 
 /// The library notes a backlog only if it is longer than all before, so the latest is the longest.
@@ -65,19 +63,19 @@ fn is_held_by(
     line: &[NamedSite],
 ) -> bool {
     let Some(growth) = growth_of(run, line) else { return false };
-    let amount = kept_by(line);
+    let amount = kept_by(run, line);
     let is_during = backlog.since <= growth.since.midpoint(growth.last_rise);
     let is_deep_enough = backlog.most_operators.saturating_mul(ARRAYS_PER_OPERATOR) >= amount.blocks;
     let went_with_the_queue = left_after.is_none_or(|holdings| {
         let left: Amount = line.iter().filter_map(|named| holdings.get(&named.site.id).copied()).sum();
         backlog.clock >= growth.last_rise
-            && (left.blocks < LEFTOVER_BLOCKS || left.bytes <= amount.bytes.saturating_sub(growth.gained_bytes))
+            && (left.blocks < LEFTOVER_BLOCKS || left.bytes <= amount.bytes.saturating_sub(growth.certain_bytes / 2))
     });
     is_during && is_deep_enough && went_with_the_queue
 }
 
-fn describe_backlog(backlog: &Backlog, line: &[NamedSite]) -> Observation {
-    let amount = kept_by(line);
+fn describe_backlog(run: &NamedRecording, backlog: &Backlog, line: &[NamedSite]) -> Observation {
+    let amount = kept_by(run, line);
     let outcome = match backlog.holdings_after {
         Some(_) => "They were freed when the queue emptied.",
         None => "The queue never emptied, so it could hide a leak.",

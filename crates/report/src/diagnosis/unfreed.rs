@@ -1,7 +1,7 @@
 //! Blocks that the program's own CUDA calls never freed. Frameworks and libraries leave theirs on purpose.
 
 use super::{NamedRecording, NamedSite};
-use crate::model::{Finding, Verdict, is_users_cuda_call};
+use crate::model::{Finding, Remedy, RemedyKind, Verdict, is_users_cuda_call};
 use crate::words::{count, size};
 use gpuleak_recording::{Amount, End, Layer};
 
@@ -24,7 +24,7 @@ pub fn find(run: &NamedRecording) -> Vec<Finding> {
             Verdict::Unfreed,
             amount,
             evidence,
-            advice.into(),
+            vec![Remedy { enough: Some(true), ..Remedy::new(RemedyKind::Release, advice, Some(amount.bytes)) }],
         ))
     };
     let sites = run.sites().filter(|named| unfreed(named).blocks > 0).filter(is_own_block);

@@ -88,6 +88,8 @@ pub struct Device {
     pub name: Option<String>,
     /// The memory that CUDA can use.
     pub total_bytes: Option<u64>,
+    /// The most that a framework's pool may take of it, if the program has set a cap.
+    pub cap_bytes: Option<u64>,
     /// Device memory requested through CUDA calls and still live.
     pub cuda_bytes: u64,
     /// In use now: arrays, and CUDA blocks that are not segments.

@@ -7,14 +7,16 @@ mod device;
 mod ending;
 mod job;
 mod problem;
+mod remedy;
 mod stack;
 
 pub use blame::{blamed, is_users_cuda_call};
 pub use device::{Breakdown, CardRow, Device, Holding, RowKind, Site};
 pub use ending::{Ending, HostMemory, How};
 pub use job::{FoldedFinding, Job, OddRank, SharedCard, StrayContext};
-pub use problem::{FailedFree, Finding, Observation, ObservationKind, OutOfMemory, Purpose, PurposeBytes};
-pub use stack::{CodeOrigin, Frame, Place, Stack, Tags};
+pub use problem::{FailedFree, Finding, HolderBytes, Observation, ObservationKind, OutOfMemory, Purpose, PurposeBytes};
+pub use remedy::{Remedy, RemedyKind};
+pub use stack::{CodeOrigin, Frame, Place, Routine, Stack, Tags};
 
 use gpuleak_recording::{Amount, RecordId};
 use serde::Serialize;
@@ -60,11 +62,11 @@ pub enum Verdict {
     OomTooBigRequest,
     /// It ran out because a site kept growing.
     OomLeak,
-    /// It would fit but for dead objects: an old traceback, or uncollected cycles.
+    /// It would fit but for memory that is no longer used: an idle variable, an old traceback or uncollected cycles.
     OomRetained,
     /// It would fit but for other processes.
     OomNeighbour,
-    /// A pool sits on mostly unused memory, and the request came from outside it.
+    /// A pool sits on mostly unused memory, and the request came from outside it, or was for another stream or private pool.
     OomPoolReserved,
     /// Enough is free in the request's pool, but in no one piece.
     OomFragmentation,
@@ -98,7 +100,7 @@ impl Verdict {
 pub enum Confidence {
     /// The run is long enough, and has the evidence.
     High,
-    /// A very short run, or little growth.
+    /// A very short run, little growth, no evidence of what was used, or growth that was let through.
     Low,
 }
 

@@ -1,6 +1,6 @@
 //! What went wrong: findings, failed requests and failed frees.
 
-use super::{Holding, Place, Stack, Verdict};
+use super::{Holding, Place, Remedy, Stack, Verdict};
 use gpuleak_recording::notes::FreeFault;
 use gpuleak_recording::{Amount, Layer, Memory};
 use serde::Serialize;
@@ -37,6 +37,18 @@ pub struct PurposeBytes {
     pub bytes: u64,
 }
 
+/// What one holder has of a finding's sites.
+#[derive(Clone, Debug, Serialize)]
+pub struct HolderBytes {
+    /// Such as `trainer.samples[*]`.
+    pub path: String,
+    /// What it holds.
+    #[serde(flatten)]
+    pub amount: Amount,
+    /// How many blocks it gained between the last two looks.
+    pub gained_blocks: Option<u64>,
+}
+
 /// Something wrong.
 #[derive(Debug, Serialize)]
 pub struct Finding {
@@ -45,7 +57,7 @@ pub struct Finding {
     /// The line that allocates the memory.
     #[serde(flatten)]
     pub place: Arc<Place>,
-    /// The innermost line of a library that lies between that line and the framework.
+    /// The innermost line of a library that lies between that line and the framework, or the line of a wrapper.
     pub via: Option<Arc<Place>>,
     /// The memory concerned, before any final release.
     #[serde(flatten)]
@@ -66,8 +78,16 @@ pub struct Finding {
     pub seconds_until_full: Option<f64>,
     /// What was seen, in words.
     pub evidence: String,
-    /// What to do.
+    /// The text of the first remedy, or nothing.
     pub advice: String,
+    /// What to do, the surest first.
+    pub remedies: Vec<Remedy>,
+    /// The line to edit where that is another one, such as the line that stores the arrays.
+    pub stored_at: Option<Arc<Place>>,
+    /// What each holder had when they were last looked for, with those that are not the cause.
+    pub holders: Vec<HolderBytes>,
+    /// The other lines that allocate a part of it, the largest first.
+    pub other_lines: Vec<Holding>,
     /// The stack of the site that holds the most of it.
     pub stack: Stack,
 }
@@ -78,6 +98,8 @@ pub struct Finding {
 pub enum ObservationKind {
     /// Arrays piled up behind work that was queued faster than it ran.
     Backlog,
+    /// Growth that was let through, for the reason in its text.
+    Growth,
     /// A pool grew far beyond its arrays.
     PoolHoarding,
 }
@@ -116,6 +138,8 @@ pub struct OutOfMemory {
     pub seconds: f64,
     /// Whether the program worked on, and such errors stopped.
     pub recovered: bool,
+    /// How much more would have had to be free.
+    pub shortfall_bytes: Option<u64>,
     /// What was in use at that moment.
     pub in_use_bytes: u64,
     /// What pools held beyond that.

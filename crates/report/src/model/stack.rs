@@ -41,6 +41,8 @@ pub struct Frame {
 pub struct Tags {
     /// What it allocates memory for.
     pub purpose: Option<Purpose>,
+    /// The well-known routine that it belongs to.
+    pub routine: Option<Routine>,
     /// The vendor library that it is in.
     pub vendor_library: Option<&'static str>,
     /// The pool that it is in, if that has no adapter.
@@ -49,6 +51,25 @@ pub struct Tags {
     pub is_numba_driver: bool,
     /// It only passes a call on from another language.
     pub is_binding: bool,
+}
+
+/// A routine of a popular library, whose use of memory has a remedy of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Routine {
+    /// An optimizer's step over all parameters at once.
+    OptimizerStep,
+    /// Appending to a key-value cache.
+    KeyValueCache,
+    /// Attention that makes the whole matrix of scores.
+    EagerAttention,
+    /// Trainer joining the outputs of its evaluation.
+    GatheringLogits,
+    /// Gradient checkpointing.
+    Checkpointing,
+    /// `torch.load`.
+    Loading,
+    /// One operation of `jax.numpy` or `jax.lax`.
+    JaxOperation,
 }
 
 impl Frame {

@@ -20,7 +20,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 pub use native::Symbolizer;
-pub use source::Sources;
+pub use source::{Code, Sources};
 
 /// A stack, and the lines in it that matter.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +39,8 @@ pub struct Names {
     pub sites: Vec<Located>,
     /// Native frames, then Python's.
     pub crash_stack: Stack,
+    /// The files of the user's own frames.
+    pub code: Code,
     /// What could not be named or quoted.
     pub blind_spots: Vec<String>,
 }
@@ -246,7 +248,12 @@ impl<'a> Namer<'a> {
     /// Names every stack.
     pub fn into_names(mut self) -> Names {
         let sites = self.recording.sites.iter().map(|site| self.locate(site)).collect();
-        Names { sites, crash_stack: self.crash_stack(), blind_spots: self.blind_spots().collect() }
+        let (crash_stack, blind_spots) = (self.crash_stack(), self.blind_spots().collect());
+        let python = self.python_frames.values().filter_map(|(frame, _)| frame.as_ref());
+        let frames = python.chain(self.native_frames.values().flat_map(|(frames, ..)| frames));
+        let own: BTreeSet<_> =
+            frames.filter(|it| it.origin == CodeOrigin::User).filter_map(|it| it.path.as_deref()).collect();
+        Names { sites, crash_stack, blind_spots, code: self.sources.into_code(own.into_iter()) }
     }
 
     /// The note that lets a copy of the recording be named without the program's binaries.

@@ -1,6 +1,6 @@
 //! What a frame's names give away. Worked out once a frame, since thousands of stacks share it.
 
-use crate::model::{CodeOrigin, Frame, Purpose, Tags};
+use crate::model::{CodeOrigin, Frame, Purpose, Routine, Tags};
 
 /// Part of a framework's file, a function in it (any, if empty), and what it allocates.
 const PURPOSES: [(&str, &str, Purpose); 20] = [
@@ -26,12 +26,25 @@ const PURPOSES: [(&str, &str, Purpose); 20] = [
     ("/keras/", "__call__", Purpose::Activations),
 ];
 
-fn purpose(frame: &Frame) -> Option<Purpose> {
+/// The same for routines, where a function's name need only start so.
+const ROUTINES: [(&str, &str, Routine); 10] = [
+    ("/torch/optim/", "_multi_tensor_", Routine::OptimizerStep),
+    ("/transformers/cache_utils.py", "update", Routine::KeyValueCache),
+    ("/transformers/", "eager_attention_forward", Routine::EagerAttention),
+    ("/transformers/trainer_pt_utils.py", "nested_concat", Routine::GatheringLogits),
+    ("/torch/utils/checkpoint.py", "", Routine::Checkpointing),
+    ("/torch/serialization.py", "", Routine::Loading),
+    ("/safetensors/", "load", Routine::Loading),
+    ("/jax/_src/numpy/", "", Routine::JaxOperation),
+    ("/jax/_src/lax/", "", Routine::JaxOperation),
+    ("/jax/_src/random", "", Routine::JaxOperation),
+];
+
+fn look_up<T: Copy>(table: &[(&str, &str, T)], frame: &Frame, is_same: fn(&str, &str) -> bool) -> Option<T> {
     let path = frame.path.as_ref().filter(|_| frame.origin != CodeOrigin::User)?.to_str()?;
-    let fits = |file: &str, function: &str| {
-        (function.is_empty() || frame.function.as_deref() == Some(function)) && path.contains(file)
-    };
-    PURPOSES.iter().find(|(file, function, _)| fits(file, function)).map(|&(.., purpose)| purpose)
+    let own = frame.function.as_deref().unwrap_or_default();
+    let fits = |file: &str, function: &str| (function.is_empty() || is_same(own, function)) && path.contains(file);
+    table.iter().find(|(file, function, _)| fits(file, function)).map(|row| row.2)
 }
 
 /// A part of the path or function of a pool's frames, and the pool's name.
@@ -74,7 +87,8 @@ pub fn added_to(frame: Frame) -> Frame {
     let names = [&frame.module, &frame.file, &frame.function];
     let mentions = |part: &str| names.into_iter().flatten().any(|name| name.contains(part));
     let tags = Tags {
-        purpose: purpose(&frame),
+        purpose: look_up(&PURPOSES, &frame, |own, name| own == name),
+        routine: look_up(&ROUTINES, &frame, |own, start| own.starts_with(start)),
         vendor_library: vendor_library(&frame),
         unfollowed_pool: POOLS.iter().find(|(part, _)| mentions(part)).map(|&(_, name)| name),
         is_numba_driver: mentions("numba/cuda/cudadrv/"),

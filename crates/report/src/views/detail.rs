@@ -1,7 +1,7 @@
 //! Lists that several views show, and how much of each.
 
 use super::page::Page;
-use crate::model::{CodeOrigin, Holding, Stack};
+use crate::model::{CodeOrigin, Finding, Holding, Stack};
 use crate::words::{self, count, quoted, size};
 
 /// How much of each list a view shows.
@@ -38,5 +38,15 @@ pub fn holdings(page: &mut Page, depth: usize, holdings: &[Holding], limit: usiz
         if !holding.held_by.is_empty() {
             page.line(depth, format_args!("{:13}held by {}", "", holding.held_by.join(", ")));
         }
+    }
+}
+
+/// Writes the line to edit, and the first few things to do.
+pub fn remedies(page: &mut Page, finding: &Finding, limit: usize) {
+    if let Some(place) = &finding.stored_at {
+        page.line(2, format_args!("Edit {}", quoted(place)));
+    }
+    for (index, remedy) in finding.remedies.iter().take(limit).enumerate() {
+        page.line(2, format_args!("{} {}", if index == 0 { "Fix:" } else { "Or: " }, words::remedy(remedy)));
     }
 }

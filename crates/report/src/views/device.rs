@@ -53,6 +53,7 @@ pub(super) fn write_peak(page: &mut Page, device: &Device, detail: &Detail) {
     let available =
         rows.iter().filter(|row| is_available(row.kind)).fold(0u64, |sum, row| sum.saturating_add_signed(row.bytes));
     let room = if rows.iter().any(|row| row.kind == RowKind::Free) { Some(available) } else { device.total_bytes };
+    let room = room.into_iter().chain(device.cap_bytes).min();
     let headroom = room.map(|room| format!(", with {} to spare", size(room.saturating_sub(device.peak_bytes))));
     page.line(1, format_args!("Peak {}{}:", size(device.peak_bytes), headroom.unwrap_or_default()));
     holdings(page, 2, &device.at_peak, detail.items);

@@ -48,9 +48,7 @@ fn write_finding(page: &mut Page, folded: &FoldedFinding, processes: &[Process])
     page.line(1, quoted(&folded.place));
     page.line(2, format_args!("{} in {members}{sizes}", folded.kind.name()));
     page.line(2, format_args!("{}: {}{}", process.title(), finding.evidence, words::held_by(&finding.held_by)));
-    if !finding.advice.is_empty() {
-        page.line(2, &finding.advice);
-    }
+    super::detail::remedies(page, finding, 1);
 }
 
 /// The first to run out, odd ranks, stray contexts and missing ranks.

@@ -28,7 +28,8 @@ pub fn problem(process: &Process, full_report: Option<&str>) -> String {
     let crash = process.end.is_crash().then(|| format!("It {}.", words::ending(&process.end)));
     let frees = process.failed_frees.first().map(|free| format!("A free failed at {}.", position(&free.place)));
     let rest = full_report.map(|path| format!("Full report: {path}"));
-    finish([Some(verdict(process)), crash, frees, rest].into_iter().flatten())
+    let fix = process.findings.first().and_then(|first| first.remedies.first()).map(|it| format!("Fix: {}", it.text));
+    finish([Some(verdict(process)), fix, crash, frees, rest].into_iter().flatten())
 }
 
 /// How a running process stands.

@@ -1,6 +1,6 @@
 //! The answer on one screen, as the watched program's stderr gets it.
 
-use super::detail::{Detail, holdings, more, stack};
+use super::detail::{self, Detail, holdings, more, stack};
 use super::page::Page;
 use crate::model::{Confidence, FailedFree, Finding, How, Process, Verdict};
 use crate::words::{self, count, position, quoted, size, whereabouts};
@@ -30,7 +30,9 @@ pub fn headline(process: &Process) -> String {
         None => format!("healthy: no leak in {}.", count(process.allocations, "allocation")),
     };
     let doubt = match (process.confidence, process.verdict) {
-        (Confidence::Low, Verdict::Healthy | Verdict::Leak) => " The run is too short to be sure.",
+        (Confidence::Low, Verdict::Healthy) if !process.observations.is_empty() => " Some growth was let through.",
+        (Confidence::Low, Verdict::Healthy) => " The run is too short to be sure.",
+        (Confidence::Low, Verdict::Leak) => " The run is too short to be sure, or does not show what was read.",
         _ => "",
     };
     sentence + doubt
@@ -43,21 +45,24 @@ fn problem(process: &Process, first: &Finding) -> String {
         .iter()
         .filter(|other| (other.kind, other.memory, other.device) == (first.kind, first.memory, first.device));
     let total = alike.clone().map(|finding| finding.amount).sum::<Amount>();
+    let last_request_bytes = process.out_of_memory.last().and_then(|error| error.request_bytes).unwrap_or(0);
     let cause = match first.kind {
         Verdict::OomTooBigRequest => format!("one request of {} can never fit", size(first.amount.bytes)),
         Verdict::OomLeak => format!("a leak had taken {}", size(first.amount.bytes)),
-        Verdict::OomRetained => format!("dead objects still held {}", size(first.amount.bytes)),
+        Verdict::OomRetained => {
+            format!("it would fit but for {} that nothing uses", size(total.bytes.saturating_sub(last_request_bytes)))
+        }
         Verdict::OomNeighbour => "other processes hold too much of the card".into(),
         Verdict::OomPoolReserved => "a pool sits on memory that it does not use".into(),
         Verdict::OomFragmentation => "enough is free, but in no one piece".into(),
         Verdict::OomWorkingSet => "the work does not fit".into(),
         Verdict::Leak => {
-            let rate: Option<f64> = alike.map(|finding| finding.bytes_per_second).sum();
-            let rate = rate.map(|rate| format!(" {}", words::rate(rate))).unwrap_or_default();
+            let rate = alike.filter_map(|finding| finding.bytes_per_second).reduce(|sum, rate| sum + rate);
+            let rate = rate.map(|rate| format!(", growing {}", words::rate(rate))).unwrap_or_default();
             let full = first
                 .seconds_until_full
                 .map(|seconds| format!(" At this rate the card is full in {}.", words::duration(seconds)));
-            return format!("LEAK {place}: {} kept, growing{rate}.{}", size(total.bytes), full.unwrap_or_default());
+            return format!("LEAK {place}: {} kept{rate}.{}", size(total.bytes), full.unwrap_or_default());
         }
         Verdict::Unknown | Verdict::Healthy => return first.kind.name(),
         Verdict::Unfreed => {
@@ -127,9 +132,16 @@ pub fn write_finding(page: &mut Page, finding: &Finding, detail: &Detail) {
         page.line(2, format_args!("through {}", quoted(via)));
     }
     page.line(2, format_args!("{}{}", finding.evidence, words::held_by(&finding.held_by)));
-    if !finding.advice.is_empty() {
-        page.line(2, &finding.advice);
+    if let Some(line) = finding.other_lines.first() {
+        let all = finding.other_lines.iter().map(|line| line.bytes).fold(0, u64::saturating_add);
+        let more = if finding.other_lines.len() > 1 {
+            format!(" and {}", count(finding.other_lines.len() as u64 - 1, "more line"))
+        } else {
+            String::new()
+        };
+        page.line(2, format_args!("{} of it is from {}{more}", size(all), position(&line.place)));
     }
+    detail::remedies(page, finding, detail.items);
     if finding.place.address.is_some() {
         page.line(2, "Build with -g to get the file and line.");
     }

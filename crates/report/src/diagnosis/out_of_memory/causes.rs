@@ -1,25 +1,19 @@
-//! Why a request failed. The causes are tried in the order of their verdicts, and the first that fits wins.
+//! Why a request failed. The first cause that fits wins.
 
-use super::{advice, bytes_at, competes, held_at};
+use super::failure::Failure;
+use super::{bytes_at, competes, held_at, retained};
 use crate::diagnosis::cutoff::Cutoff;
-use crate::diagnosis::{NamedRecording, NamedSite, by_line, card, holders, leaks};
-use crate::model::{self, Finding, Verdict};
+use crate::diagnosis::holders::Answers;
+use crate::diagnosis::remedies::working_set::{self, Work};
+use crate::diagnosis::remedies::{self, leak};
+use crate::diagnosis::{NamedRecording, card, grown};
+use crate::model::{self, Finding, Remedy, RemedyKind, Routine, Verdict};
 use crate::words::{count, size};
-use gpuleak_recording::notes::OutOfMemory;
-use gpuleak_recording::{Amount, Layer, Memory, Role, SiteKind};
-use std::collections::HashMap;
+use gpuleak_recording::notes::{Neighbour, OutOfMemory};
+use gpuleak_recording::{Amount, Layer, Role, SiteKind};
 
 /// A tenth of a pool is normally in holes. A share above one in this many is large, of a pool or of a card.
 const LARGE_SHARE: u64 = 5;
-
-struct Failure<'a> {
-    run: &'a NamedRecording<'a>,
-    /// The first stored error. A leak stops growing there, if the program keeps catching them.
-    first: &'a OutOfMemory,
-    event: &'a OutOfMemory,
-    described: &'a model::OutOfMemory,
-    request: NamedSite<'a>,
-}
 
 /// The findings for an error that the program did not recover from, the cause first.
 pub fn explain(
@@ -29,115 +23,138 @@ pub fn explain(
     described: &model::OutOfMemory,
 ) -> Vec<Finding> {
     let Some(request) = run.site(event.site) else { return Vec::new() };
-    let failure = Failure { run, first, event, described, request };
-    let causes = [
-        Failure::too_big,
-        Failure::leak,
-        Failure::retained,
-        Failure::neighbour,
-        Failure::pool_reserved,
-        Failure::fragmentation,
-    ];
-    causes.iter().find_map(|cause| cause(&failure)).unwrap_or_else(|| failure.working_set())
+    let failure =
+        Failure { run, first, event, described, request, holders: Answers::after_error(run.recording, event.clock) };
+    (failure.too_big())
+        .or_else(|| failure.leak())
+        .or_else(|| failure.gathered_logits())
+        .or_else(|| retained::dead(&failure))
+        .or_else(|| failure.neighbour())
+        .or_else(|| failure.pool_reserved())
+        .or_else(|| failure.other_cache())
+        .or_else(|| failure.fragmentation())
+        // Freeing what is idle would help with the four above too, but asks more of the program.
+        .or_else(|| retained::idle(&failure))
+        .unwrap_or_else(|| failure.working_set())
+}
+
+fn neighbour(other: &Neighbour) -> String {
+    let name = other.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    format!("pid {}{name} {}", other.pid, other.bytes.map_or("an unknown amount".into(), size))
 }
 
 impl Failure<'_> {
-    fn card_bytes(&self) -> Option<u64> {
-        self.run.device(self.event.device?)?.total_bytes.filter(|_| self.event.memory == Memory::Device)
-    }
-
-    /// How much more would have been needed. Under a cap that is not known, and is taken to be the whole request.
-    fn shortfall_bytes(&self) -> u64 {
-        let free_bytes =
-            self.described.card_free_bytes.filter(|_| self.event.cuda_refused && self.event.memory == Memory::Device);
-        self.event.request_bytes.unwrap_or(0).saturating_sub(free_bytes.unwrap_or(0))
-    }
-
-    fn at_request(&self, verdict: Verdict, circumstances: &str, advice: String) -> Finding {
-        let call = self.run.recording.text(self.request.site.origin.call).unwrap_or("the request".into());
-        let asked = self
-            .event
-            .request_bytes
-            .map_or(format!("{call} ran out of memory"), |bytes| format!("asked for {}", size(bytes)));
-        let amount = Amount { bytes: self.event.request_bytes.unwrap_or(0), blocks: 1 };
-        let finding = self.request.finding(verdict, amount, format!("{asked}{circumstances}"), advice);
-        Finding { layer: self.event.layer, memory: self.event.memory, ..finding }
-    }
-
-    fn innocent_request(&self, verdict: Verdict) -> Finding {
-        self.at_request(verdict, "", "This request is not the cause; it only came last.".into())
+    /// A remedy that frees so much, weighed against the shortfall.
+    fn remedy(&self, kind: RemedyKind, text: impl Into<String>, bytes: u64) -> Vec<Remedy> {
+        vec![Remedy { enough: Some(bytes >= self.shortfall_bytes()), ..Remedy::new(kind, text, Some(bytes)) }]
     }
 
     fn too_big(&self) -> Option<Vec<Finding>> {
-        let request_bytes = self.event.request_bytes?;
-        // A cap cannot be read, but a pool that refuses while all but empty has shown that the request is above it.
+        let (request_bytes, title) = (self.event.request_bytes?, self.event.layer.title());
+        let cap_bytes = self.run.holders.cap_bytes(self.event.layer, self.event.device);
+        // Where the cap is not known, a pool that refuses while all but empty has shown that the request is above it.
         let is_above_cap = !self.event.cuda_refused
             && self.described.in_use_bytes <= request_bytes / 10
             && bytes_at(self.run, self.event, SiteKind::is_cuda_block) < request_bytes;
-        let limit = match self.card_bytes() {
-            Some(card_bytes) if request_bytes > card_bytes => format!("the whole card has {}", size(card_bytes)),
-            _ if is_above_cap => format!(
-                "{}'s limit refused it with only {} in use",
-                self.event.layer.title(),
-                size(self.described.in_use_bytes)
-            ),
+        let limit = match (self.card_bytes(), cap_bytes) {
+            (Some(card_bytes), _) if request_bytes > card_bytes => format!("the whole card has {}", size(card_bytes)),
+            (Some(_), Some(cap_bytes)) if request_bytes > cap_bytes => {
+                format!("{title}'s limit is {}", size(cap_bytes))
+            }
+            (_, None) if is_above_cap => {
+                format!("{title}'s limit refused it with only {} in use", size(self.described.in_use_bytes))
+            }
             _ => return None,
         };
-        let advice = "Freeing memory will not help. Check the shapes on this line for unintended broadcasting, or work in pieces.";
-        Some(vec![self.at_request(Verdict::OomTooBigRequest, &format!("; {limit}"), advice.into())])
+        let text = match self.request.is_in(Routine::EagerAttention) {
+            true => {
+                "Eager attention makes the whole matrix of scores. Load the model with attn_implementation=\"sdpa\"."
+            }
+            false => {
+                "Freeing memory will not help. Check the shapes on this line for unintended broadcasting, or work in pieces."
+            }
+        };
+        let remedy = working_set::temporaries(&self.request, self.event.layer).unwrap_or(Remedy::new(
+            RemedyKind::Request,
+            text,
+            None,
+        ));
+        Some(vec![self.at_request(Verdict::OomTooBigRequest, &format!("; {limit}"), vec![remedy])])
     }
 
     fn leak(&self) -> Option<Vec<Finding>> {
-        let in_use_bytes = self.described.in_use_bytes;
-        let enough_bytes = self.shortfall_bytes().min(in_use_bytes / 2).max(in_use_bytes / 10);
+        let (in_use_bytes, at_last) = (self.described.in_use_bytes, Cutoff::of(self.run, self.event));
         [self.event, self.first].into_iter().find_map(|event| {
-            let mut leaks = leaks::find(self.run, &Cutoff::of(self.run, event));
-            super::super::mxnet::observe(self.run, &mut leaks);
-            leaks.retain(|leak| leak.sites.iter().all(|named| competes(named.site.kind, self.event)));
-            let leaking: Vec<_> = leaks.iter().flat_map(|leak| leak.sites.iter().copied()).collect();
-            let still_held_bytes = Cutoff::of(self.run, self.event).kept_by(&leaking).bytes;
-            let findings = leaks.iter().filter_map(|leak| leak.finding(self.run, Verdict::OomLeak));
-            (still_held_bytes >= enough_bytes.max(1))
-                .then(|| findings.chain([self.innocent_request(Verdict::OomLeak)]).collect())
+            let mut leaks = grown::judge(self.run, &Cutoff::of(self.run, event)).leaks;
+            // A pool gives its cache back before it fails.
+            leaks.retain(|leak| {
+                leak.sites.iter().all(|it| competes(it.site.kind, self.event) && it.site.kind.role != Role::Segment)
+            });
+            let still_held = |leak: &crate::diagnosis::leaks::Leak| match leak.sites[0].site.kind.role {
+                Role::Handle => leak.finding.amount.bytes,
+                _ => leak.sites.iter().map(|it| at_last.live(it)).sum::<Amount>().bytes.min(leak.finding.amount.bytes),
+            };
+            // Steps that fitted until a pile grew make it the cause, however small. Beside a first step it must be large.
+            let least_bytes =
+                if leaks.iter().any(|leak| leak.is_ongoing) { in_use_bytes / 100 } else { in_use_bytes / 10 };
+            let enough_bytes = self.shortfall_bytes().min(in_use_bytes / 2).max(least_bytes).max(1);
+            let is_cause = leaks.iter().map(still_held).fold(0, u64::saturating_add) >= enough_bytes;
+            let findings = leaks.into_iter().map(|mut leak| {
+                remedies::weigh(
+                    &mut leak.finding.remedies,
+                    self.shortfall_bytes().min(leak.finding.amount.bytes / 4 * 3).max(enough_bytes),
+                );
+                Finding { kind: Verdict::OomLeak, ..leak.finding }
+            });
+            is_cause.then(|| findings.chain([self.innocent_request(Verdict::OomLeak)]).collect())
         })
     }
 
-    /// What a walk after the error found that only old tracebacks and uncollected cycles hold of a site.
-    fn dead(&self, named: &NamedSite, held: Amount) -> Amount {
-        let answer = self.run.holders.at(named.site.id).filter(|answer| answer.clock >= self.event.clock);
-        let dead: Amount = answer
-            .iter()
-            .flat_map(|answer| &answer.holders)
-            .filter(|holder| holder.is_dead)
-            .map(|holder| holder.amount)
-            .sum();
-        if dead.bytes <= held.bytes { dead } else { held }
+    /// An evaluation at the end of a long run may be too brief for its growth to show in the history.
+    fn gathered_logits(&self) -> Option<Vec<Finding>> {
+        let gathered: Vec<_> = self.in_use().filter(|(named, _)| named.is_in(Routine::GatheringLogits)).collect();
+        let (amount, largest) =
+            (gathered.iter().map(|it| it.1).sum::<Amount>(), gathered.iter().max_by_key(|it| it.1.bytes)?.0);
+        let evidence =
+            format!("{}, {}, made anew and larger for each batch", count(amount.blocks, "block"), size(amount.bytes));
+        let remedy = Remedy {
+            enough: Some(true),
+            ..Remedy::new(RemedyKind::GatheredLogits, leak::GATHERED_LOGITS, Some(amount.bytes))
+        };
+        (amount.bytes >= self.described.in_use_bytes / 10).then(|| {
+            vec![
+                largest.finding(Verdict::OomLeak, amount, evidence, vec![remedy]),
+                self.innocent_request(Verdict::OomLeak),
+            ]
+        })
     }
 
-    fn retained(&self) -> Option<Vec<Finding>> {
-        let dead: Vec<_> = held_at(self.run, self.event)
-            .map(|(named, held)| (named, self.dead(&named, held)))
-            .filter(|(_, dead)| dead.blocks > 0)
-            .collect();
-        if dead.iter().map(|part| part.1).sum::<Amount>().bytes
-            < self.shortfall_bytes().max(self.described.in_use_bytes / 10).max(1)
+    /// PyTorch returns every free segment and takes any hole that fits before it fails. What is left is not the request's to use.
+    fn other_cache(&self) -> Option<Vec<Finding>> {
+        let holes = self.event.holes.as_ref().filter(|_| self.event.layer == Layer::PyTorch)?;
+        let empty = holes.segments.iter().filter(|it| it.pieces.iter().all(|&(site, _)| !site.is_some()));
+        let empty_bytes = empty.map(|segment| segment.bytes).fold(0, u64::saturating_add);
+        let (circumstances, remedies) = if empty_bytes
+            >= self.shortfall_bytes().max(self.described.in_use_bytes / 10).max(1)
         {
+            let text = "Delete the MemPool or CUDA graph that owns this private pool and call torch.cuda.empty_cache(), or allocate inside it.";
+            (
+                format!("; an idle private pool holds {}", size(empty_bytes)),
+                self.remedy(RemedyKind::PrivatePool, text, empty_bytes),
+            )
+        } else if holes.largest_bytes >= self.event.request_bytes?.max(2 << 20)
+            && !self.settings().pytorch_has("max_split_size_mb")
+        {
+            let text = "Allocate on the stream or in the MemPool that freed this memory, or free the tensors that are left in its segment.";
+            let hole = size(holes.largest_bytes);
+            (
+                format!("; a free piece of {hole} belongs to another stream or a private pool"),
+                self.remedy(RemedyKind::PrivatePool, text, holes.largest_bytes),
+            )
+        } else {
             return None;
-        }
-        let dead_of: HashMap<_, _> = dead.iter().map(|&(named, amount)| (named.site.id, amount)).collect();
-        let finding = |line: Vec<NamedSite>| {
-            let amount: Amount = line.iter().map(|named| dead_of[&named.site.id]).sum();
-            let holding = holders::of(self.run, &line);
-            let advice = holders::advice(holding.kind)
-                .or(holders::advice(gpuleak_recording::notes::HolderKind::OldTraceback))
-                .unwrap_or_default();
-            let evidence = format!("{}, {}, no longer in use", count(amount.blocks, "block"), size(amount.bytes));
-            Finding { held_by: holding.paths, ..line[0].finding(Verdict::OomRetained, amount, evidence, advice.into()) }
         };
-        let mut findings: Vec<_> = by_line(dead.iter().map(|part| part.0)).into_iter().map(finding).collect();
-        findings.sort_by_key(|finding| std::cmp::Reverse(finding.amount.bytes));
-        findings.push(self.innocent_request(Verdict::OomRetained));
-        Some(findings)
+        Some(vec![self.at_request(Verdict::OomPoolReserved, &circumstances, remedies)])
     }
 
     fn neighbour(&self) -> Option<Vec<Finding>> {
@@ -163,7 +180,7 @@ impl Failure<'_> {
             Some(usage) => {
                 let unnamed = Some(card::unnamed_bytes(usage)).filter(|&bytes| bytes > 0);
                 let unnamed = unnamed.map(|bytes| format!("{} that cannot be named from here", size(bytes)));
-                let named = usage.others.iter().take(3).map(advice::neighbour);
+                let named = usage.others.iter().take(3).map(neighbour);
                 format!(": {}", named.chain(unnamed).collect::<Vec<_>>().join(", "))
             }
             None => " (an estimate; they cannot be named from here)".into(),
@@ -171,7 +188,11 @@ impl Failure<'_> {
         let circumstances =
             format!("; other processes hold {} of the card's {}{who}", size(others_bytes), size(card_bytes));
         let advice = "It would fit on a free card. Stop them, or pick another GPU with CUDA_VISIBLE_DEVICES.";
-        Some(vec![self.at_request(Verdict::OomNeighbour, &circumstances, advice.into())])
+        Some(vec![self.at_request(
+            Verdict::OomNeighbour,
+            &circumstances,
+            self.remedy(RemedyKind::Neighbour, advice, others_bytes),
+        )])
     }
 
     fn pool_reserved(&self) -> Option<Vec<Finding>> {
@@ -193,7 +214,11 @@ impl Failure<'_> {
                 size(reserved_bytes),
                 size(unused_bytes)
             );
-            vec![self.at_request(Verdict::OomPoolReserved, &circumstances, pool.facts().against_hoarding.into())]
+            vec![self.at_request(
+                Verdict::OomPoolReserved,
+                &circumstances,
+                self.remedy(RemedyKind::Allocator, self.settings().against_hoarding(pool), unused_bytes),
+            )]
         })
     }
 
@@ -208,54 +233,34 @@ impl Failure<'_> {
             size(holes.free_bytes),
             size(holes.largest_bytes)
         );
-        let request = self.at_request(
-            Verdict::OomFragmentation,
-            &circumstances,
-            self.event.layer.facts().against_fragmentation.into(),
+        let version = self.run.holders.framework(self.event.layer).and_then(|framework| framework.version.as_deref());
+        let remedies = self.remedy(
+            RemedyKind::Allocator,
+            self.settings().against_fragmentation(self.event.layer, version),
+            holes.free_bytes,
         );
+        let request = self.at_request(Verdict::OomFragmentation, &circumstances, remedies);
         let evidence = |bytes| format!("keeps {} of holes from being returned", size(bytes));
-        let advice = "These long-lived arrays lie scattered in large segments. Allocate them first, or all at once.";
+        let text = "These long-lived arrays lie scattered in large segments. Allocate them first, or all at once.";
+        let remedy = Some(Remedy::new(RemedyKind::Allocator, text, None));
         Some(
             [request]
                 .into_iter()
-                .chain(self.at_lines(Verdict::OomFragmentation, &self.described.pinned_by, evidence, advice))
+                .chain(self.at_lines(Verdict::OomFragmentation, &self.described.pinned_by, evidence, remedy))
                 .collect(),
         )
     }
 
     fn working_set(&self) -> Vec<Finding> {
-        let circumstances = format!(" with {} in use", size(self.described.in_use_bytes));
-        let advice =
-            advice::working_set(self.described, self.request.purpose, self.shortfall_bytes(), !self.event.cuda_refused);
-        let request = self.at_request(Verdict::OomWorkingSet, &circumstances, advice);
-        let fillers = self.at_lines(
-            Verdict::OomWorkingSet,
-            &self.described.holdings,
-            |bytes| format!("held {}", size(bytes)),
-            "",
-        );
+        let (run, error, request, holders) = (self.run, self.described, self.request, &self.holders);
+        let mut remedies = working_set::remedies(&Work { run, error, request, holders, held: self.in_use().collect() });
+        if let Some(first) = remedies.first_mut().filter(|_| !self.event.cuda_refused) {
+            first.text += &format!(" It was {}'s own limit that refused, not the card.", error.layer.title());
+        }
+        let request =
+            self.at_request(Verdict::OomWorkingSet, &format!(" with {} in use", size(error.in_use_bytes)), remedies);
+        let fillers =
+            self.at_lines(Verdict::OomWorkingSet, &error.holdings, |bytes| format!("held {}", size(bytes)), None);
         [request].into_iter().chain(fillers).collect()
-    }
-
-    /// A finding for each of the first few `lines`.
-    fn at_lines(
-        &self,
-        verdict: Verdict,
-        lines: &[model::Holding],
-        evidence: impl Fn(u64) -> String,
-        advice: &str,
-    ) -> Vec<Finding> {
-        const LINES: usize = 3;
-        let finding = |line: &model::Holding| {
-            let there = || {
-                held_at(self.run, self.event)
-                    .filter(|(named, _)| named.site.kind.is_in_use() && named.located.place == line.place)
-            };
-            let (largest, _) = there().max_by_key(|(_, amount)| amount.bytes)?;
-            let finding =
-                largest.finding(verdict, there().map(|part| part.1).sum(), evidence(line.bytes), advice.into());
-            Some(Finding { held_by: line.held_by.clone(), ..finding })
-        };
-        lines.iter().take(LINES).filter_map(finding).collect()
     }
 }

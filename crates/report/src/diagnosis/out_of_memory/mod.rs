@@ -1,7 +1,8 @@
 //! Requests that failed, whether the program recovered, and why the last one failed.
 
-mod advice;
 mod causes;
+mod failure;
+mod retained;
 
 pub use causes::explain;
 
@@ -65,6 +66,21 @@ fn bytes_at(run: &NamedRecording, event: &OutOfMemory, counts: impl Fn(SiteKind)
     held_at(run, event).filter(|(named, _)| counts(named.site.kind)).map(|(_, amount)| amount).sum::<Amount>().bytes
 }
 
+/// The request, less what was left of the card or of the pool's cap.
+fn shortfall_bytes(run: &NamedRecording, event: &OutOfMemory) -> Option<u64> {
+    let reserved_bytes =
+        bytes_at(run, event, |kind| kind.is_cuda_block() && kind.pool.unwrap_or(kind.layer) == event.layer);
+    let left_bytes = match event.cuda_refused {
+        true => event.card_free_bytes.or(event.usage.as_ref().map(|usage| usage.free_bytes)),
+        false => run.holders.cap_bytes(event.layer, event.device).map(|cap| cap.saturating_sub(reserved_bytes)),
+    };
+    let (request_bytes, left_bytes) = (event.request_bytes?, left_bytes.filter(|_| event.memory == Memory::Device));
+    // A pool asks for a segment that may be larger than the request.
+    Some(
+        Some(request_bytes.saturating_sub(left_bytes.unwrap_or(0))).filter(|&bytes| bytes > 0).unwrap_or(request_bytes),
+    )
+}
+
 pub fn describe(run: &NamedRecording, event: &OutOfMemory, recovered: bool) -> model::OutOfMemory {
     let in_use_bytes = bytes_at(run, event, SiteKind::is_in_use);
     let unused_bytes = bytes_at(run, event, SiteKind::is_cuda_block).saturating_sub(in_use_bytes);
@@ -100,6 +116,7 @@ pub fn describe(run: &NamedRecording, event: &OutOfMemory, recovered: bool) -> m
         device: event.device,
         seconds: event.elapsed_ms as f64 / 1000.0,
         recovered,
+        shortfall_bytes: shortfall_bytes(run, event),
         in_use_bytes,
         cached_bytes: unused_bytes - graphs_bytes,
         card_free_bytes: event.card_free_bytes.or(event.usage.as_ref().map(|usage| usage.free_bytes)),

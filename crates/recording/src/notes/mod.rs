@@ -1,5 +1,11 @@
 //! Rare facts and events, stored as JSON so that fields can be added. Readers skip notes they do not know.
 
+mod holders;
+mod uses;
+
+pub use holders::{Bound, Container, Framework, Holder, HolderKind, Holders, SiteHolders};
+pub use uses::{SiteUse, Uses};
+
 use crate::{Amount, Layer, Memory, RecordId};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -30,6 +36,10 @@ pub enum Note {
     Card(Card),
     /// What keeps arrays alive.
     Holders(Holders),
+    /// What kept them alive just after the latest out-of-memory error.
+    HoldersAtError(Holders),
+    /// When the live blocks were last used.
+    Uses(Uses),
     /// How full the host's memory was.
     HostMemory(HostMemory),
     /// A moment that the program named.
@@ -76,7 +86,7 @@ pub struct Cell {
     pub text: String,
 }
 
-/// The recorded process. Of its environment, only the job and rank are kept.
+/// The recorded process. Of its environment, this has only the job and rank.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Process {
@@ -199,6 +209,10 @@ pub struct OutOfMemory {
     pub usage: Option<Usage>,
     /// The free space in the pool that refused, if it was looked at.
     pub holes: Option<Holes>,
+    /// When the live blocks were last used, if that was looked at.
+    pub uses: Option<Uses>,
+    /// The frameworks' allocator settings that the environment had. None if they were not read.
+    pub settings: Option<Vec<(String, String)>>,
 }
 
 /// The free space inside a pool's segments, not counting those that belong to a graph.
@@ -279,66 +293,6 @@ pub struct Card {
     pub rounding_bytes: u64,
     /// Held by the driver's stream-ordered and graph pools, beyond their live blocks.
     pub driver_cache_bytes: u64,
-}
-
-/// The latest answer for each site that the holder walk has ever found arrays of.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Holders {
-    /// Counts the walks.
-    pub number: u64,
-    /// The holders of each site.
-    pub sites: Vec<SiteHolders>,
-    /// The holders of autograd graphs that have grown since an earlier walk, with the number of nodes, the largest first.
-    pub graphs: Vec<(String, u64)>,
-}
-
-/// What held one site's arrays at one walk.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct SiteHolders {
-    /// The site.
-    pub site: RecordId,
-    /// When, in allocations.
-    pub clock: u64,
-    /// How many of its blocks no Python object was found for.
-    pub unreached_blocks: u64,
-    /// The largest first.
-    pub holders: Vec<Holder>,
-}
-
-/// What a path starts from or leads through, where that is no ordinary variable.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum HolderKind {
-    /// An autograd graph.
-    Graph,
-    /// Garbage that waits for Python's collector.
-    Cycle,
-    /// The traceback of an earlier exception.
-    OldTraceback,
-    /// `sys.last_value`.
-    LastTraceback,
-    /// A notebook's `Out[N]`.
-    CellOutput,
-    /// A variable of the program's, or a kind from a later release.
-    #[default]
-    #[serde(other)]
-    Variable,
-}
-
-/// A path from a Python variable to arrays.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Holder {
-    /// Such as `trainer.samples[*]`.
-    pub path: String,
-    /// What kind of path it is.
-    pub kind: HolderKind,
-    /// What it holds.
-    pub amount: Amount,
-    /// Whether it leads through an old traceback, or is a cycle that waits for the collector.
-    pub is_dead: bool,
 }
 
 /// The host's memory, against the tightest limit on this process.

@@ -1,0 +1,55 @@
+//! What the frameworks say of themselves: their versions, and the caps on their pools.
+
+use super::heap::Seen;
+use super::tally::Tally;
+use crate::driver;
+use crate::python::Interpreter;
+use crate::python::api::{Gil, Object};
+use crate::recorder::Recorder;
+use gpuleak_recording::Layer;
+use gpuleak_recording::notes::Framework;
+use std::ffi::CStr;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A module's variable, passing by its `__getattr__`.
+fn global(gil: Gil, module: &CStr, name: &CStr) -> Option<Object> {
+    Seen::of(&gil.loaded_module(module)?).module_dict()?.hold(gil)?.entry(name)
+}
+
+fn pytorch_cap(gil: Gil, device: u8, card_bytes: u64) -> Option<u64> {
+    let fraction = global(gil, c"torch._C", c"_cuda_getMemoryFraction")?.apply(&gil.number(device.into())?)?.float()?;
+    (fraction < 1.0).then_some((fraction * card_bytes as f64) as u64)
+}
+
+fn jax_cap(card_bytes: u64) -> Option<u64> {
+    let setting = |name| std::env::var(name).ok();
+    let fraction = setting("XLA_CLIENT_MEM_FRACTION").or_else(|| setting("XLA_PYTHON_CLIENT_MEM_FRACTION"));
+    let has_pool = setting("XLA_PYTHON_CLIENT_ALLOCATOR").is_none_or(|name| name == "default" || name == "bfc");
+    Some((fraction.map_or(Some(0.75), |text| text.trim().parse().ok())? * card_bytes as f64) as u64)
+        .filter(|_| has_pool)
+}
+
+/// Only the current device is asked about, since some releases would make another one current to answer.
+pub fn describe(gil: Gil, python: &Interpreter, recorder: &Recorder, tally: &Tally) -> Vec<Framework> {
+    let Some(device) = driver::current_device().filter(|_| recorder.captures.load(Relaxed) == 0) else {
+        return Vec::new();
+    };
+    let describe = |(layer, module): (Layer, &CStr)| {
+        let card_bytes = tally.has_arrays(layer, device).then(|| driver::describe(device).total_bytes)??;
+        let cap = match layer {
+            Layer::PyTorch => pytorch_cap(gil, device, card_bytes),
+            Layer::CuPy => {
+                global(gil, c"cupy", c"_default_memory_pool").and_then(|it| it.call(c"get_limit")?.integer())
+            }
+            _ => jax_cap(card_bytes),
+        };
+        let version = global(gil, module, c"__version__").and_then(|text| Seen::of(&text).text(python.layout));
+        Some(Framework {
+            layer,
+            version,
+            caps: cap.filter(|&bytes| bytes > 0).map(|it| (device, it)).into_iter().collect(),
+        })
+    };
+    let known = [(Layer::PyTorch, c"torch.version"), (Layer::CuPy, c"cupy"), (Layer::Jax, c"jax.version")];
+    known.into_iter().filter_map(describe).collect()
+}

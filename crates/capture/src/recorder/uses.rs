@@ -1,0 +1,230 @@
+//! When each block was last used. The launch and copy hooks report addresses, and now and then those are matched to blocks.
+
+use super::{Budget, Recorder, access};
+use crate::sys::thread;
+use foldhash::{HashMap, HashSet};
+use gpuleak_ledger::{Charge, Touch, Touches, lock};
+use gpuleak_linux::hint::rarely;
+use gpuleak_recording::RecordId;
+use gpuleak_recording::notes::{Note, SiteUse, Uses};
+use gpuleak_recording::write::NoteRing;
+use std::cmp::Reverse;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Addresses have 48 bits, and a region is 4 GiB.
+const REGIONS: usize = 1 << 16;
+/// So many blocks of one site are a pile.
+const PILE_BLOCKS: usize = 5;
+const NOTED_SITES: usize = 1000;
+const NOTED_STREAMS: usize = 64;
+/// The addresses are folded when there are this many more than the blocks need.
+const SPARE_ADDRESSES: usize = 1 << 14;
+
+pub struct UseTracker {
+    /// A bit for each region that has had CUDA memory. It tells addresses from other arguments.
+    regions: Box<[AtomicU64]>,
+    pub(super) budget: Budget<100, 2>,
+    noted: Mutex<Noted>,
+}
+
+#[derive(Default)]
+struct Noted {
+    /// Each site's pile when it was last seen whole, since it may be released before the next look.
+    piles: HashMap<RecordId, SiteUse>,
+    streams: HashMap<RecordId, HashSet<usize>>,
+    ring: NoteRing,
+}
+
+impl Default for UseTracker {
+    fn default() -> Self {
+        let regions = (0..REGIONS / 64).map(|_| AtomicU64::new(0)).collect();
+        Self { regions, budget: Budget::default(), noted: Mutex::default() }
+    }
+}
+
+impl UseTracker {
+    pub(super) fn note_memory(&self, address: u64, bytes: u64) {
+        for region in (address >> 32).max(1)..=(address.saturating_add(bytes) >> 32).min(REGIONS as u64 - 1) {
+            self.regions[region as usize / 64].fetch_or(1 << (region % 64), Relaxed);
+        }
+    }
+}
+
+/// Takes the words of one launch or copy.
+pub struct Toucher<'a> {
+    regions: &'a [AtomicU64],
+    touches: &'a mut Touches,
+    clock: u64,
+    launches: u64,
+}
+
+impl Toucher<'_> {
+    #[inline(always)]
+    fn is_address(&self, word: u64) -> bool {
+        let region = (word >> 32) as usize;
+        region.wrapping_sub(1) < REGIONS - 1 && self.regions[region / 64].load(Relaxed) >> (region % 64) & 1 != 0
+    }
+
+    /// Any argument, which counts only if it looks like an address.
+    #[inline(always)]
+    pub fn word(&mut self, word: u64, is_copied: bool) {
+        if self.is_address(word) {
+            self.array(word, is_copied);
+        }
+    }
+
+    /// An array's address or handle.
+    #[inline]
+    pub fn array(&mut self, address: u64, is_copied: bool) {
+        self.touches.note(address, self.clock, self.launches, is_copied);
+    }
+
+    /// A word that is copied to the card.
+    pub fn data(&mut self, word: u64) {
+        if self.is_address(word) {
+            self.touches.note_escape(word, self.clock);
+        }
+    }
+}
+
+/// Notes the addresses that one launch or copy on `stream` uses. `find` runs under a lock.
+#[inline(always)]
+pub fn used(stream: usize, find: impl FnOnce(&mut Toucher)) {
+    if let Some(recorder) = access::recording() {
+        access::guarded_lightly(|| {
+            recorder.used(find);
+            if rarely(thread::current().new_segment.get().is_some()) {
+                recorder.note_stream(thread::current().new_segment.take(), stream);
+            }
+        });
+    }
+}
+
+/// A live block, with what is known of its use.
+#[derive(Clone, Copy)]
+pub struct UsedBlock {
+    pub address: u64,
+    pub charge: Charge,
+    pub birth: u64,
+    /// None if it was never seen in use.
+    pub touch: Option<Touch>,
+    /// Its address was copied to the card, so its uses are hidden.
+    pub has_escaped: bool,
+}
+
+/// Sums up one site's blocks, which are sorted by birth.
+fn summary(blocks: &[UsedBlock], last_allocation: u64, clock: u64, launches: u64) -> SiteUse {
+    let mut sum = SiteUse { site: RecordId(blocks[0].charge.site), clock, ..SiteUse::default() };
+    let made_by = |clock: u64| blocks.partition_point(|block| block.birth <= clock);
+    for (index, block) in blocks.iter().enumerate() {
+        let bytes = block.charge.bytes;
+        sum.bytes += bytes;
+        let Some(touch) = block.touch else { continue };
+        let [last, earlier] = touch.reads(block.birth);
+        sum.seen_bytes += bytes;
+        sum.read_bytes += if last >= last_allocation { bytes } else { 0 };
+        sum.revisited_bytes += if made_by(last) > index + PILE_BLOCKS { bytes } else { 0 };
+        let is_reread = made_by(earlier) > index + PILE_BLOCKS && made_by(last) >= made_by(earlier) + PILE_BLOCKS;
+        sum.reread_bytes += if is_reread { bytes } else { 0 };
+        sum.last_clock = sum.last_clock.max(touch.clock());
+        sum.last_launches = sum.last_launches.max(touch.launches(launches));
+    }
+    SiteUse { seen_bytes: if blocks.iter().any(|block| block.has_escaped) { 0 } else { sum.seen_bytes }, ..sum }
+}
+
+impl Recorder {
+    /// `find` runs under a lock.
+    #[inline(always)]
+    pub fn used(&self, find: impl FnOnce(&mut Toucher)) {
+        let (regions, clock, launches) = (&*self.uses.regions, self.writer.clock(), self.writer.launches());
+        let has_overflowed = self.arrays.with_touches(|touches| {
+            find(&mut Toucher { regions, touches, clock, launches });
+            touches.has_overflowed()
+        });
+        if rarely(has_overflowed) {
+            self.hide_uses();
+        }
+    }
+
+    /// Notes that something has just used blocks unseen.
+    pub fn hide_uses(&self) {
+        self.writer.see_uses_from(self.writer.clock() + 1);
+    }
+
+    /// A pool's cached memory belongs to the stream that it was taken for, which the next launch gives away.
+    #[cold]
+    fn note_stream(&self, segment: RecordId, stream: usize) {
+        let mut noted = lock(&self.uses.noted);
+        if noted.streams.len() < NOTED_SITES || noted.streams.contains_key(&segment) {
+            let streams = noted.streams.entry(segment).or_default();
+            streams.extend((streams.len() < NOTED_STREAMS).then_some(stream));
+        }
+    }
+
+    /// Every array and CUDA block in use, sorted by address.
+    pub fn used_blocks(&self) -> Vec<UsedBlock> {
+        let cuda = self.blocks.select(|address, block| Some((address, block.charge))).into_iter();
+        let cuda = cuda.filter(|&(_, charge)| self.kind_of(charge).is_some_and(|kind| kind.is_in_use()));
+        let before = self.writer.clock();
+        let mut blocks: Vec<_> = self.arrays.all().into_iter().chain(cuda).collect();
+        blocks.sort_unstable_by_key(|&(address, _)| address);
+        // A handle stands for its array, but nothing lies behind it.
+        let has_address = |charge| self.kind_of(charge).is_some_and(|kind| kind.layer.facts().has_addresses);
+        let extent =
+            |&(start, charge)| (start, if has_address(charge) { charge } else { Charge { bytes: 1, ..charge } });
+        let (extents, now): (Vec<_>, _) = (blocks.iter().map(extent).collect(), self.writer.clock());
+        let touches = self.arrays.with_touches(|touches| {
+            // A block that came after the list was made would lose its uses.
+            if touches.count() > 2 * blocks.len() + SPARE_ADDRESSES && now == before {
+                touches.fold(&extents, now);
+            }
+            touches.clone()
+        });
+        let describe = |((address, charge), (touch, has_escaped)): ((u64, Charge), _)| UsedBlock {
+            address,
+            charge,
+            birth: charge.birth(now),
+            touch,
+            has_escaped,
+        };
+        blocks.into_iter().zip(touches.of_blocks(&extents, now)).map(describe).collect()
+    }
+
+    /// Sums up `blocks` by site, and stores that as the latest look.
+    pub fn note_uses(&self, mut blocks: Vec<UsedBlock>) -> Uses {
+        let (clock, launches) = (self.writer.clock(), self.writer.launches());
+        blocks.retain(|block| block.charge.site != 0);
+        blocks.sort_unstable_by_key(|block| (block.charge.site, block.birth));
+        let noted = &mut *lock(&self.uses.noted);
+        noted.piles.retain(|&site, pile| pile.clock >= self.writer.first_allocation_clock(site));
+        let mut sites = Vec::new();
+        for blocks in blocks.chunk_by(|one, other| one.charge.site == other.charge.site) {
+            let site = RecordId(blocks[0].charge.site);
+            let sum = summary(blocks, self.writer.last_allocation_clock(site), clock, launches);
+            let is_remnant = noted.piles.get(&site).is_some_and(|pile| {
+                sum.bytes < pile.bytes / 2 && pile.clock >= self.writer.last_allocation_clock(site)
+            });
+            match blocks.len() >= PILE_BLOCKS {
+                _ if is_remnant => {}
+                true => _ = noted.piles.insert(site, sum),
+                false => {
+                    noted.piles.remove(&site);
+                    sites.push(sum);
+                }
+            }
+        }
+        sites.extend(noted.piles.values().cloned());
+        sites.sort_by_key(|sum| (Reverse(sum.bytes), sum.site));
+        sites.drain(NOTED_SITES.min(sites.len())..).for_each(|sum| _ = noted.piles.remove(&sum.site));
+        let streams = noted.streams.iter().map(|(&site, streams)| (site, streams.len() as u64));
+        let uses = Uses { clock, sites, streams: streams.filter(|&(_, count)| count > 1).collect() };
+        self.writer.add_note_to(&mut noted.ring, &Note::Uses(uses.clone()));
+        uses
+    }
+
+    /// Looks at the uses of all blocks, unless there have been none.
+    pub fn sample_uses(&self) -> Option<Uses> {
+        (self.arrays.with_touches(|touches| touches.count()) > 0).then(|| self.note_uses(self.used_blocks()))
+    }
+}

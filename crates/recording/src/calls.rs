@@ -1,0 +1,6 @@
+//! The names under which calls are counted that can explain why arrays stay alive.
+
+/// Memory was exported to another process.
+pub const IPC_EXPORT: &str = "cuIpcGetMemHandle";
+/// A backward pass put gradients with a graph of their own in `.grad`.
+pub const CREATE_GRAPH: &str = "backward(create_graph=True)";

@@ -1,0 +1,159 @@
+//! What the walk through Python's objects found.
+
+use crate::{Amount, Layer, RecordId};
+use serde::{Deserialize, Serialize};
+
+/// The latest answer for each site that the walk has ever found arrays of.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Holders {
+    /// Counts the walks.
+    pub number: u64,
+    /// The holders of each site.
+    pub sites: Vec<SiteHolders>,
+    /// Where saved tensors cannot be asked for: the holders of autograd graphs that have grown since an earlier walk, with
+    /// the number of nodes, the largest first.
+    pub graphs: Vec<(String, u64)>,
+    /// What the frameworks say of themselves.
+    pub frameworks: Vec<Framework>,
+    /// Whether the program has an optimizer.
+    pub has_optimizer: bool,
+    /// Whether any model is in training mode. None if no model was found.
+    pub is_training: Option<bool>,
+}
+
+/// A loaded framework.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Framework {
+    /// Which one.
+    pub layer: Layer,
+    /// Its `__version__`.
+    pub version: Option<String>,
+    /// Devices, and the most that its pool may take of each.
+    pub caps: Vec<(u8, u64)>,
+}
+
+/// What held one site's arrays at one walk.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SiteHolders {
+    /// The site.
+    pub site: RecordId,
+    /// When, in allocations.
+    pub clock: u64,
+    /// How many of its blocks no Python object was found for.
+    pub unreached_blocks: u64,
+    /// Whether the walk looked everywhere, so that no Python variable holds those.
+    pub is_thorough: bool,
+    /// The largest first.
+    pub holders: Vec<Holder>,
+}
+
+impl SiteHolders {
+    /// What the holders have together.
+    pub fn reached(&self) -> Amount {
+        self.holders.iter().map(|holder| holder.amount).sum()
+    }
+
+    /// How many blocks the site had.
+    pub fn blocks(&self) -> u64 {
+        self.reached().blocks.saturating_add(self.unreached_blocks)
+    }
+}
+
+/// What a path starts from or leads through, where that is no ordinary variable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HolderKind {
+    /// An autograd graph, which saved the tensors for a backward pass.
+    Graph,
+    /// Garbage that waits for Python's collector.
+    Cycle,
+    /// The traceback of an earlier exception.
+    OldTraceback,
+    /// `sys.last_value`, in a notebook.
+    LastTraceback,
+    /// A notebook's `Out[N]`.
+    CellOutput,
+    /// A variable of the program's, or a kind from a later release.
+    #[default]
+    #[serde(other)]
+    Variable,
+}
+
+/// A library's object that a path leads through.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Container {
+    /// A model, to its parameters, their gradients or its buffers.
+    Model,
+    /// An optimizer.
+    Optimizer,
+    /// A module's table of hooks.
+    Hooks,
+    /// A metric of torchmetrics.
+    Metric,
+    /// A function that JAX has compiled, or JAX's own modules.
+    JitCache,
+    /// None of these.
+    #[default]
+    #[serde(other)]
+    Plain,
+}
+
+/// How full a container with a limit is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bound {
+    /// Its entries now.
+    pub entries: u64,
+    /// The most that it takes.
+    pub most_entries: u64,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A path from a Python variable to arrays.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Holder {
+    /// Such as `trainer.samples[*]`.
+    pub path: String,
+    /// What it holds.
+    pub amount: Amount,
+    /// What kind of path it is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kind: HolderKind,
+    /// The innermost such object on the path.
+    #[serde(skip_serializing_if = "is_default")]
+    pub container: Container,
+    /// Whether it leads through an old traceback, or is a cycle that waits for the collector.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_dead: bool,
+    /// Whether anything else refers to an object on the path, or to one of the blocks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_shared: bool,
+    /// The limit of the outermost container on the path, if that has one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bound: Option<Bound>,
+    /// How many separate models it leads through.
+    #[serde(skip_serializing_if = "is_default")]
+    pub models: u64,
+    /// How many more blocks it has than at the last walk that found the site smaller.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gained_blocks: Option<u64>,
+    /// The part of its blocks that its views leave out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hidden_bytes: u64,
+    /// The part that has numbers of one or two bytes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub narrow_bytes: u64,
+    /// When its oldest block was allocated.
+    pub first_clock: u64,
+    /// When any was last used. None if none was ever seen in use.
+    pub last_use_clock: Option<u64>,
+    /// The part whose last use was to be copied.
+    #[serde(skip_serializing_if = "is_default")]
+    pub copied_bytes: u64,
+}

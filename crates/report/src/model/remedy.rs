@@ -1,0 +1,89 @@
+//! What to do about a finding.
+
+use serde::Serialize;
+
+/// The kinds of remedy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RemedyKind {
+    /// Do not keep the autograd graph.
+    Graph,
+    /// Keep a copy in place of a view.
+    View,
+    /// Remove a hook.
+    Hook,
+    /// Break the cycle that `create_graph=True` makes.
+    CreateGraph,
+    /// Break a reference cycle.
+    Cycle,
+    /// Do not keep an exception.
+    Traceback,
+    /// Release what a notebook keeps.
+    Notebook,
+    /// Stop exporting new buffers to another process.
+    Ipc,
+    /// Keep objects out of `jit`'s cache.
+    JitCache,
+    /// Reuse one stream.
+    Stream,
+    /// Reset a metric.
+    Metric,
+    /// Keep Trainer from gathering logits on the card.
+    GatheredLogits,
+    /// Lower a container's limit.
+    Bound,
+    /// Stop appending to one array.
+    Concatenation,
+    /// Free, destroy or drop what piles up.
+    Release,
+    /// Release what is no longer used.
+    Idle,
+    /// Release or reuse a private pool.
+    PrivatePool,
+    /// Shrink the optimizer's temporaries.
+    OptimizerTemporaries,
+    /// Shrink the key-value cache.
+    KeyValueCache,
+    /// Use a fused attention kernel.
+    Attention,
+    /// Turn gradients off.
+    NoGrad,
+    /// Use a smaller batch.
+    Batch,
+    /// Recompute activations.
+    Checkpointing,
+    /// Use 16-bit activations.
+    Precision,
+    /// Shrink or shard the model.
+    ModelSize,
+    /// Shrink a compiled computation's temporaries.
+    Temporaries,
+    /// Shrink one request.
+    Request,
+    /// Change the pool's settings, or the order of allocations.
+    Allocator,
+    /// Get away from other processes.
+    Neighbour,
+    /// Hold less at once.
+    Other,
+}
+
+/// One thing to do.
+#[derive(Clone, Debug, Serialize)]
+pub struct Remedy {
+    /// What sort of change it is.
+    pub kind: RemedyKind,
+    /// The change, in words.
+    pub text: String,
+    /// How much of what was held it frees.
+    pub saves_bytes: Option<u64>,
+    /// Whether that covers what the failed request was missing or, for a leak, nearly all that piled up.
+    pub enough: Option<bool>,
+}
+
+impl Remedy {
+    /// One that saves so much, if that is known.
+    pub fn new(kind: RemedyKind, text: impl Into<String>, saves_bytes: Option<u64>) -> Self {
+        Self { kind, text: text.into(), saves_bytes, enough: None }
+    }
+}

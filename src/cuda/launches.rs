@@ -1,0 +1,126 @@
+//! Launches, whose arguments show which blocks are in use.
+
+use super::{Real, overhead};
+use gpuleak_capture::driver::{self, SUCCESS, Status};
+use gpuleak_capture::hook::{Call, Out};
+use gpuleak_capture::recorder::{self, Recorder, Toucher};
+use gpuleak_capture::sys::{Memo, bus_errors, thread};
+use gpuleak_linux::hint::rarely;
+use once_cell::race::OnceBox;
+
+/// Launches reach the recording in batches of this many, so that threads do not fight over the counter.
+const BATCH: u32 = 8;
+const MAX_LAYOUTS: usize = 4096;
+/// Stands for a kernel whose parameters are not known.
+const UNKNOWN: u32 = MAX_LAYOUTS as u32 + 1;
+
+/// The position and length in words of each parameter that has room for an address.
+type Layout = Box<[(u16, u16)]>;
+
+/// Thousands of kernels share a few hundred.
+static LAYOUTS: [OnceBox<Layout>; MAX_LAYOUTS] = [const { OnceBox::new() }; _];
+/// For each kernel that has been launched, its layout's position plus one.
+static KERNELS: Memo = Memo::new();
+
+/// The start of `CUlaunchConfig`.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Configuration {
+    sizes: [u32; 7],
+    stream: usize,
+}
+
+/// A launch gives its arguments one by one, or in one buffer among its extras.
+#[derive(Clone, Copy)]
+pub struct Arguments(pub *const *const u64, pub *const [usize; 2]);
+
+#[inline(always)]
+pub fn count() {
+    let launches = &thread::current().launches;
+    launches.set(launches.get().wrapping_add(1));
+    if rarely(launches.get().is_multiple_of(BATCH))
+        && let Some(recorder) = recorder::recording()
+    {
+        let _caught = bus_errors::Caught::on(thread::current());
+        recorder.writer.add_launches(BATCH.into());
+    }
+}
+
+fn layout_number(kernel: u64) -> Option<u32> {
+    let sizes = (0..).zip(driver::parameter_bytes(kernel)?).filter(|&(_, bytes)| bytes >= 8);
+    let layout: Layout = sizes.map(|(index, bytes)| (index, (bytes / 8).min(u16::MAX.into()) as u16)).collect();
+    let position = LAYOUTS.iter().position(|slot| *slot.get_or_init(|| Box::new(layout.clone())) == layout)?;
+    Some(position as u32 + 1)
+}
+
+#[cold]
+fn learn(kernel: u64, key: u64) -> u32 {
+    let number = recorder::if_started(|_| layout_number(kernel).unwrap_or(UNKNOWN));
+    number.inspect(|&number| KERNELS.insert(key, number)).unwrap_or(UNKNOWN)
+}
+
+/// # Safety
+/// There must be so many words at `start`.
+#[inline(always)]
+unsafe fn scan(start: *const u64, words: usize, toucher: &mut Toucher) {
+    // SAFETY: as the caller promises.
+    (0..words).for_each(|index| toucher.word(unsafe { start.add(index).read_unaligned() }, false));
+}
+
+/// # Safety
+/// The driver must have accepted `extras`, a list of keys and values that ends in a zero.
+#[cold]
+unsafe fn scan_extras(mut extras: *const [usize; 2], toucher: &mut Toucher) {
+    const BUFFER: usize = 1;
+    const SIZE: usize = 2;
+    let (mut buffer, mut bytes) = (0, 0);
+    // SAFETY: as the caller promises.
+    unsafe {
+        while *extras.cast::<usize>() != 0 {
+            match *extras {
+                [BUFFER, address] => buffer = address,
+                [SIZE, address @ (1..)] => bytes = *(address as *const usize),
+                _ => {}
+            }
+            extras = extras.add(1);
+        }
+        scan(buffer as *const u64, if buffer == 0 { 0 } else { bytes / 8 }, toucher);
+    }
+}
+
+/// Kernels are loaded at their first launch, so the card is measured around that.
+#[inline(always)]
+pub fn kernel(call: Call<impl Real>, kernel: u64, stream: impl FnOnce() -> usize, arguments: Arguments) -> Status {
+    count();
+    let key = overhead::key_of(call.entry, kernel);
+    let known = KERNELS.get(key);
+    let status = overhead::measure_if(known.is_none(), call);
+    if status == SUCCESS {
+        let number = known.unwrap_or_else(|| learn(kernel, key));
+        let (Arguments(each, extras), layout) = (arguments, LAYOUTS.get(number as usize - 1).and_then(OnceBox::get));
+        // SAFETY: the driver has just read the same arguments, with the sizes that it gave for this kernel.
+        recorder::used(stream(), |toucher| unsafe {
+            match layout {
+                Some(layout) if !each.is_null() => {
+                    layout.iter().for_each(|&(index, words)| scan(*each.add(index.into()), words.into(), toucher));
+                }
+                _ if each.is_null() && !extras.is_null() => scan_extras(extras, toucher),
+                _ => {}
+            }
+        });
+        if rarely(layout.is_none() && !each.is_null()) {
+            recorder::if_started(Recorder::hide_uses);
+        }
+    }
+    status
+}
+
+#[inline(always)]
+pub fn configured(
+    call: Call<impl Real>,
+    configuration: Out<Configuration>,
+    function: u64,
+    arguments: Arguments,
+) -> Status {
+    kernel(call, function, || configuration.get().stream, arguments)
+}
