@@ -20,7 +20,7 @@ from rounds import PROGRAMS, Arm, added, alternate, build, environment, in_group
 WORK = [sys.executable, str(PROGRAMS / "work.py")]
 # Histories are finest while a job is young, which is when they cost most.
 AGES = ["first seconds", "after two minutes"]
-COMPARED = {"tensor": ["torch 30"], "steps": ["resnet", "gpt2"], "threads": ["threads 8"]}
+COMPARED = {"tensor": ["torch 30"], "steps": ["resnet", "gpt2"], "threads": ["threads 8 10"]}
 # Its exit status is a verdict on the program, which is of no interest here.
 SANITIZER = ["sh", "-c", 'compute-sanitizer --leak-check full --log-file /dev/stderr "$@" || true', "sh"]
 
@@ -78,7 +78,7 @@ def against(folder: Path, core: int, name: str, library: Path) -> Iterator[str]:
         command = [build("calls.c", simulator.driver(), "-Wl,--enable-new-dtags")]
     ours = environment(True, folder, real_driver() if name == "threads" else None)
     arms = [Arm(command, ours), Arm(command, {**ours, "LD_PRELOAD": str(library)})]
-    groups, pinned = {"tensor": (8, core), "steps": (16, core), "threads": (4, None)}[name]
+    groups, pinned = {"tensor": (8, core), "steps": (16, core), "threads": (16, None)}[name]
     for request, pairs in zip(requests, in_groups(arms, requests, groups, pinned)):
         percent = [100 * (median(ratios(this, other)) - 1) for this, other in pairs]
         error = stdev(percent) / len(percent) ** 0.5

@@ -27,21 +27,47 @@ def truths_in(stdout: str) -> list[Json]:
     return [json.loads(printed) for printed in re.findall(r"^TRUTH (.*)$", stdout, re.MULTILINE)]
 
 
+def one_of(what: str, found: Any, allowed: list[Any]) -> Check:
+    return what, found, found if found in allowed else allowed
+
+
+def has_failed(process: Json) -> bool:
+    """A server that was stopped by a signal has no exit code."""
+    return bool(process["end"]["code"])
+
+
+def words_of(findings: list[Json]) -> str:
+    words = []
+    for finding in findings:
+        words += [finding["evidence"], *finding["held_by"]]
+        words += ["Cut the batch" if it["kind"] == "batch" else it["text"] for it in finding["remedies"]]
+    return " ".join(words)
+
+
 @dataclass
 class Run:
     source: Path
-    environment: str
+    # Settings and arguments.
+    variant: str
+    is_fixed: bool = False
 
     @property
     def name(self) -> str:
-        return re.sub(r"\W+", "-", f"{self.source.stem} {self.environment}".strip())
+        return re.sub(r"\W+", "-", f"{self.source.stem} {self.variant}".strip())
 
     @property
     def settings(self) -> dict[str, str]:
-        return dict(setting.split("=", 1) for setting in self.environment.split())
+        return dict(word.split("=", 1) for word in self.variant.split() if "=" in word)
+
+    @property
+    def arguments(self) -> list[str]:
+        return [word for word in self.variant.split() if "=" not in word]
 
     def mistakes(self, process: Json, truths: list[Json]) -> list[str]:
-        checks = [*self._against_labels(process), *self._against_truths(process, truths)]
+        if self.is_fixed:
+            checks: list[Check] = [("verdict", process["verdict"], "healthy"), ("failed", has_failed(process), False)]
+        else:
+            checks = [*self._against_labels(process), *self._against_truths(process, truths)]
         for device in process["devices"]:
             unexplained, used = device["unexplained_bytes"], device["card"]["process_bytes"]
             if used is not None and abs(unexplained) >= max(used / 100, 16 << 20):
@@ -49,13 +75,17 @@ class Run:
         return [f"{what} is {found}, not {wanted}" for what, found, wanted in checks if found != wanted]
 
     def _against_labels(self, process: Json) -> Iterator[Check]:
-        (verdict,) = labels(self.source, "verdict")
+        verdicts = labels(self.source, "verdict")[0].split(" | ")
         first = (process["findings"] or [{}])[0]
-        yield "verdict", process["verdict"], verdict
-        yield "failed", process["end"]["code"] != 0, verdict.startswith("oom")
-        for number, line in enumerate(self.source.read_text().splitlines(), 1):
-            if "BLAME" in line:
-                yield "line", (first.get("file"), first.get("line")), (self.source.name, number)
+        yield one_of("verdict", process["verdict"], verdicts)
+        yield "failed", has_failed(process), verdicts[0].startswith("oom")
+        numbered = enumerate(self.source.read_text().splitlines(), 1)
+        if blamed := [(self.source.name, number) for number, line in numbered if "BLAME" in line]:
+            yield one_of("line", (first.get("file"), first.get("line")), blamed)
+        text = words_of(process["findings"])
+        for label, wanted in ("says", True), ("never", False):
+            for pattern in labels(self.source, label):
+                yield f"/{pattern}/ in {text!r}", bool(re.search(pattern, text)), wanted
         # A healthy run has no finding, so its holders are those at the peak.
         lines = [first] if first else process["devices"][0]["at_peak"]
         paths = [path for line in lines for path in line["held_by"]]
@@ -81,4 +111,5 @@ class Run:
 
 def all_runs() -> list[Run]:
     sources = sorted(path for path in CASES.iterdir() if path.suffix in (".py", ".cu"))
-    return [Run(source, settings) for source in sources for settings in labels(source, "environment") or [""]]
+    runs = [Run(source, variant) for source in sources for variant in labels(source, "environment") or [""]]
+    return runs + [Run(source, variant, is_fixed=True) for source in sources for variant in labels(source, "fixed")]

@@ -46,7 +46,8 @@ def save(run: Run, recording: bytes, folder: Path, truths: list[Json], output: P
     data = bytearray(recording)
     for kind, offset in _records(data):
         if kind in (TEXT, NOTE):
-            at_length, end = offset + (16 if kind == NOTE else 8), offset + 8 * struct.unpack_from("<II", data, offset)[1]
+            at_length = offset + (16 if kind == NOTE else 8)
+            end = offset + 8 * struct.unpack_from("<II", data, offset)[1]
             text = _neutral(bytes(data[at_length + 8 :][: struct.unpack_from("<Q", data, at_length)[0]]), folder)
             head = words(checksum(text), len(text)) if kind == NOTE else words(len(text))
             data[offset + 8 : end] = (head + text).ljust(end - offset - 8, b"\0")

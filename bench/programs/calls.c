@@ -1,12 +1,13 @@
-/* For each line on stdin, times a round and prints its ns a call. A line is allocate, backtrace, launch or threads N. */
+/* For each line on stdin, times a round and prints its ns a call. A line is allocate, backtrace, launch or threads N [CALLS]. */
 #define _GNU_SOURCE
 #include "clock.h"
 #include "support.h"
 #include <execinfo.h>
 #include <pthread.h>
 
-enum { FRAMES = 40, FORKS = 6, CALLS_PER_STACK = 100, STACKS = 1 << FORKS, LAUNCHES = 50000 };
+enum { FRAMES = 40, FORKS = 6, STACKS = 1 << FORKS, LAUNCHES = 50000 };
 typedef void Work(void);
+static int calls_per_stack = 100;
 
 static NOINLINE void allocate(void) {
     Address block;
@@ -29,7 +30,7 @@ static inline __attribute__((always_inline)) void descend(unsigned path, int dep
 
 /* With the frames of `work`, of this and of the C library, the stacks are at least FRAMES deep. */
 static NOINLINE void pass(Work *work) {
-    for (int call = 0; call < STACKS * CALLS_PER_STACK; call++) left(call % STACKS, FRAMES - 6, work);
+    for (int call = 0; call < STACKS * calls_per_stack; call++) left(call % STACKS, FRAMES - 6, work);
 }
 
 static void *thread_work(void *unused) {
@@ -46,14 +47,14 @@ static double calls_in(const char *request) {
         return LAUNCHES;
     }
     int count = 0;
-    if (sscanf(request, "threads %d", &count) != 1) {
+    if (sscanf(request, "threads %d %d", &count, &calls_per_stack) < 1) {
         pass(IS(request, "allocate\n") ? allocate : take_backtrace);
-        return STACKS * CALLS_PER_STACK;
+        return STACKS * calls_per_stack;
     }
     pthread_t threads[count];
     for (int i = 0; i < count; i++) CHECK(pthread_create(&threads[i], NULL, thread_work, NULL));
     for (int i = 0; i < count; i++) CHECK(pthread_join(threads[i], NULL));
-    return count * STACKS * CALLS_PER_STACK;
+    return count * STACKS * calls_per_stack;
 }
 
 int main(int count, char **arguments) {
