@@ -70,7 +70,8 @@ class Forgery:
         return self.add(PYTHON_STACK, struct.pack(f"<{len(frames)}I", *frames))
 
     def site(
-        self, python: int = 0, native: int = 0, *, size: int = MIB, device: int = 0, layer: int = PYTORCH, times: int = 1
+        self, python: int = 0, native: int = 0, *,
+        size: int = MIB, device: int = 0, layer: int = PYTORCH, times: int = 1,
     ) -> int:
         amounts = {3: size, 4: 1, 5: size, 6: 1, 8: size}
         fields = {1: layer | device << 24, 2: self.account, **amounts, 26: python, 27: native}

@@ -1,5 +1,6 @@
 //! The calls in which the driver takes memory for itself. The recorder measures the card around them.
 
+use super::Real;
 use gpuleak_capture::driver::{self, OUT_OF_MEMORY, SUCCESS, Status};
 use gpuleak_capture::hook::{Call, Entry, Out};
 use gpuleak_capture::process;
@@ -10,7 +11,6 @@ use std::ffi::{CStr, c_char};
 use std::hash::BuildHasher;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use super::Real;
 
 /// Changes when handles may have been reused.
 static UNLOADS: AtomicU64 = AtomicU64::new(0);

@@ -127,7 +127,7 @@ pub mod site {
     pub const NATIVE_STACK_AND_CALL: usize = 27;
     pub const LAST_ALLOCATION_LAUNCHES: usize = 28;
     pub const FIRST_ALLOCATION_LAUNCHES: usize = 29;
-    /// The bytes that were freed since the last allocation, and had been read since. Above [`FED_SHIFT`], a count from 0
+    /// The blocks that were freed since the last allocation, and had been read since. Above [`FED_SHIFT`], a count from 0
     /// to 3 of how often lately a freed block had fed other work than the making of its successor. Both mean nothing
     /// where uses were not followed.
     pub const FREED_READ: usize = 30;

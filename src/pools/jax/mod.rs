@@ -188,6 +188,8 @@ extern "C-unwind" fn execute(arguments: Arguments) -> Error {
         // Running out is no error of this call: its outputs hold the error, and it is raised when one is read.
         let Some(failure) = outputs().next().and_then(|first| table.failure_of(first)) else {
             outputs().for_each(|buffer| add(recorder, table, buffer));
+            // Its kernels may run later, or inside a graph.
+            recorder.writer.add_launches(1);
             let all = buffers(inputs, input_count).chain(outputs());
             return recorder.used(|toucher| all.for_each(|buffer| toucher.array(buffer as u64, false)));
         };

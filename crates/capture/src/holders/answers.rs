@@ -39,9 +39,9 @@ fn stands(earlier: &SiteHolders, new: &SiteHolders, occasion: Occasion) -> bool 
     let share = |answer: &SiteHolders| answer.reached().blocks as f64 / answer.blocks().max(1) as f64;
     let is_cycle = |answer: &SiteHolders| answer.holders.first().is_some_and(|it| it.kind == HolderKind::Cycle);
     let is_pile_gone = new.blocks() < earlier.blocks() / 2;
-    // When `main()` returns, its objects are freed or become garbage.
-    let is_aftermath =
-        is_pile_gone || is_cycle(new) && !is_cycle(earlier) && share(earlier) > 0.5 && earlier.blocks() > 4;
+    // When `main()` returns, its objects are freed, become garbage, or wait in a framework's queue of frees.
+    let is_let_go = is_cycle(new) && !is_cycle(earlier) || share(new) < 0.25;
+    let is_aftermath = is_pile_gone || is_let_go && share(earlier) > 0.5 && earlier.blocks() > 4;
     let saw_less = share(new) < share(earlier) / 2.0 || earlier.is_thorough && share(new) < 0.25;
     occasion.is_exit && is_aftermath || saw_less && (!new.is_thorough || is_pile_gone)
 }

@@ -105,7 +105,8 @@ impl<'a> Tally<'a> {
             (sites.values().map(|it| it.0).sum(), sites.values().map(|it| it.1).sum());
         let is_pile =
             |&(all, missed): &(Amount, Amount)| missed.blocks >= MANY_BLOCKS && missed.blocks > all.blocks / 2;
-        let is_in_graphs = self.graphs.values().any(|&nodes| nodes >= missed.blocks);
+        // Older releases do not show what a graph has saved. A few blocks are no sign of that, as any graph has a few nodes.
+        let is_in_graphs = missed.blocks >= MANY_BLOCKS && self.graphs.values().any(|&nodes| nodes >= missed.blocks);
         let is_much = is_pile(&(all, missed)) || only_site.is_none() && missed.bytes > all.bytes / 3;
         !is_in_graphs && (is_much || sites.values().any(is_pile))
     }

@@ -261,7 +261,9 @@ impl Walk {
         let mut starts = Vec::new();
         Seen::of(&tracked).each_child_while(|object| {
             let class = object.class();
-            let is_wanted = !only_own || class.is(IS_HEAP_TYPE) && self.seen.contains(&class.object());
+            // PyTorch makes the class of a custom function's `ctx`, which no module names.
+            let is_own = || self.seen.contains(&class.object()) || class.name().ends_with("Backward");
+            let is_wanted = !only_own || class.is(IS_HEAP_TYPE) && is_own();
             starts.extend((is_wanted && !class.is(IS_TYPE) && !self.seen.contains(&object)).then_some(object));
             true
         });

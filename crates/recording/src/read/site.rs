@@ -39,8 +39,8 @@ pub struct Site {
     pub last_allocation_launches: u64,
     /// When it last held more blocks than ever before.
     pub most_blocks_clock: u64,
-    /// The part of what it has freed since its last allocation that had been read since.
-    pub freed_read_bytes: u64,
+    /// How many of the blocks that it has freed since its last allocation had been read since.
+    pub freed_read_blocks: u64,
     /// Whether the blocks that it freed last had fed other work than the making of their successors.
     pub feeds_work: bool,
     /// How many of its calls failed.
@@ -132,7 +132,7 @@ impl Site {
             last_allocation_clock: words[site::LAST_ALLOCATION_CLOCK],
             last_allocation_launches: words[site::LAST_ALLOCATION_LAUNCHES],
             most_blocks_clock: words[site::MOST_BLOCKS_CLOCK],
-            freed_read_bytes: words[site::FREED_READ] & ((1 << site::FED_SHIFT) - 1),
+            freed_read_blocks: words[site::FREED_READ] & ((1 << site::FED_SHIFT) - 1),
             feeds_work: words[site::FREED_READ] >> site::FED_SHIFT >= 2,
             failures: words[site::FAILURES],
             series: Series { words: words[site::SERIES..][..series::WORDS].try_into().ok()?, last_value: live.bytes },

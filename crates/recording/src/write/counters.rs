@@ -33,9 +33,15 @@ fn count_reads(words: &[AtomicU64], bytes: u64, Reads { last, earlier }: Reads) 
     // A read at the site's last allocation is that of the operation which replaces the block, such as `cat`.
     let has_fed = earlier != 0 || last != 0 && last != made;
     let count = word >> site::FED_SHIFT;
-    let count = if has_fed { (count + 1).min(3) } else { count.saturating_sub(1) };
-    let read_bytes = word.wrapping_add(if last >= made { bytes } else { 0 }) & ((1 << site::FED_SHIFT) - 1);
-    words.set(site::FREED_READ, count << site::FED_SHIFT | read_bytes);
+    // The piece that is appended comes from the same site, and says nothing of the array.
+    let held = amount_at(words, site::AFTER_LAST_ALLOCATION);
+    let count = match has_fed {
+        _ if bytes.saturating_mul(held.blocks) < held.bytes / 2 => count,
+        true => (count + 1).min(3),
+        false => count.saturating_sub(1),
+    };
+    let read_blocks = word.wrapping_add((last >= made).into()) & ((1 << site::FED_SHIFT) - 1);
+    words.set(site::FREED_READ, count << site::FED_SHIFT | read_blocks);
 }
 
 /// The records that an allocation set.

@@ -49,6 +49,10 @@ impl Exemption {
     }
 }
 
+fn has_many_models(pile: &Pile) -> bool {
+    pile.holders.main.iter().flat_map(|joint| &joint.0).any(|holder| holder.models >= MANY_MODELS)
+}
+
 pub struct Exemptions<'a> {
     run: &'a NamedRecording<'a>,
     pub loops: Loops<'a>,
@@ -87,16 +91,17 @@ impl<'a> Exemptions<'a> {
     }
 
     fn runs_alone(&self, pile: &Pile, mut others: impl Iterator<Item = NamedSite<'a>>, purposes: &[Purpose]) -> bool {
-        pile.is_for(purposes) && others.all(|it| it.purpose == Purpose::Workspace || purposes.contains(&it.purpose))
+        // A compiler's own threads, which tune kernels meanwhile, have no line of the program's.
+        let is_aside = |it: &NamedSite| it.purpose == Purpose::Workspace || !it.site.origin.python.is_some();
+        pile.is_for(purposes) && others.all(|it| is_aside(&it) || purposes.contains(&it.purpose))
     }
 
     fn is_a_model(&self, pile: &Pile) -> bool {
-        let models = pile.holders.main.iter().flat_map(|joint| &joint.0).map(|holder| holder.models).max();
         let is_held_as_one = matches!(pile.holders.container(), Container::Model | Container::Optimizer)
             && pile.holders.kind() == HolderKind::Variable;
         let (others, purposes) =
             (self.loops.around(&pile.growth).into_iter(), [Purpose::Weights, Purpose::OptimizerState]);
-        !pile.is_regrown && models < Some(MANY_MODELS) && (is_held_as_one || self.runs_alone(pile, others, &purposes))
+        !pile.is_regrown && !has_many_models(pile) && (is_held_as_one || self.runs_alone(pile, others, &purposes))
     }
 
     /// One forward or backward pass keeps something for every layer, but no more than the model has layers for.
@@ -159,7 +164,7 @@ impl<'a> Exemptions<'a> {
         let is_a_library =
             pile.is_for(&[Purpose::Workspace]) && self.one_off_workspaces.contains(&*first.located.place);
         let may_be_in_use = pile.usage.is_none() && pile.holders.kind() != HolderKind::Graph;
-        is_in_one_go && (pile.has_stopped && !is_seen || is_copied_in)
+        is_in_one_go && (pile.has_stopped && !is_seen || is_copied_in && !has_many_models(pile))
             || has_no_kernels && (is_freed_by_hand || is_a_library)
             || may_be_in_use && pile.has_most_launches_after(self.cutoff)
     }
@@ -180,7 +185,7 @@ impl<'a> Exemptions<'a> {
         let is_read = |named: &NamedSite| {
             let live = self.cutoff.uses.get(&named.site.id).filter(|sum| sum.clock >= pile.held.until);
             live.is_some_and(|sum| sum.read_bytes > sum.bytes / 2)
-                || named.site.freed_read_bytes >= named.site.after_last_allocation.bytes
+                || named.site.freed_read_blocks >= named.site.after_last_allocation.blocks
         };
         pile.sites.iter().all(is_read)
     }

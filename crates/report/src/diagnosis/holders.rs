@@ -126,7 +126,7 @@ impl<'a> PileHolders<'a> {
     pub(super) fn of(run: &NamedRecording<'a>, sites: &[NamedSite], blocks: u64) -> Self {
         let answers: Vec<_> = sites.iter().filter_map(|named| run.holders.at(named.site.id)).collect();
         let seen_blocks = answers.iter().map(|answer| answer.blocks()).fold(0, u64::saturating_add);
-        let is_telling = seen_blocks >= PILE_BLOCKS.min(blocks / 2 + 1);
+        let is_telling = seen_blocks >= PILE_BLOCKS.min(blocks.div_ceil(2));
         let all = Joint::all(answers.iter().filter(|_| is_telling).flat_map(|answer| &answer.holders));
         let gained = all.iter().filter_map(Joint::gained_blocks).fold(0, u64::saturating_add);
         let is_steady = |it: &Joint| {

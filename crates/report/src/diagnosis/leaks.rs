@@ -175,13 +175,20 @@ pub fn find<'a>(run: &'a NamedRecording, cutoff: &Cutoff, explained: &HashSet<Re
         |it: &NamedSite| it.site.kind.is_in_use() && cutoff.at_most(it).blocks > 0 && !explained.contains(&it.site.id);
     let lines = by_line(run.sites().filter(is_candidate)).into_iter();
     let alike = lines.flat_map(|line| grouped(line.into_iter(), |named| named.purpose));
-    let (mut leaking, mut let_through) = (Vec::new(), Vec::new());
+    let (mut leaking, mut let_through) = (Vec::<Pile>::new(), Vec::new());
     for pile in alike.flat_map(|sites| piles(run, &exemptions, cutoff, sites)) {
         match exemptions.of(&pile) {
             Some(exemption) => let_through.push((pile, exemption)),
             None => leaking.push(pile),
         }
     }
+    // One stack may stop feeding a container while others go on.
+    let growing: HashSet<_> = leaking.iter().filter_map(|pile| pile.holders.paths().into_iter().next()).collect();
+    let is_part_of_a_leak = |(pile, why): &mut (Pile, Exemption)| {
+        matches!(why, Exemption::LevelledOff | Exemption::Slight)
+            && pile.holders.paths().first().is_some_and(|path| growing.contains(path))
+    };
+    leaking.extend(let_through.extract_if(.., is_part_of_a_leak).map(|(pile, _)| pile));
     let reasons = grouped(let_through.into_iter(), |(pile, why)| {
         (pile.sites[0].located.place.clone(), std::mem::discriminant(why))
     });

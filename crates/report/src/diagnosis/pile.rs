@@ -65,7 +65,9 @@ fn usage(run: &NamedRecording, cutoff: &Cutoff, sites: &[NamedSite], held: &Held
     // A look from before the last allocation cannot have seen a read after it.
     let live_read_bytes = sum(&|it| if it.clock.min(it.last_clock) >= held.until { it.read_bytes } else { 0 });
     let freed_read_bytes = match sites {
-        [only] if !cutoff.is_error() => only.site.freed_read_bytes,
+        [only] if held.released_at.is_some() && !cutoff.is_error() => {
+            (held.then.bytes / held.then.blocks.max(1)).saturating_mul(only.site.freed_read_blocks)
+        }
         _ => 0,
     };
     let is_late = cutoff.looked_at.is_some_and(|clock| clock >= held.until.midpoint(cutoff.clock)) && !sums.is_empty();

@@ -3,7 +3,7 @@
 use crate::model::{CodeOrigin, Frame, Purpose, Routine, Tags};
 
 /// Part of a framework's file, a function in it (any, if empty), and what it allocates.
-const PURPOSES: [(&str, &str, Purpose); 20] = [
+const PURPOSES: [(&str, &str, Purpose); 22] = [
     ("/torch/optim/", "", Purpose::OptimizerState),
     ("/optax/", "", Purpose::OptimizerState),
     ("/mxnet/optimizer", "", Purpose::OptimizerState),
@@ -19,6 +19,8 @@ const PURPOSES: [(&str, &str, Purpose); 20] = [
     ("/transformers/core_model_loading.py", "", Purpose::Weights),
     ("/accelerate/utils/modeling.py", "", Purpose::Weights),
     ("/", "from_pretrained", Purpose::Weights),
+    ("/flax/linen/module.py", "init_with_output", Purpose::Weights),
+    ("/flax/nnx/nn/", "__init__", Purpose::Weights),
     ("/mxnet/gluon/parameter.py", "", Purpose::Weights),
     ("/theano/compile/sharedvalue.py", "", Purpose::Weights),
     ("/torch/nn/modules/module.py", "_call_impl", Purpose::Activations),
@@ -27,9 +29,10 @@ const PURPOSES: [(&str, &str, Purpose); 20] = [
 ];
 
 /// The same for routines, where a function's name need only start so.
-const ROUTINES: [(&str, &str, Routine); 10] = [
+const ROUTINES: [(&str, &str, Routine); 11] = [
     ("/torch/optim/", "_multi_tensor_", Routine::OptimizerStep),
     ("/transformers/cache_utils.py", "update", Routine::KeyValueCache),
+    ("/transformers/generation/", "_update_model_kwargs", Routine::KeyValueCache),
     ("/transformers/", "eager_attention_forward", Routine::EagerAttention),
     ("/transformers/trainer_pt_utils.py", "nested_concat", Routine::GatheringLogits),
     ("/torch/utils/checkpoint.py", "", Routine::Checkpointing),
