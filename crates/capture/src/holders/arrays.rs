@@ -140,8 +140,12 @@ impl ArrayType {
 
     /// The part of its block that a tensor has.
     pub fn extent(self, gil: Gil, array: &Object) -> Option<Extent> {
-        let ask = |method| (self.framework == Framework::PyTorch).then(|| self.call(gil, array, method)?.integer())?;
-        let (count, each) = (ask(c"numel")?, ask(c"element_size")?);
+        let (count, each) = match self.framework {
+            Framework::PyTorch => (self.call(gil, array, c"numel")?, self.call(gil, array, c"element_size")?),
+            Framework::CuPy => (self.get(gil, array, c"size")?, self.get(gil, array, c"itemsize")?),
+            _ => return None,
+        };
+        let (count, each) = (count.integer()?, each.integer()?);
         Some(Extent { bytes: count.saturating_mul(each).min(1 << 60), is_narrow: each <= 2 })
     }
 

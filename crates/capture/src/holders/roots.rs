@@ -92,12 +92,8 @@ pub fn running_locals(gil: Gil, python: &Interpreter) -> Vec<Root> {
         let Some((function, locals)) = locals(gil, python, &frame) else { continue };
         let root = |(name, value)| {
             // SAFETY: a running frame owns its locals.
-            Some(Root {
-                object: unsafe { Seen::new(value) }?,
-                name: format!("{function}() -> {name}"),
-                is_library,
-                kind: HolderKind::Variable,
-            })
+            let object = unsafe { Seen::new(value) }?;
+            Some(Root { object, name: format!("{function}() -> {name}"), is_library, kind: HolderKind::Variable })
         };
         roots.extend(locals.into_iter().filter_map(root));
     }

@@ -46,7 +46,11 @@ impl Default for UseTracker {
 impl UseTracker {
     pub(super) fn note_memory(&self, address: u64, bytes: u64) {
         for region in (address >> 32).max(1)..=(address.saturating_add(bytes) >> 32).min(REGIONS as u64 - 1) {
-            self.regions[region as usize / 64].fetch_or(1 << (region % 64), Relaxed);
+            let (word, bit) = (&self.regions[region as usize / 64], 1 << (region % 64));
+            // Writing only once lets threads share the word.
+            if word.load(Relaxed) & bit == 0 {
+                word.fetch_or(bit, Relaxed);
+            }
         }
     }
 }

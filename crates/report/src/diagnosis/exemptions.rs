@@ -119,11 +119,13 @@ impl<'a> Exemptions<'a> {
             && !self.cutoff.uses.values().all(|it| it.seen_bytes == 0);
         let grows_with_it =
             |other: &NamedSite| other.is_in(Routine::KeyValueCache) || self.has_growing_temporaries(other, pile);
+        // No key-value cache grows on through training steps, whose kernels' unused arguments may hold stale addresses.
+        let is_training = || self.loops.around(&pile.growth).iter().any(|other| other.site.kind.backward);
         pile.is_regrown
             && !pile.is_made_by(Routine::GatheringLogits)
             && (pile.is_made_by(Routine::KeyValueCache)
                 || self.run.recording.sees_uses_since(pile.held.until)
-                    && pile.sites.iter().any(|it| it.site.feeds_work)
+                    && pile.sites.iter().any(|it| it.site.feeds_work) && !is_training()
                 || !sees_uses && self.loops.around(&pile.growth).iter().any(grows_with_it))
     }
 

@@ -101,7 +101,9 @@ impl<'a> Pile<'a> {
         let most_blocks_clock = sites.iter().map(|named| named.site.most_blocks_clock).max()?;
         let larger_rises = growth.rises_after(most_blocks_clock);
         let least_rises = if cutoff.is_error() && is_few { MIN_BLOCKS_AT_ERROR as usize } else { MIN_REGROWN_RISES };
-        let is_regrown = larger_rises >= least_rises && larger_rises > growth.certain_rises / 2;
+        // Many blocks of random sizes wander upwards for a while by chance, but not to half as much again.
+        let is_beyond_chance = is_few || growth.certain_bytes / 3 * 2 >= growth.level_at(most_blocks_clock);
+        let is_regrown = larger_rises >= least_rises && larger_rises > growth.certain_rises / 2 && is_beyond_chance;
         let certain_share = (growth.certain_bytes as f64 / held.amount.bytes.max(1) as f64).min(1.0);
         let certain_blocks = (held.amount.blocks as f64 * certain_share).round() as u64;
         let steps = if is_regrown {

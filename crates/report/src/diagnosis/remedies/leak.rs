@@ -107,7 +107,8 @@ const ROWS: [fn(&Cause) -> Option<Remedy>; 11] = [
         let bytes = it.bytes(|pile| {
             pile.holders.share(|holder| if holder.kind == HolderKind::Graph { 0 } else { holder.hidden_bytes })
         });
-        let text = "Each is a small view that keeps its whole tensor alive. Store a .clone() of the view.";
+        let copy = if it.largest.site.kind.layer == Layer::PyTorch { "clone" } else { "copy" };
+        let text = format!("Each is a small view that keeps its whole array alive. Store a .{copy}() of the view.");
         (bytes > it.amount.bytes / 2).then(|| Remedy::new(RemedyKind::View, text, Some(bytes)))
     },
     |it| {
