@@ -1,12 +1,13 @@
 //! CUDA's blocks coming and going, and the counting that they share with arrays.
 
 use super::Recorder;
-use crate::python;
 use crate::sys::thread;
+use crate::{arch, python};
 use gpuleak_ledger::{Block, Charge, Touch};
 use gpuleak_linux::hint::rarely;
 use gpuleak_recording::write::{Reads, Release};
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Whether a CUDA call with this native stack is a pool's, and what the block is to that pool. It must be known before
 /// the block is counted, or a segment would raise the peak.
@@ -39,7 +40,17 @@ impl Recorder {
         if request.is_ordered {
             thread::current().segment_refused.set(false);
         }
-        self.charge(self.cuda_site(request), request.bytes)
+        let site = self.cuda_site(request);
+        self.prefetch_counters(site);
+        self.charge(site, request.bytes)
+    }
+
+    /// The driver lets threads through in turn, so the counters were last changed on another core. Asking for all their
+    /// lines at once costs one wait in place of one each.
+    fn prefetch_counters(&self, site: RecordId) {
+        if site.is_some() {
+            self.writer.each_counting_line(site, arch::prefetch_for_write);
+        }
     }
 
     pub fn kind_of(&self, charge: Charge) -> Option<SiteKind> {
@@ -82,7 +93,11 @@ impl Recorder {
 
     /// Counts the end of a CUDA block, with the uses of its address.
     pub fn block_released(&self, address: u64, charge: Charge, why: Release) {
-        self.released_after(charge, self.arrays.with_touches(|touches| touches.at(address)), why);
+        self.prefetch_counters(RecordId(charge.site));
+        let is_followed = self.uses.has_any.load(Relaxed);
+        let touch =
+            if is_followed { self.arrays.with_touches(|touches| touches.at(address)) } else { Touch::default() };
+        self.released_after(charge, touch, why);
     }
 
     #[inline(always)]

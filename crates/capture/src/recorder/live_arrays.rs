@@ -17,6 +17,7 @@ struct Table {
 /// A framework's allocator has a lock of its own, so few threads come at once. One table then stays in the processor's
 /// caches where shards would not, and a lock that is given back with a plain store does not wait for those caches.
 #[derive(Default)]
+#[repr(align(128))]
 pub struct LiveArrays(SpinMutex<Table>);
 
 impl LiveArrays {

@@ -10,7 +10,7 @@ use gpuleak_recording::notes::{Note, SiteUse, Uses};
 use gpuleak_recording::write::NoteRing;
 use std::cmp::Reverse;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// Addresses have 48 bits, and a region is 4 GiB.
 const REGIONS: usize = 1 << 16;
@@ -24,6 +24,8 @@ const SPARE_ADDRESSES: usize = 1 << 14;
 pub struct UseTracker {
     /// A bit for each region that has had CUDA memory. It tells addresses from other arguments.
     regions: Box<[AtomicU64]>,
+    /// Whether anything has been launched or copied.
+    pub(super) has_any: AtomicBool,
     pub(super) budget: Budget<100, 2>,
     noted: Mutex<Noted>,
 }
@@ -39,7 +41,7 @@ struct Noted {
 impl Default for UseTracker {
     fn default() -> Self {
         let regions = (0..REGIONS / 64).map(|_| AtomicU64::new(0)).collect();
-        Self { regions, budget: Budget::default(), noted: Mutex::default() }
+        Self { regions, has_any: false.into(), budget: Budget::default(), noted: Mutex::default() }
     }
 }
 
@@ -142,6 +144,9 @@ impl Recorder {
     #[inline(always)]
     pub fn used(&self, find: impl FnOnce(&mut Toucher)) {
         let (regions, clock, launches) = (&*self.uses.regions, self.writer.clock(), self.writer.launches());
+        if rarely(!self.uses.has_any.load(Relaxed)) {
+            self.uses.has_any.store(true, Relaxed);
+        }
         let has_overflowed = self.arrays.with_touches(|touches| {
             find(&mut Toucher { regions, touches, clock, launches });
             touches.has_overflowed()
@@ -229,6 +234,6 @@ impl Recorder {
 
     /// Looks at the uses of all blocks, unless there have been none.
     pub fn sample_uses(&self) -> Option<Uses> {
-        (self.arrays.with_touches(|touches| touches.count()) > 0).then(|| self.note_uses(self.used_blocks()))
+        self.uses.has_any.load(Relaxed).then(|| self.note_uses(self.used_blocks()))
     }
 }

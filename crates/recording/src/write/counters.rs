@@ -2,7 +2,7 @@
 
 use super::{Writer, gauges};
 use crate::Amount;
-use crate::layout::{Gap, RecordId, Words, account, series, site};
+use crate::layout::{Gap, RecordId, Words, account, header, series, site};
 use gpuleak_linux::hint::rarely;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -102,6 +102,20 @@ impl Writer {
         let result = change(words, account);
         seal(words);
         Some(result)
+    }
+
+    /// Calls `each` with an address in every cache line that counting at a site always changes.
+    #[inline(always)]
+    pub fn each_counting_line(&self, id: RecordId, mut each: impl FnMut(usize)) {
+        const LINE_WORDS: usize = 8;
+        each(std::ptr::from_ref(&self.counting).addr());
+        let mut all_of = |words: &[AtomicU64]| {
+            words.iter().step_by(LINE_WORDS).chain(words.last()).for_each(|word| each(word.as_ptr().addr()));
+        };
+        let words = self.record(id, site::WORDS);
+        all_of(words);
+        all_of(&self.file.header()[header::CLOCK..=header::CLOCK]);
+        all_of(self.record(RecordId(words.at(site::ACCOUNT) as u32), account::WORDS));
     }
 
     /// Counts a new block.

@@ -10,7 +10,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 /// About ten seconds' worth, which outlasts a stalled disk. A signal handler may keep the holder from ever coming back.
 const MOST_TRIES: u32 = if cfg!(test) { 1000 } else { 150_000 };
 
+/// It has its cache lines to itself, or taking it would evict what every thread reads.
 #[derive(Default)]
+#[repr(align(128))]
 pub(super) struct Lock {
     is_taken: AtomicBool,
     is_abandoned: AtomicBool,

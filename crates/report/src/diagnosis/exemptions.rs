@@ -125,7 +125,8 @@ impl<'a> Exemptions<'a> {
             && !pile.is_made_by(Routine::GatheringLogits)
             && (pile.is_made_by(Routine::KeyValueCache)
                 || self.run.recording.sees_uses_since(pile.held.until)
-                    && pile.sites.iter().any(|it| it.site.feeds_work) && !is_training()
+                    && pile.sites.iter().any(|it| it.site.feeds_work)
+                    && !is_training()
                 || !sees_uses && self.loops.around(&pile.growth).iter().any(grows_with_it))
     }
 

@@ -109,6 +109,14 @@ impl Growth {
         self.last_rise.saturating_sub(self.since)
     }
 
+    /// Leaves out the rises after `clock`, and the pauses between them.
+    pub fn end_by(&mut self, clock: u64) {
+        if clock < self.last_rise {
+            self.last_rise = clock.max(self.since);
+            self.usual_gap = self.usual_gap.min(self.length().max(1));
+        }
+    }
+
     /// About when it first kept `bytes`.
     fn clock_at(&self, bytes: u64) -> u64 {
         let position = self.rises.partition_point(|rise| rise.level < bytes).min(self.rises.len() - 1);

@@ -113,7 +113,7 @@ impl<'a> Pile<'a> {
         };
         if !is_regrown {
             // Where sizes vary, the bytes of a full cache still wander upwards, but its number of blocks does not.
-            growth.last_rise = growth.last_rise.min(most_blocks_clock.max(growth.since));
+            growth.end_by(most_blocks_clock);
         }
         let own_turnover = sites.iter().any(|named| turnover(named) > 0);
         let has_work_between = own_turnover
