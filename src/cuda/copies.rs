@@ -22,11 +22,14 @@ fn forward(call: Call<impl Real>, stream: usize, find: impl FnOnce(&mut recorder
     status
 }
 
+fn ends(toucher: &mut recorder::Toucher, to: u64, from: u64) {
+    toucher.words([from].into_iter());
+    toucher.copied();
+    toucher.words([to].into_iter());
+}
+
 pub fn plain(call: Call<impl Real>, to: u64, from: u64, stream: usize) -> Status {
-    forward(call, stream, |toucher| {
-        toucher.word(to, false);
-        toucher.word(from, true);
-    })
+    forward(call, stream, |toucher| ends(toucher, to, from))
 }
 
 /// Kernels can use an address that is copied to the card without having it in their arguments.
@@ -40,8 +43,7 @@ pub fn from_host(call: Call<impl Real>, to: u64, from: *const u64, bytes: u64, s
         &[]
     };
     forward(call, stream, |toucher| {
-        toucher.word(to, false);
-        toucher.word(from as u64, true);
+        ends(toucher, to, from as u64);
         words.iter().for_each(|&word| toucher.data(word));
     })
 }
@@ -53,7 +55,6 @@ where
 {
     forward(call, stream, |toucher| {
         let (words, source) = (copy.get(), if WORDS == 12 { 4 } else { 6 });
-        toucher.word(words[source], true);
-        toucher.word(words[WORDS - 1], false);
+        ends(toucher, words[WORDS - 1], words[source]);
     })
 }

@@ -64,7 +64,7 @@ fn learn(kernel: u64, key: u64) -> u32 {
 #[inline(always)]
 unsafe fn scan(start: *const u64, words: usize, toucher: &mut Toucher) {
     // SAFETY: as the caller promises.
-    (0..words).for_each(|index| toucher.word(unsafe { start.add(index).read_unaligned() }, false));
+    toucher.words((0..words).map(|index| unsafe { start.add(index).read_unaligned() }));
 }
 
 /// # Safety

@@ -54,6 +54,7 @@ class PyTorchCase(FrameworkCase):
             ("c105ErrorC2", "libc10.so", "libc10_cuda.so"),
             ("Engine7execute", "libtorch_cpu.so", "libtorch_python.so"),
             ("Engine11thread_init", "libtorch_cpu.so", "libtorch_python.so"),
+            ("Engine17evaluate_function", "libtorch_cpu.so", "libtorch_cpu.so"),
         ]:
             with self.subTest(fragment):
                 calls = elf.called_through_plt(*self.environment.files(f"torch/lib/{caller}"))

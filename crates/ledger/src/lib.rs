@@ -11,6 +11,7 @@ mod segments;
 mod sleep;
 pub mod space;
 mod touches;
+mod use_log;
 mod virtual_memory;
 
 pub use blocks::{Block, Blocks, Family, Misuse};
@@ -18,6 +19,7 @@ pub use contexts::{Contexts, Owner};
 pub use segments::Segments;
 pub use sleep::{Sleeper, Sleepers, Vacancies, overlap};
 pub use touches::{Touch, Touches};
+pub use use_log::{Use, UseLog};
 pub use virtual_memory::{Hold, VirtualMemory};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -80,6 +80,11 @@ impl Touches {
         *touch = touch.followed_by(2 * clock + u64::from(is_copied), launches as u32);
     }
 
+    /// Makes room, so that noting so many more addresses allocates nothing.
+    pub fn reserve(&mut self, addresses: usize) {
+        self.by_address.reserve(addresses);
+    }
+
     /// Notes that an address was copied to the card as data.
     pub fn note_escape(&mut self, address: u64, clock: u64) {
         self.escaped.insert(address, clock);

@@ -152,7 +152,12 @@ extern "C-unwind" fn frees<const SLOT: usize>(arguments: Arguments) -> Error {
 }
 
 extern "C-unwind" fn copy_to_host(arguments: Arguments) -> Error {
-    recorder::if_started(|recorder| recorder.used(|toucher| toucher.array(arguments.get(SUBJECT) as u64, true)));
+    recorder::if_started(|recorder| {
+        recorder.used(|toucher| {
+            toucher.handle(arguments.get(SUBJECT) as u64);
+            toucher.copied();
+        })
+    });
     errors::returns::<{ slot::COPY_TO_HOST }>(arguments)
 }
 
@@ -191,7 +196,7 @@ extern "C-unwind" fn execute(arguments: Arguments) -> Error {
             // Its kernels may run later, or inside a graph.
             recorder.writer.add_launches(1);
             let all = buffers(inputs, input_count).chain(outputs());
-            return recorder.used(|toucher| all.for_each(|buffer| toucher.array(buffer as u64, false)));
+            return recorder.used(|toucher| all.for_each(|buffer| toucher.handle(buffer as u64)));
         };
         let failed = &PLUGIN.of(recorder).failed_buffers;
         if !buffers(inputs, input_count).any(|input| failed.contains_key(&input)) {

@@ -1,7 +1,7 @@
 //! Backward passes, whose tensors are made on autograd's threads and belong to the line that called `backward()`.
 
 use crate::pools::needs::Need;
-use gpuleak_capture::hook::Call;
+use gpuleak_capture::hook::{Call, Out};
 use gpuleak_capture::recorder::{self, PerRecording, Recorder};
 use gpuleak_capture::sys::thread::{self, Scoped};
 use gpuleak_ledger::lock;
@@ -23,6 +23,10 @@ hooks! {
     thread_init "_ZN5torch8autograd6Engine11thread_initEiRKSt10shared_ptrINS0_10ReadyQueueEEb"
         (engine: usize, device: usize, queue: usize, counted: usize)
         => |call| on_autograd_thread(call);
+    evaluate_function
+        "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE"
+        (engine: usize, task: usize, node: Out<u64>, inputs: usize, queue: usize)
+        => |call| on_node(call, node);
 }
 
 const ENGINE: &[&str] = &["libtorch_python", "libtorch_cpu"];
@@ -80,5 +84,11 @@ fn on_backward(call: Call<impl FnOnce() -> usize>, makes_cycle: bool) -> usize {
 
 fn on_autograd_thread(call: Call<impl FnOnce() -> usize>) -> usize {
     let _autograd = Scoped::set(&thread::current().runs_backward_passes, true);
+    call.forward()
+}
+
+/// A node starts with its virtual table, which tells its type. Without this hook, tensors only cost more.
+fn on_node(call: Call<impl FnOnce() -> usize>, node: Out<u64>) -> usize {
+    let _node = Scoped::set(&thread::current().node_key, node.get());
     call.forward()
 }

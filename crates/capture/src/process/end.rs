@@ -64,6 +64,7 @@ pub fn by_exit(status: c_int) {
     let Some(before) = claim_report() else { return };
     if before == RUNNING && !truncation::has_lost(recorder) {
         recorder::stop();
+        recorder.settle_at_end();
         recorder.writer.set_end(End::Exit(status as u8));
         report(recorder, Occasion::End);
     }

@@ -29,7 +29,7 @@ impl Recorder {
     #[inline(always)]
     pub fn array_allocated(&self, kind: SiteKind, address: u64, bytes: u64) {
         thread::current().segment_refused.set(false);
-        if let Some(stale) = self.arrays.insert(address, self.charge(self.array_site(kind), bytes)) {
+        if let Some(stale) = self.arrays.insert(address, self.charge(self.array_site(kind, bytes), bytes)) {
             rare_path();
             self.released(stale, Release::Freed);
         }
@@ -37,8 +37,8 @@ impl Recorder {
 
     #[inline(always)]
     pub fn array_freed(&self, address: u64) {
-        match self.arrays.take(address) {
-            Ok((charge, touch)) => self.released_after(charge, touch, Release::Freed),
+        match self.arrays.take(address, |log, charge| self.log_free(log, address, charge)) {
+            Ok(charge) => self.released(charge, Release::Freed),
             Err(Some(sleeper)) => self.sleeper_freed(sleeper),
             Err(None) => {}
         }
@@ -47,7 +47,7 @@ impl Recorder {
     #[cold]
     fn sleeper_freed(&self, Sleeper { charge, asleep_bytes }: Sleeper) {
         let why = self.true_cause(RecordId(charge.site), Release::Freed);
-        self.writer.released_after(RecordId(charge.site), charge.bytes, asleep_bytes, Default::default(), why);
+        self.writer.released_asleep(RecordId(charge.site), charge.bytes, asleep_bytes, why);
     }
 
     /// Every site that holds memory now, without what is asleep.

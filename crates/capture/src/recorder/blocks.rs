@@ -3,9 +3,9 @@
 use super::Recorder;
 use crate::sys::thread;
 use crate::{arch, python};
-use gpuleak_ledger::{Block, Charge, Touch};
+use gpuleak_ledger::{Block, Charge};
 use gpuleak_linux::hint::rarely;
-use gpuleak_recording::write::{Reads, Release};
+use gpuleak_recording::write::Release;
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -87,26 +87,21 @@ impl Recorder {
         Some(block)
     }
 
+    #[inline(always)]
     pub fn released(&self, charge: Charge, why: Release) {
-        self.released_after(charge, Touch::default(), why);
+        let site = RecordId(charge.site);
+        if site.is_some() {
+            self.writer.released(site, charge.bytes, self.true_cause(site, why));
+        }
     }
 
     /// Counts the end of a CUDA block, with the uses of its address.
     pub fn block_released(&self, address: u64, charge: Charge, why: Release) {
         self.prefetch_counters(RecordId(charge.site));
-        let is_followed = self.uses.has_any.load(Relaxed);
-        let touch =
-            if is_followed { self.arrays.with_touches(|touches| touches.at(address)) } else { Touch::default() };
-        self.released_after(charge, touch, why);
-    }
-
-    #[inline(always)]
-    pub(super) fn released_after(&self, charge: Charge, touch: Touch, why: Release) {
-        let site = RecordId(charge.site);
-        if site.is_some() {
-            let [last, earlier] = touch.reads(charge.birth(self.writer.clock()));
-            self.writer.released_after(site, charge.bytes, 0, Reads { last, earlier }, self.true_cause(site, why));
+        if self.uses.has_any.load(Relaxed) {
+            self.arrays.with_log(|log| self.log_free(log, address, charge));
         }
+        self.released(charge, why);
     }
 
     /// Tells Python's shutdown from the program's own frees.

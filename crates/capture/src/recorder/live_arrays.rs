@@ -1,17 +1,21 @@
 //! Frameworks' live arrays, by address, and the addresses that launches and copies have used. One lock serves both.
 
 use foldhash::fast::FixedState;
-use gpuleak_ledger::{Charge, Sleeper, Sleepers, Touch, Touches, overlap};
+use gpuleak_ledger::{Charge, Sleeper, Sleepers, UseLog, overlap};
 use gpuleak_linux::wait::back_off;
+use gpuleak_recording::write::Free;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use std::collections::hash_map::{Entry, HashMap};
 use std::ops::Range;
+
+/// Each free comes with the time of its block's allocation.
+pub type Log = UseLog<(Free, u64)>;
 
 #[derive(Default)]
 struct Table {
     awake: HashMap<u64, Charge, FixedState>,
     sleepers: Sleepers,
-    touches: Touches,
+    log: Log,
 }
 
 /// A framework's allocator has a lock of its own, so few threads come at once. One table then stays in the processor's
@@ -51,18 +55,26 @@ impl LiveArrays {
         }
     }
 
-    /// Takes out an array, with its uses. The error is that array if it sleeps, and nothing if there is none.
+    /// Takes out an array, and has `note` log that. The error is that array if it sleeps, and nothing if there is none.
     #[inline(always)]
-    pub fn take(&self, address: u64) -> Result<(Charge, Touch), Option<Sleeper>> {
+    pub fn take(&self, address: u64, note: impl FnOnce(&mut Log, Charge)) -> Result<Charge, Option<Sleeper>> {
         let mut table = self.table();
         let charge = table.awake.remove(&address).ok_or_else(|| table.sleepers.take(address))?;
-        Ok((charge, table.touches.at(address)))
+        note(&mut table.log, charge);
+        Ok(charge)
     }
 
     /// `work` runs under the lock.
     #[inline(always)]
-    pub fn with_touches<R>(&self, work: impl FnOnce(&mut Touches) -> R) -> R {
-        work(&mut self.table().touches)
+    pub fn with_log<R>(&self, work: impl FnOnce(&mut Log) -> R) -> R {
+        work(&mut self.table().log)
+    }
+
+    /// The same, unless the lock is taken. Safe in a signal handler.
+    pub fn with_log_if_free(&self, work: impl FnOnce(&mut Log)) {
+        if let Some(mut table) = self.0.try_lock() {
+            work(&mut table.log);
+        }
     }
 
     /// Has the arrays in these sorted ranges fall asleep, if they are `wanted`. `lost` is told how many bytes each lost,

@@ -10,12 +10,16 @@ use gpuleak_linux::hint::rarely;
 use gpuleak_recording::write::{SiteStack, SiteTable};
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
 use std::hash::BuildHasher;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 #[derive(Default)]
 pub struct Sites {
     unwinder: Unwinder,
     by_hash: Box<Memo>,
+    by_node: Box<Memo>,
+    /// How often sites were given up, whose numbers may now stand for other stacks.
+    forgets: AtomicU64,
     pub(super) table: SiteTable,
 }
 
@@ -60,16 +64,32 @@ impl Recorder {
     /// The site of a framework's array. Where the thread has Python frames they are the key, since they cost a tenth
     /// of a native stack.
     #[inline(always)]
-    pub(super) fn array_site(&self, kind: SiteKind) -> RecordId {
+    pub(super) fn array_site(&self, kind: SiteKind, bytes: u64) -> RecordId {
         let caller = self.caller(kind);
         if rarely(caller.python.is_none()) {
-            return self.site_by_native_stack(caller, "", |kind, _| kind);
+            return self.site_without_frames(caller, bytes);
         }
         let hash = FixedState::default().hash_one(caller.key());
         match self.sites.by_hash.get(hash) {
             Some(site) => RecordId(site),
             None => self.new_python_site(hash, caller),
         }
+    }
+
+    /// An autograd node of one type that asks for the same sizes in the same order has the same native stack.
+    #[inline(never)]
+    fn site_without_frames(&self, caller: Caller, bytes: u64) -> RecordId {
+        let (node, by_stack) = (&thread::current().node_key, || self.site_by_native_stack(caller, "", |kind, _| kind));
+        if node.get() == 0 {
+            return by_stack();
+        }
+        let circumstances = (modules::unloads(), self.sites.forgets.load(Relaxed));
+        node.set(FixedState::default().hash_one((node.get(), bytes, caller.key(), circumstances)));
+        self.sites.by_node.get(node.get()).map(RecordId).unwrap_or_else(|| {
+            let site = by_stack();
+            self.sites.by_node.insert(node.get(), site.0);
+            site
+        })
     }
 
     #[inline(always)]
@@ -132,9 +152,10 @@ impl Recorder {
     #[cold]
     fn intern_site(&self, hash: u64, stack: SiteStack) -> RecordId {
         self.note_device(stack.kind.device);
-        let Sites { table, by_hash, .. } = &self.sites;
+        let Sites { table, by_hash, forgets, .. } = &self.sites;
         let forget = || {
             by_hash.clear();
+            forgets.fetch_add(1, Relaxed);
             self.blind_spot(
                 "Old stacks that hold nothing are counted in one row with no line, and later stacks show each frame once. Totals are exact.",
             );

@@ -1,9 +1,10 @@
 //! When each block was last used. The launch and copy hooks report addresses, and now and then those are matched to blocks.
 
+use super::live_arrays::Log;
 use super::{Budget, Recorder, access};
 use crate::sys::thread;
 use foldhash::{HashMap, HashSet};
-use gpuleak_ledger::{Charge, Touch, Touches, lock};
+use gpuleak_ledger::{Charge, Touch, Use, lock};
 use gpuleak_linux::hint::rarely;
 use gpuleak_recording::RecordId;
 use gpuleak_recording::notes::{Note, SiteUse, Uses};
@@ -21,9 +22,11 @@ const NOTED_STREAMS: usize = 64;
 /// The addresses are folded when there are this many more than the blocks need.
 const SPARE_ADDRESSES: usize = 1 << 14;
 
+/// A bit for each region that has had CUDA memory, but the first and the last. It tells addresses from other arguments.
+type Regions = [AtomicU64; REGIONS / 64];
+
 pub struct UseTracker {
-    /// A bit for each region that has had CUDA memory. It tells addresses from other arguments.
-    regions: Box<[AtomicU64]>,
+    regions: Box<Regions>,
     /// Whether anything has been launched or copied.
     pub(super) has_any: AtomicBool,
     pub(super) budget: Budget<100, 2>,
@@ -40,14 +43,14 @@ struct Noted {
 
 impl Default for UseTracker {
     fn default() -> Self {
-        let regions = (0..REGIONS / 64).map(|_| AtomicU64::new(0)).collect();
+        let regions = Box::new([const { AtomicU64::new(0) }; _]);
         Self { regions, has_any: false.into(), budget: Budget::default(), noted: Mutex::default() }
     }
 }
 
 impl UseTracker {
     pub(super) fn note_memory(&self, address: u64, bytes: u64) {
-        for region in (address >> 32).max(1)..=(address.saturating_add(bytes) >> 32).min(REGIONS as u64 - 1) {
+        for region in (address >> 32).max(1)..=(address.saturating_add(bytes) >> 32).min(REGIONS as u64 - 2) {
             let (word, bit) = (&self.regions[region as usize / 64], 1 << (region % 64));
             // Writing only once lets threads share the word.
             if word.load(Relaxed) & bit == 0 {
@@ -57,39 +60,40 @@ impl UseTracker {
     }
 }
 
+#[inline(always)]
+fn is_address(regions: &Regions, word: u64) -> bool {
+    let region = ((word >> 32) as usize).min(REGIONS - 1);
+    regions[region / 64].load(Relaxed) >> (region % 64) & 1 != 0
+}
+
 /// Takes the words of one launch or copy.
 pub struct Toucher<'a> {
-    regions: &'a [AtomicU64],
-    touches: &'a mut Touches,
-    clock: u64,
-    launches: u64,
+    regions: &'a Regions,
+    log: &'a mut Log,
+    by: Use,
 }
 
 impl Toucher<'_> {
+    /// Any arguments. Those count that look like addresses.
     #[inline(always)]
-    fn is_address(&self, word: u64) -> bool {
-        let region = (word >> 32) as usize;
-        region.wrapping_sub(1) < REGIONS - 1 && self.regions[region / 64].load(Relaxed) >> (region % 64) & 1 != 0
+    pub fn words(&mut self, words: impl ExactSizeIterator<Item = u64>) {
+        self.log.offer(words, |word| is_address(self.regions, word));
     }
 
-    /// Any argument, which counts only if it looks like an address.
-    #[inline(always)]
-    pub fn word(&mut self, word: u64, is_copied: bool) {
-        if self.is_address(word) {
-            self.array(word, is_copied);
-        }
+    /// The handle of an array that has no address.
+    pub fn handle(&mut self, handle: u64) {
+        self.log.offer([handle].into_iter(), |_| true);
     }
 
-    /// An array's address or handle.
-    #[inline]
-    pub fn array(&mut self, address: u64, is_copied: bool) {
-        self.touches.note(address, self.clock, self.launches, is_copied);
+    /// Says that all that was given so far is the source of a copy.
+    pub fn copied(&mut self) {
+        self.log.used(Use { is_copied: true, ..self.by });
     }
 
     /// A word that is copied to the card.
     pub fn data(&mut self, word: u64) {
-        if self.is_address(word) {
-            self.touches.note_escape(word, self.clock);
+        if is_address(self.regions, word) {
+            self.log.with_touches(|touches| touches.note_escape(word, self.by.clock));
         }
     }
 }
@@ -143,17 +147,46 @@ impl Recorder {
     /// `find` runs under a lock.
     #[inline(always)]
     pub fn used(&self, find: impl FnOnce(&mut Toucher)) {
-        let (regions, clock, launches) = (&*self.uses.regions, self.writer.clock(), self.writer.launches());
+        let by = Use { clock: self.writer.clock(), launches: self.writer.launches(), is_copied: false };
         if rarely(!self.uses.has_any.load(Relaxed)) {
             self.uses.has_any.store(true, Relaxed);
         }
-        let has_overflowed = self.arrays.with_touches(|touches| {
-            find(&mut Toucher { regions, touches, clock, launches });
-            touches.has_overflowed()
+        self.arrays.with_log(|log| {
+            find(&mut Toucher { regions: &self.uses.regions, log, by });
+            log.used(by);
+            if rarely(log.is_full()) {
+                self.settle(log);
+            }
         });
-        if rarely(has_overflowed) {
+    }
+
+    /// What Python's shutdown frees stays in the live figures, and so do its uses.
+    #[inline(always)]
+    pub(super) fn log_free(&self, log: &mut Log, address: u64, charge: Charge) {
+        if charge.site != 0 && self.uses.has_any.load(Relaxed) && !self.is_python_shutting_down() {
+            let free = self.writer.describe_free(RecordId(charge.site), charge.bytes);
+            log.freed(address, (free, charge.birth(self.writer.clock())));
+            if rarely(log.is_full()) {
+                self.settle(log);
+            }
+        }
+    }
+
+    fn enter(&self, log: &mut Log) {
+        log.enter(|(free, birth), touch| self.writer.count_reads(free, touch.reads(birth)));
+    }
+
+    #[inline(never)]
+    fn settle(&self, log: &mut Log) {
+        self.enter(log);
+        if log.with_touches(|touches| touches.has_overflowed()) {
             self.hide_uses();
         }
+    }
+
+    /// Counts the reads of the blocks that were freed last. Safe in a signal handler.
+    pub fn settle_at_end(&self) {
+        self.arrays.with_log_if_free(|log| self.enter(log));
     }
 
     /// Notes that something has just used blocks unseen.
@@ -183,12 +216,15 @@ impl Recorder {
         let extent =
             |&(start, charge)| (start, if has_address(charge) { charge } else { Charge { bytes: 1, ..charge } });
         let (extents, now): (Vec<_>, _) = (blocks.iter().map(extent).collect(), self.writer.clock());
-        let touches = self.arrays.with_touches(|touches| {
-            // A block that came after the list was made would lose its uses.
-            if touches.count() > 2 * blocks.len() + SPARE_ADDRESSES && now == before {
-                touches.fold(&extents, now);
-            }
-            touches.clone()
+        let touches = self.arrays.with_log(|log| {
+            self.settle(log);
+            log.with_touches(|touches| {
+                // A block that came after the list was made would lose its uses.
+                if touches.count() > 2 * blocks.len() + SPARE_ADDRESSES && now == before {
+                    touches.fold(&extents, now);
+                }
+                touches.clone()
+            })
         });
         let describe = |((address, charge), (touch, has_escaped)): ((u64, Charge), _)| UsedBlock {
             address,

@@ -42,6 +42,8 @@ pub struct Thread {
     pub launches: Cell<u32>,
     /// The thread runs backward passes for others.
     pub runs_backward_passes: Cell<bool>,
+    /// A hash of the type of the autograd node that is running, and of the sizes that it has allocated. Else 0.
+    pub node_key: Cell<u64>,
     /// Between the handlers that run before and after `fork`.
     pub is_forking: Cell<bool>,
     /// The lowest and highest address of the thread's stack, once it has recorded something.
@@ -69,9 +71,10 @@ thread_local! {
             new_segment: Cell::new(RecordId::NONE),
             launches: Cell::new(0),
             runs_backward_passes: Cell::new(false),
+            node_key: Cell::new(0),
             is_forking: Cell::new(false),
             stack_bounds: Cell::new(None),
-last_frames: [const { Cell::new(0) }; _],
+            last_frames: [const { Cell::new(0) }; _],
         }
     };
 }

@@ -18,32 +18,6 @@ pub enum Release {
     Teardown,
 }
 
-/// The last two times, in allocations, at which a block was read. 0 stands for never.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Reads {
-    /// The latest.
-    pub last: u64,
-    /// The one before.
-    pub earlier: u64,
-}
-
-#[inline(always)]
-fn count_reads(words: &[AtomicU64], bytes: u64, Reads { last, earlier }: Reads) {
-    let (word, made) = (words.at(site::FREED_READ), words.at(site::LAST_ALLOCATION_CLOCK));
-    // A read at the site's last allocation is that of the operation which replaces the block, such as `cat`.
-    let has_fed = earlier != 0 || last != 0 && last != made;
-    let count = word >> site::FED_SHIFT;
-    // The piece that is appended comes from the same site, and says nothing of the array.
-    let held = amount_at(words, site::AFTER_LAST_ALLOCATION);
-    let count = match has_fed {
-        _ if bytes.saturating_mul(held.blocks) < held.bytes / 2 => count,
-        true => (count + 1).min(3),
-        false => count.saturating_sub(1),
-    };
-    let read_blocks = word.wrapping_add((last >= made).into()) & ((1 << site::FED_SHIFT) - 1);
-    words.set(site::FREED_READ, count << site::FED_SHIFT | read_blocks);
-}
-
 /// The records that an allocation set.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counted {
@@ -147,12 +121,12 @@ impl Writer {
     /// Counts a block that went away.
     #[inline(always)]
     pub fn released(&self, id: RecordId, bytes: u64, why: Release) {
-        self.released_after(id, bytes, 0, Reads::default(), why);
+        self.released_asleep(id, bytes, 0, why);
     }
 
-    /// As [`Self::released`], for a block with these reads, of which `asleep_bytes` are off the card already.
+    /// As [`Self::released`], for a block of which `asleep_bytes` are off the card already.
     #[inline(always)]
-    pub fn released_after(&self, id: RecordId, bytes: u64, asleep_bytes: u64, reads: Reads, why: Release) {
+    pub fn released_asleep(&self, id: RecordId, bytes: u64, asleep_bytes: u64, why: Release) {
         self.change_site(id, |words, account| {
             let clock = self.clock();
             gauges::lower(account, words, bytes - asleep_bytes);
@@ -163,7 +137,6 @@ impl Writer {
             if asleep_bytes > 0 {
                 words.set(site::ASLEEP_BYTES, words.at(site::ASLEEP_BYTES) - asleep_bytes);
             }
-            count_reads(words, bytes, reads);
             let before = amount_at(words, site::LIVE);
             let live = before.less(Amount { bytes, blocks: 1 });
             set_amount(words, site::LIVE, live);

@@ -7,14 +7,16 @@ mod file_loss;
 mod gauges;
 mod lock;
 mod notes;
+mod reads;
 mod reuse;
 mod series;
 mod site_table;
 mod sites;
 mod stacks;
 
-pub use counters::{Counted, Reads, Release};
+pub use counters::{Counted, Release};
 pub use notes::NoteRing;
+pub use reads::Free;
 pub use site_table::{KEPT_IDLE_SITES, SiteStack, SiteTable, fold_recursion};
 pub use stacks::NativeFrame;
 

@@ -1,0 +1,43 @@
+//! What a site's freed blocks had been read by. That is counted a little after the free, and without the lock: a race
+//! miscounts one block.
+
+use super::Writer;
+use super::counters::amount_at;
+use crate::layout::{RecordId, Words, site};
+
+/// What a site was like when one of its blocks was freed.
+#[derive(Clone, Copy, Debug)]
+pub struct Free {
+    site: RecordId,
+    last_allocation: u64,
+    /// The piece that is appended to an array comes from the same site, and says nothing of the array.
+    is_a_piece: bool,
+}
+
+impl Writer {
+    /// For a block that is being freed.
+    #[inline(always)]
+    pub fn describe_free(&self, id: RecordId, bytes: u64) -> Free {
+        let words = self.record(id, site::WORDS);
+        let held = amount_at(words, site::AFTER_LAST_ALLOCATION);
+        let is_a_piece = bytes.saturating_mul(held.blocks) < held.bytes / 2;
+        Free { site: id, last_allocation: words.at(site::LAST_ALLOCATION_CLOCK), is_a_piece }
+    }
+
+    /// Counts the last two times at which a freed block was read, the later first. 0 stands for never.
+    #[inline]
+    pub fn count_reads(&self, Free { site: id, last_allocation, is_a_piece }: Free, [last, earlier]: [u64; 2]) {
+        let words = self.record(id, site::WORDS);
+        let word = words.at(site::FREED_READ);
+        // A read at the site's last allocation is that of the operation which replaces the block, such as `cat`.
+        let has_fed = earlier != 0 || last != 0 && last != last_allocation;
+        let count = match (word >> site::FED_SHIFT, has_fed) {
+            (count, _) if is_a_piece => count,
+            (count, true) => (count + 1).min(3),
+            (count, false) => count.saturating_sub(1),
+        };
+        let is_read_since = last >= last_allocation && last_allocation == words.at(site::LAST_ALLOCATION_CLOCK);
+        let read_blocks = word.wrapping_add(is_read_since.into()) & ((1 << site::FED_SHIFT) - 1);
+        words.set(site::FREED_READ, count << site::FED_SHIFT | read_blocks);
+    }
+}
