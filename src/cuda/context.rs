@@ -101,6 +101,6 @@ fn tear_down(recorder: &Recorder, owner: Owner, blocks: Vec<(u64, Block)>) {
     for (address, block) in blocks {
         recorder.segments.remove(address, 1);
         super::imports::OPENED.of(recorder).remove(&address);
-        recorder.block_released(address, block.charge, Release::Teardown);
+        recorder.freed(address, block.charge, Release::Teardown);
     }
 }

@@ -26,19 +26,21 @@ pub fn block(call: Call<impl Real>, family: Family, address: u64) -> Status {
     }
     let _freeing = Scoped::set(freeing, address);
     let entry = call.entry;
-    let taken = recorder::if_started(|recorder| recorder.take_block(address)).flatten();
+    // The block is counted as gone first, since another thread may be given its memory before the call returns.
+    let taken = recorder::recording().and_then(|recorder| {
+        let take =
+            || recorder.take_block(address).inspect(|block| recorder.freed(address, block.charge, Release::Freed));
+        recorder::guarded_lightly(take)?
+    });
     let status = call.forward();
-    recorder::if_started(|recorder| match taken {
-        Some(block) if status == SUCCESS => recorder.block_released(address, block.charge, Release::Freed),
-        _ => {
-            if let Some(block) = taken {
-                recorder.insert_block(address, block);
-            }
+    if status != SUCCESS {
+        recorder::if_started(|recorder| {
+            taken.into_iter().for_each(|block| recorder.put_back(address, block));
             if blames_address(entry.provider, status) {
                 recorder.free_refused(entry.name(), family, address, status);
             }
-        }
-    });
+        });
+    }
     status
 }
 

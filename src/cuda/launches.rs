@@ -42,7 +42,7 @@ pub fn count() {
         && let Some(recorder) = recorder::recording()
     {
         let _caught = bus_errors::Caught::on(thread::current());
-        recorder.writer.add_launches(BATCH.into());
+        recorder.launched(BATCH.into());
     }
 }
 
@@ -55,7 +55,10 @@ fn layout_number(kernel: u64) -> Option<u32> {
 
 #[cold]
 fn learn(kernel: u64, key: u64) -> u32 {
-    let number = recorder::if_started(|_| layout_number(kernel).unwrap_or(UNKNOWN));
+    let number = recorder::if_started(|recorder| {
+        recorder.note_news();
+        layout_number(kernel).unwrap_or(UNKNOWN)
+    });
     number.inspect(|&number| KERNELS.insert(key, number)).unwrap_or(UNKNOWN)
 }
 
@@ -95,24 +98,31 @@ pub fn kernel(call: Call<impl Real>, kernel: u64, stream: impl FnOnce() -> usize
     let key = overhead::key_of(call.entry, kernel);
     let known = KERNELS.get(key);
     let status = overhead::measure_if(known.is_none(), call);
-    if status == SUCCESS {
-        let number = known.unwrap_or_else(|| learn(kernel, key));
-        let (Arguments(each, extras), layout) = (arguments, LAYOUTS.get(number as usize - 1).and_then(OnceBox::get));
-        // SAFETY: the driver has just read the same arguments, with the sizes that it gave for this kernel.
-        recorder::used(stream(), |toucher| unsafe {
-            match layout {
-                Some(layout) if !each.is_null() => {
-                    layout.iter().for_each(|&(index, words)| scan(*each.add(index.into()), words.into(), toucher));
-                }
-                _ if each.is_null() && !extras.is_null() => scan_extras(extras, toucher),
-                _ => {}
-            }
-        });
-        if rarely(layout.is_none() && !each.is_null()) {
-            recorder::if_started(Recorder::hide_uses);
-        }
+    if status == SUCCESS && (known.is_none() || recorder::recording().is_some_and(Recorder::is_watching_launches)) {
+        // SAFETY: the driver has just accepted them.
+        unsafe { watch(known.unwrap_or_else(|| learn(kernel, key)), stream(), arguments) };
     }
     status
+}
+
+/// # Safety
+/// The driver must have accepted the arguments for a kernel with this layout.
+#[inline(never)]
+unsafe fn watch(layout_number: u32, stream: usize, Arguments(each, extras): Arguments) {
+    let layout = LAYOUTS.get(layout_number as usize - 1).and_then(OnceBox::get);
+    // SAFETY: the driver has read the same arguments, with the sizes that it gave for this kernel.
+    recorder::used(stream, |toucher| unsafe {
+        match layout {
+            Some(layout) if !each.is_null() => {
+                layout.iter().for_each(|&(index, words)| scan(*each.add(index.into()), words.into(), toucher));
+            }
+            _ if each.is_null() && !extras.is_null() => scan_extras(extras, toucher),
+            _ => {}
+        }
+    });
+    if rarely(layout.is_none() && !each.is_null()) {
+        recorder::if_started(Recorder::hide_uses);
+    }
 }
 
 #[inline(always)]

@@ -112,7 +112,9 @@ pub mod site {
     pub const BYTES_AT_PEAK: usize = 8;
     pub const AFTER_LAST_ALLOCATION: usize = 9;
     pub const LAST_ALLOCATION_CLOCK: usize = 11;
-    pub const MOST_BLOCKS: usize = 12;
+    /// The most blocks that it has held. In the upper half, the most bytes, in units. Only the writer needs those.
+    pub const MOST: usize = 12;
+    pub const MOST_UNIT_BYTES: u64 = 512;
     pub const MOST_BLOCKS_CLOCK: usize = 13;
     pub const SERIES: usize = 14;
     pub const FIRST_ALLOCATION_CLOCK: usize = 17;

@@ -40,10 +40,3 @@ pub fn prefetch(address: usize) {
     // SAFETY: a prefetch never faults.
     unsafe { std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address as *const i8) };
 }
-
-/// As [`prefetch`], but takes the line from other cores, ready for a store.
-#[inline(always)]
-pub fn prefetch_for_write(address: usize) {
-    // SAFETY: a prefetch never faults, and processors without this one treat it as a no-op.
-    unsafe { std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags)) };
-}

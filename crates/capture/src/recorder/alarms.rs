@@ -33,13 +33,14 @@ pub struct Alarms {
 impl Alarms {
     #[inline]
     pub(super) fn allocated(&self, recorder: &Recorder, site: RecordId, counted: Counted) {
-        if counted.site_blocks | counted.peak_bytes != 0 {
+        if counted.is_site_record | (counted.peak_bytes != 0) {
             self.set_record(recorder, site, counted);
         }
     }
 
     #[cold]
     fn set_record(&self, recorder: &Recorder, site: RecordId, counted: Counted) {
+        recorder.note_news();
         if (counted.site_blocks >= FIRST_PILE_BLOCKS || counted.peak_bytes > 0) && !self.has_grown.load(Relaxed) {
             self.has_grown.store(true, Relaxed);
         }

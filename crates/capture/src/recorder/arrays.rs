@@ -37,8 +37,8 @@ impl Recorder {
 
     #[inline(always)]
     pub fn array_freed(&self, address: u64) {
-        match self.arrays.take(address, |log, charge| self.log_free(log, address, charge)) {
-            Ok(charge) => self.released(charge, Release::Freed),
+        match self.arrays.take(address) {
+            Ok(charge) => self.freed(address, charge, Release::Freed),
             Err(Some(sleeper)) => self.sleeper_freed(sleeper),
             Err(None) => {}
         }

@@ -1,13 +1,13 @@
 //! CUDA's blocks coming and going, and the counting that they share with arrays.
 
 use super::Recorder;
+use super::uses::PILE_BLOCKS;
+use crate::python;
 use crate::sys::thread;
-use crate::{arch, python};
 use gpuleak_ledger::{Block, Charge};
 use gpuleak_linux::hint::rarely;
 use gpuleak_recording::write::Release;
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
-use std::sync::atomic::Ordering::Relaxed;
 
 /// Whether a CUDA call with this native stack is a pool's, and what the block is to that pool. It must be known before
 /// the block is counted, or a segment would raise the peak.
@@ -40,17 +40,7 @@ impl Recorder {
         if request.is_ordered {
             thread::current().segment_refused.set(false);
         }
-        let site = self.cuda_site(request);
-        self.prefetch_counters(site);
-        self.charge(site, request.bytes)
-    }
-
-    /// The driver lets threads through in turn, so the counters were last changed on another core. Asking for all their
-    /// lines at once costs one wait in place of one each.
-    fn prefetch_counters(&self, site: RecordId) {
-        if site.is_some() {
-            self.writer.each_counting_line(site, arch::prefetch_for_write);
-        }
+        self.charge(self.cuda_site(request), request.bytes)
     }
 
     pub fn kind_of(&self, charge: Charge) -> Option<SiteKind> {
@@ -70,7 +60,7 @@ impl Recorder {
         }
     }
 
-    /// Enters a CUDA block in the ledger, or puts it back.
+    /// Enters a CUDA block in the ledger.
     pub fn insert_block(&self, address: u64, block: Block) {
         self.place(address, block.charge);
         if let Some(stale) = self.blocks.insert(address, block) {
@@ -87,21 +77,35 @@ impl Recorder {
         Some(block)
     }
 
+    /// Returns how many blocks the site had, if that was a record and this is the first of them to go.
     #[inline(always)]
-    pub fn released(&self, charge: Charge, why: Release) {
+    fn count_release(&self, charge: Charge, why: Release) -> u64 {
         let site = RecordId(charge.site);
-        if site.is_some() {
-            self.writer.released(site, charge.bytes, self.true_cause(site, why));
+        if site.is_some() { self.writer.released(site, charge.bytes, self.true_cause(site, why)) } else { 0 }
+    }
+
+    pub fn released(&self, charge: Charge, why: Release) {
+        self.count_release(charge, why);
+    }
+
+    /// Counts the end of a block, with the uses of the address. No lock of the recorder may be held.
+    #[inline(always)]
+    pub fn freed(&self, address: u64, charge: Charge, why: Release) {
+        if self.is_logging_frees() {
+            self.log_free(address, charge);
+        }
+        if rarely(self.count_release(charge, why) >= PILE_BLOCKS as u64) {
+            self.look_before_release();
         }
     }
 
-    /// Counts the end of a CUDA block, with the uses of its address.
-    pub fn block_released(&self, address: u64, charge: Charge, why: Release) {
-        self.prefetch_counters(RecordId(charge.site));
-        if self.uses.has_any.load(Relaxed) {
-            self.arrays.with_log(|log| self.log_free(log, address, charge));
+    /// Undoes [`Self::take_block`] and [`Self::freed`], after CUDA has refused the free.
+    pub fn put_back(&self, address: u64, block: Block) {
+        let site = RecordId(block.charge.site);
+        if site.is_some() {
+            self.writer.reinstate(site, block.charge.bytes, self.true_cause(site, Release::Freed));
         }
-        self.released(charge, why);
+        self.insert_block(address, block);
     }
 
     /// Tells Python's shutdown from the program's own frees.

@@ -55,13 +55,11 @@ impl LiveArrays {
         }
     }
 
-    /// Takes out an array, and has `note` log that. The error is that array if it sleeps, and nothing if there is none.
+    /// Takes out an array. The error is that array if it sleeps, and nothing if there is none.
     #[inline(always)]
-    pub fn take(&self, address: u64, note: impl FnOnce(&mut Log, Charge)) -> Result<Charge, Option<Sleeper>> {
+    pub fn take(&self, address: u64) -> Result<Charge, Option<Sleeper>> {
         let mut table = self.table();
-        let charge = table.awake.remove(&address).ok_or_else(|| table.sleepers.take(address))?;
-        note(&mut table.log, charge);
-        Ok(charge)
+        table.awake.remove(&address).ok_or_else(|| table.sleepers.take(address))
     }
 
     /// `work` runs under the lock.

@@ -20,6 +20,7 @@ mod sites;
 mod snapshots;
 mod stacks;
 mod uses;
+mod windows;
 
 pub use access::{
     claim_start, for_signal_handler, forget_after_fork, give_up, guarded, guarded_lightly, has_begun, if_started,

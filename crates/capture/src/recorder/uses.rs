@@ -1,10 +1,12 @@
 //! When each block was last used. The launch and copy hooks report addresses, and now and then those are matched to blocks.
 
 use super::live_arrays::Log;
+use super::windows::Windows;
 use super::{Budget, Recorder, access};
 use crate::sys::thread;
 use foldhash::{HashMap, HashSet};
 use gpuleak_ledger::{Charge, Touch, Use, lock};
+use gpuleak_linux::Uncancellable;
 use gpuleak_linux::hint::rarely;
 use gpuleak_recording::RecordId;
 use gpuleak_recording::notes::{Note, SiteUse, Uses};
@@ -16,7 +18,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 /// Addresses have 48 bits, and a region is 4 GiB.
 const REGIONS: usize = 1 << 16;
 /// So many blocks of one site are a pile.
-const PILE_BLOCKS: usize = 5;
+pub(super) const PILE_BLOCKS: usize = 5;
 const NOTED_SITES: usize = 1000;
 const NOTED_STREAMS: usize = 64;
 /// The addresses are folded when there are this many more than the blocks need.
@@ -28,8 +30,10 @@ type Regions = [AtomicU64; REGIONS / 64];
 pub struct UseTracker {
     regions: Box<Regions>,
     /// Whether anything has been launched or copied.
-    pub(super) has_any: AtomicBool,
+    has_any: AtomicBool,
+    windows: Windows,
     pub(super) budget: Budget<100, 2>,
+    at_release: Budget<100, 1>,
     noted: Mutex<Noted>,
 }
 
@@ -44,7 +48,14 @@ struct Noted {
 impl Default for UseTracker {
     fn default() -> Self {
         let regions = Box::new([const { AtomicU64::new(0) }; _]);
-        Self { regions, has_any: false.into(), budget: Budget::default(), noted: Mutex::default() }
+        Self {
+            regions,
+            has_any: false.into(),
+            windows: Windows::default(),
+            budget: Budget::default(),
+            at_release: Budget::default(),
+            noted: Mutex::default(),
+        }
     }
 }
 
@@ -160,16 +171,43 @@ impl Recorder {
         });
     }
 
-    /// What Python's shutdown frees stays in the live figures, and so do its uses.
+    /// Whether launches' arguments are wanted just now. Copies always are.
     #[inline(always)]
-    pub(super) fn log_free(&self, log: &mut Log, address: u64, charge: Charge) {
-        if charge.site != 0 && self.uses.has_any.load(Relaxed) && !self.is_python_shutting_down() {
-            let free = self.writer.describe_free(RecordId(charge.site), charge.bytes);
-            log.freed(address, (free, charge.birth(self.writer.clock())));
-            if rarely(log.is_full()) {
+    pub fn is_watching_launches(&self) -> bool {
+        self.uses.windows.is_watching()
+    }
+
+    /// Counts launches.
+    pub fn launched(&self, count: u64) {
+        self.writer.add_launches(count);
+        self.uses.windows.advance(self.writer.launches(), self.writer.clock());
+    }
+
+    /// Has all launches watched for a while, since the program does something new.
+    pub fn note_news(&self) {
+        self.uses.windows.note_news(self.writer.launches(), self.writer.clock());
+    }
+
+    #[inline(always)]
+    pub(super) fn is_logging_frees(&self) -> bool {
+        self.is_watching_launches() && self.uses.has_any.load(Relaxed)
+    }
+
+    #[inline(never)]
+    pub(super) fn log_free(&self, address: u64, charge: Charge) {
+        // What Python's shutdown frees stays in the live figures, and so do its uses.
+        if charge.site == 0 || self.is_python_shutting_down() {
+            return;
+        }
+        let birth = charge.birth(self.writer.clock());
+        let was_watched = birth >= self.uses.windows.watched_since();
+        let free = self.writer.describe_free(RecordId(charge.site), charge.bytes, was_watched);
+        self.arrays.with_log(|log| {
+            log.freed(address, (free, birth));
+            if log.is_full() {
                 self.settle(log);
             }
-        }
+        });
     }
 
     fn enter(&self, log: &mut Log) {
@@ -266,6 +304,14 @@ impl Recorder {
         let uses = Uses { clock, sites, streams: streams.filter(|&(_, count)| count > 1).collect() };
         self.writer.add_note_to(&mut noted.ring, &Note::Uses(uses.clone()));
         uses
+    }
+
+    /// A pile has lost its first block, and may be about to go. A free finds only the uses of a block's first address.
+    #[cold]
+    pub(super) fn look_before_release(&self) {
+        let _uncancellable = Uncancellable::new();
+        // A leak among temporaries comes here in every step, and must leave the periodic looks their time.
+        self.uses.at_release.spend(&self.writer, || self.sample_uses());
     }
 
     /// Looks at the uses of all blocks, unless there have been none.

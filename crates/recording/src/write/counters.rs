@@ -2,7 +2,7 @@
 
 use super::{Writer, gauges};
 use crate::Amount;
-use crate::layout::{Gap, RecordId, Words, account, header, series, site};
+use crate::layout::{Gap, RecordId, Words, account, series, site};
 use gpuleak_linux::hint::rarely;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,6 +25,8 @@ pub struct Counted {
     pub clock: u64,
     /// The most blocks that its site has held, if that is new. Else 0.
     pub site_blocks: u64,
+    /// Whether its site holds more blocks or bytes than ever.
+    pub is_site_record: bool,
     /// The most that was in use on its device, if that is new. Else 0.
     pub peak_bytes: u64,
 }
@@ -78,20 +80,6 @@ impl Writer {
         Some(result)
     }
 
-    /// Calls `each` with an address in every cache line that counting at a site always changes.
-    #[inline(always)]
-    pub fn each_counting_line(&self, id: RecordId, mut each: impl FnMut(usize)) {
-        const LINE_WORDS: usize = 8;
-        each(std::ptr::from_ref(&self.counting).addr());
-        let mut all_of = |words: &[AtomicU64]| {
-            words.iter().step_by(LINE_WORDS).chain(words.last()).for_each(|word| each(word.as_ptr().addr()));
-        };
-        let words = self.record(id, site::WORDS);
-        all_of(words);
-        all_of(&self.file.header()[header::CLOCK..=header::CLOCK]);
-        all_of(self.record(RecordId(words.at(site::ACCOUNT) as u32), account::WORDS));
-    }
-
     /// Counts a new block.
     #[inline(always)]
     pub fn allocated(&self, id: RecordId, bytes: u64) -> Counted {
@@ -106,11 +94,16 @@ impl Writer {
             words.set(site::LAST_ALLOCATION_CLOCK, clock);
             words.set(site::LAST_ALLOCATION_LAUNCHES, self.launches());
             words.set(site::FREED_READ, words.at(site::FREED_READ) >> site::FED_SHIFT << site::FED_SHIFT);
-            let mut counted = Counted { clock, site_blocks: 0, peak_bytes: gauges::raise(account, words, bytes) };
-            if rarely(live.blocks > words.at(site::MOST_BLOCKS)) {
-                counted.site_blocks = live.blocks;
-                words.set(site::MOST_BLOCKS, live.blocks);
-                words.set(site::MOST_BLOCKS_CLOCK, clock);
+            let mut counted = Counted { clock, peak_bytes: gauges::raise(account, words, bytes), ..Counted::default() };
+            let (most, units) = (words.at(site::MOST), live.bytes / site::MOST_UNIT_BYTES);
+            let (most_blocks, most_units) = (u64::from(most as u32), most >> 32);
+            if rarely((live.blocks > most_blocks) | (units > most_units)) {
+                counted.is_site_record = true;
+                words.set(site::MOST, units.max(most_units).min(u32::MAX.into()) << 32 | live.blocks.max(most_blocks));
+                if live.blocks > most_blocks {
+                    counted.site_blocks = live.blocks;
+                    words.set(site::MOST_BLOCKS_CLOCK, clock);
+                }
             }
             self.update_series(&words[site::SERIES..][..series::WORDS], clock, live.bytes - bytes, live);
             counted
@@ -118,21 +111,21 @@ impl Writer {
         counted.unwrap_or_default()
     }
 
-    /// Counts a block that went away.
+    /// Counts a block that went away. If it is the first to go since its site set a record of blocks, returns that. Else 0.
     #[inline(always)]
-    pub fn released(&self, id: RecordId, bytes: u64, why: Release) {
-        self.released_asleep(id, bytes, 0, why);
+    pub fn released(&self, id: RecordId, bytes: u64, why: Release) -> u64 {
+        self.released_asleep(id, bytes, 0, why)
     }
 
     /// As [`Self::released`], for a block of which `asleep_bytes` are off the card already.
     #[inline(always)]
-    pub fn released_asleep(&self, id: RecordId, bytes: u64, asleep_bytes: u64, why: Release) {
-        self.change_site(id, |words, account| {
+    pub fn released_asleep(&self, id: RecordId, bytes: u64, asleep_bytes: u64, why: Release) -> u64 {
+        let record_blocks = self.change_site(id, |words, account| {
             let clock = self.clock();
             gauges::lower(account, words, bytes - asleep_bytes);
             if rarely(why == Release::AtShutdown) {
                 add_block(words, site::FREED_AT_SHUTDOWN, bytes);
-                return;
+                return 0;
             }
             if asleep_bytes > 0 {
                 words.set(site::ASLEEP_BYTES, words.at(site::ASLEEP_BYTES) - asleep_bytes);
@@ -149,6 +142,23 @@ impl Writer {
                 words.set(site::LAST_TEARDOWN_CLOCK, clock);
                 add_block(words, site::LAST_TORN_DOWN, bytes);
             }
+            let was_at_record = (words.at(site::MOST_BLOCKS_CLOCK) == words.at(site::LAST_ALLOCATION_CLOCK))
+                & (before.blocks == amount_at(words, site::AFTER_LAST_ALLOCATION).blocks);
+            if was_at_record { before.blocks } else { 0 }
+        });
+        record_blocks.unwrap_or(0)
+    }
+
+    /// Undoes [`Self::released`], for a free that failed.
+    pub fn reinstate(&self, id: RecordId, bytes: u64, why: Release) {
+        self.change_site(id, |words, account| {
+            gauges::raise(account, words, bytes);
+            if why == Release::AtShutdown {
+                let freed = amount_at(words, site::FREED_AT_SHUTDOWN);
+                return set_amount(words, site::FREED_AT_SHUTDOWN, freed.less(Amount { bytes, blocks: 1 }));
+            }
+            let live = add_block(words, site::LIVE, bytes);
+            self.update_series(&words[site::SERIES..][..series::WORDS], self.clock(), live.bytes - bytes, live);
         });
     }
 

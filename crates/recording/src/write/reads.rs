@@ -10,29 +10,34 @@ use crate::layout::{RecordId, Words, site};
 pub struct Free {
     site: RecordId,
     last_allocation: u64,
-    /// The piece that is appended to an array comes from the same site, and says nothing of the array.
-    is_a_piece: bool,
+    /// Whether its reads show what the site's blocks are for.
+    is_telling: bool,
 }
 
 impl Writer {
-    /// For a block that is being freed.
+    /// For a block that is being freed. `was_watched` says that no use of it can have been missed.
     #[inline(always)]
-    pub fn describe_free(&self, id: RecordId, bytes: u64) -> Free {
+    pub fn describe_free(&self, id: RecordId, bytes: u64, was_watched: bool) -> Free {
         let words = self.record(id, site::WORDS);
         let held = amount_at(words, site::AFTER_LAST_ALLOCATION);
+        // The piece that is appended to an array comes from the same site, and says nothing of the array.
         let is_a_piece = bytes.saturating_mul(held.blocks) < held.bytes / 2;
-        Free { site: id, last_allocation: words.at(site::LAST_ALLOCATION_CLOCK), is_a_piece }
+        Free {
+            site: id,
+            last_allocation: words.at(site::LAST_ALLOCATION_CLOCK),
+            is_telling: was_watched && !is_a_piece,
+        }
     }
 
     /// Counts the last two times at which a freed block was read, the later first. 0 stands for never.
     #[inline]
-    pub fn count_reads(&self, Free { site: id, last_allocation, is_a_piece }: Free, [last, earlier]: [u64; 2]) {
+    pub fn count_reads(&self, Free { site: id, last_allocation, is_telling }: Free, [last, earlier]: [u64; 2]) {
         let words = self.record(id, site::WORDS);
         let word = words.at(site::FREED_READ);
         // A read at the site's last allocation is that of the operation which replaces the block, such as `cat`.
         let has_fed = earlier != 0 || last != 0 && last != last_allocation;
         let count = match (word >> site::FED_SHIFT, has_fed) {
-            (count, _) if is_a_piece => count,
+            (count, _) if !is_telling => count,
             (count, true) => (count + 1).min(3),
             (count, false) => count.saturating_sub(1),
         };

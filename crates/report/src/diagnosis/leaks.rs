@@ -162,8 +162,10 @@ fn leak<'a>(run: &NamedRecording<'a>, cutoff: &Cutoff, mut piles: Vec<Pile<'a>>)
     finding.stored_at =
         cause.line_to_edit().filter(|it| (&it.file, it.line) != (&finding.place.file, finding.place.line));
     // Only a read could still have shown that the pile is wanted, and none can come before it stops growing.
-    let has_evidence =
-        |pile: &Pile| run.recording.sees_uses_since(pile.held.until) || run.recording.has_writer && !pile.has_stopped;
+    let has_evidence = |pile: &Pile| {
+        run.recording.sees_uses_since(pile.held.until)
+            || run.recording.has_writer && run.recording.end.is_none() && !pile.has_stopped
+    };
     let is_certain = piles.iter().any(|pile| pile.steps >= CERTAIN_STEPS && has_evidence(pile));
     Some(Leak { finding, sites, is_certain, is_ongoing: piles.iter().any(|it| it.has_work_between && !it.has_stopped) })
 }

@@ -1,0 +1,64 @@
+//! When launches' arguments are read. That costs a launch-bound step about 2%, and teaches little once a job is steady.
+//!
+//! So all launches are watched for a while after any news: a new site or kernel, or a site that holds more than ever.
+//! After that, one window in eight is.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+/// In launches. The period is a prime, so that the windows move through a step of any length.
+const AFTER_NEWS: u64 = 8192;
+const WINDOW: u64 = 1024;
+const PERIOD: u64 = 8191;
+
+#[derive(Default)]
+pub struct Windows {
+    is_resting: AtomicBool,
+    /// The count of launches at the last news.
+    news: AtomicU64,
+    /// The clock from which all launches have been watched.
+    since: AtomicU64,
+}
+
+impl Windows {
+    #[inline(always)]
+    pub fn is_watching(&self) -> bool {
+        !self.is_resting.load(Relaxed)
+    }
+
+    pub fn watched_since(&self) -> u64 {
+        self.since.load(Relaxed)
+    }
+
+    pub fn note_news(&self, launches: u64, clock: u64) {
+        self.news.store(launches, Relaxed);
+        self.advance(launches, clock);
+    }
+
+    #[inline]
+    pub fn advance(&self, launches: u64, clock: u64) {
+        let quiet = launches.saturating_sub(self.news.load(Relaxed));
+        let should_rest = quiet >= AFTER_NEWS && (quiet - AFTER_NEWS) % PERIOD < PERIOD - WINDOW;
+        if should_rest == self.is_watching() {
+            self.since.store(clock, Relaxed);
+            self.is_resting.store(should_rest, Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Windows;
+
+    #[test]
+    fn a_steady_job_is_watched_for_an_eighth_and_news_ends_a_rest() {
+        let windows = Windows::default();
+        let watched = |launches: std::ops::Range<u64>| {
+            launches.inspect(|&now| windows.advance(now, now)).filter(|_| windows.is_watching()).count()
+        };
+        assert_eq!(watched(0..8192), 8192);
+        assert_eq!(watched(8192..8192 + 10 * 8191 + 5), 10 * 1024);
+        windows.note_news(100_000, 7);
+        assert_eq!((windows.is_watching(), windows.watched_since()), (true, 7));
+        assert_eq!(watched(100_000..110_000), 8192);
+    }
+}

@@ -1,0 +1,65 @@
+"""Verdicts that rest on what launches and copies used, and leaks that come late or seldom."""
+
+import unittest
+
+from harness import MIB, build_with_driver, line_of, run
+
+SOURCE = "uses.c"
+SERVER = "server_leaks.c"
+
+
+def report(shape, env=None):
+    return run([build_with_driver(SOURCE), shape], env=env).process
+
+
+def first(process):
+    return process["verdict"], process["findings"][0]["line"], process["findings"][0]["bytes"]
+
+
+class Piles(unittest.TestCase):
+    def test_a_pile_that_nothing_reads_is_a_leak_though_it_is_freed_at_the_end(self):
+        for shape in ["unread", "late", "early", "abruptly"]:
+            with self.subTest(shape):
+                process = report(shape)
+                self.assertEqual(first(process), ("leak", line_of(SOURCE, "PILE"), 200 * MIB))
+                self.assertEqual(process["confidence"], "high")
+
+    def test_results_that_are_read_are_let_through_with_that_reason(self):
+        for shape in ["summed", "copied", "late-summed", "early-summed", "early-copied", "summed-abruptly"]:
+            with self.subTest(shape):
+                process = report(shape)
+                (growth,) = process["observations"]
+                self.assertEqual((process["verdict"], process["confidence"]), ("healthy", "low"))
+                self.assertEqual((growth["kind"], growth["line"]), ("growth", line_of(SOURCE, "PILE")))
+                self.assertIn("was then read", growth["text"])
+
+    def test_a_driver_that_hides_arguments_gives_a_verdict_with_less_confidence(self):
+        process = report("unread", {"SIM_OLD_DRIVER": "1"})
+        self.assertEqual((process["verdict"], process["confidence"]), ("leak", "low"))
+        self.assertNotIn("nothing reads", process["findings"][0]["evidence"])
+
+
+class IdleBlocks(unittest.TestCase):
+    def test_an_idle_block_is_the_cause_of_running_out(self):
+        process = report("idle")
+        self.assertEqual(first(process), ("oom-retained", line_of(SOURCE, "TABLE"), 5000 * MIB))
+        self.assertEqual([(it["kind"], it["enough"]) for it in process["findings"][0]["remedies"]], [("idle", True)])
+
+    def test_a_block_in_use_is_not_idle_and_neither_is_one_whose_uses_are_hidden(self):
+        self.assertEqual(report("needed")["verdict"], "oom-working-set")
+        self.assertEqual(report("idle", {"SIM_OLD_DRIVER": "1"})["verdict"], "oom-working-set")
+
+
+class Servers(unittest.TestCase):
+    def test_a_leak_is_the_cause_however_old_the_job(self):
+        for healthy in [1000, 3_000_000]:
+            with self.subTest(healthy):
+                process = run([build_with_driver(SERVER), "late", healthy]).process
+                self.assertEqual(first(process)[:2], ("oom-leak", line_of(SERVER, "LEAKS")))
+
+    def test_a_seldom_taken_error_path_leaks_and_one_that_is_never_taken_does_not(self):
+        def verdicts(leaks, seeds):
+            return [run([build_with_driver(SERVER), "random", seed, leaks]).process["verdict"] for seed in range(seeds)]
+
+        self.assertEqual(verdicts(30, 30), ["leak"] * 30)
+        self.assertEqual(verdicts(0, 3), ["healthy"] * 3)
