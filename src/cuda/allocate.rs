@@ -8,6 +8,7 @@ use gpuleak_capture::process;
 use gpuleak_capture::recorder::{self, CudaRequest, Recorder};
 use gpuleak_capture::sys::thread;
 use gpuleak_ledger::{Block, Family, Owner};
+use gpuleak_linux::Uncancellable;
 use gpuleak_recording::Memory;
 
 /// A stream handle in which the default stream is spelled out.
@@ -105,7 +106,7 @@ pub fn allocate(
     let (status, is_ours) = forward_innermost(call);
     if is_ours {
         let granted = (status == SUCCESS).then(granted);
-        process::starting(|recorder| record(recorder, entry, target, kind, asked_bytes(), granted));
+        process::starting_lightly(|recorder| record(recorder, entry, target, kind, asked_bytes(), granted));
     }
     status
 }
@@ -122,6 +123,8 @@ fn record(
     if bytes == 0 {
         return;
     }
+    // A refusal is looked into, and the driver is asked about stream-ordered memory.
+    let _uncancellable = (granted.is_none() || matches!(kind, Kind::Ordered(..))).then(Uncancellable::new);
     if matches!(kind, Kind::Ordered(stream, _) if stream.is_capturing()) {
         // The call only adds a node; the block comes with the graph's launch.
         return;

@@ -31,6 +31,7 @@ pub fn tick_of(clock: u64) -> u64 {
 }
 
 /// The first clock value of `tick`.
+#[inline]
 pub(crate) fn tick_start(tick: u64) -> u64 {
     let shift = (tick / TICKS_PER_DOUBLING).saturating_sub(1);
     (tick - shift * TICKS_PER_DOUBLING) << shift

@@ -6,6 +6,7 @@
 
 use crate::clock::{COARSE_BITS, COARSE_BUCKETS, Grid, MAX_CLOCK, RECENT_TICKS, coarse_level, tick_of, tick_start};
 use crate::layout::Words;
+use gpuleak_linux::hint::rarely;
 use std::sync::atomic::AtomicU64;
 
 const CURSOR: usize = 1;
@@ -62,26 +63,31 @@ impl PackedRange {
 /// A history record. All-zero words are a history that has not begun.
 pub(crate) struct History<'a>(pub &'a [AtomicU64]);
 
+#[inline]
 fn coarse_slot(bucket: u64, level: u32) -> usize {
     let rotated = bucket << (level % COARSE_BITS);
     COARSE + (rotated | rotated >> COARSE_BITS) as usize % COARSE_BUCKETS
 }
 
+#[inline]
 fn recent_slot(tick: u64) -> usize {
     RECENT + (tick % RECENT_TICKS) as usize
 }
 
 impl History<'_> {
     /// The first tick not yet stored, and the level of the coarse buckets.
+    #[inline]
     fn cursor(&self) -> (u64, u32) {
         let word = self.0.at(CURSOR);
         ((word >> 8).min(tick_of(MAX_CLOCK)), (word as u8).min(56).into())
     }
 
+    #[inline]
     fn set_cursor(&self, tick: u64, level: u32) {
         self.0.set(CURSOR, tick << 8 | u64::from(level));
     }
 
+    #[inline]
     fn merge_into(&self, slot: usize, range: PackedRange) {
         self.0.set(slot, range.merge(PackedRange(self.0.at(slot))).0);
     }
@@ -91,7 +97,8 @@ impl History<'_> {
         self.set_cursor(tick, coarse_level(tick_start(tick).saturating_sub(1)));
     }
 
-    fn widen_buckets_to(&self, wanted_level: u32) {
+    #[cold]
+    fn widen_buckets_to(&self, wanted_level: u32) -> u32 {
         let (tick, level) = self.cursor();
         for level in level..wanted_level {
             let filled = tick_start(tick).div_ceil(1 << level).min(COARSE_BUCKETS as u64);
@@ -101,28 +108,37 @@ impl History<'_> {
             }
             self.set_cursor(tick, level + 1);
         }
+        wanted_level
     }
 
     /// Stores `range` for every tick from the cursor up to, but not including, `end_tick`.
     pub fn extend(&self, end_tick: u64, range: PackedRange) {
-        let (first_tick, _) = self.cursor();
-        if end_tick <= first_tick {
-            return;
-        }
-        let (first_clock, last_clock) = (tick_start(first_tick), tick_start(end_tick) - 1);
-        self.widen_buckets_to(coarse_level(last_clock));
-        let (_, level) = self.cursor();
-        for bucket in first_clock >> level..=last_clock >> level {
-            if bucket << level < first_clock {
-                self.merge_into(coarse_slot(bucket, level), range);
-            } else {
-                self.0.set(coarse_slot(bucket, level), range.0);
+        self.extend_by([(end_tick, range)]);
+    }
+
+    /// The same for several stretches in a row.
+    #[inline(always)]
+    pub fn extend_by<const N: usize>(&self, stretches: [(u64, PackedRange); N]) {
+        let (mut tick, mut level) = self.cursor();
+        let mut clock = tick_start(tick);
+        for (end_tick, range) in stretches {
+            if end_tick <= tick {
+                continue;
             }
+            let end_clock = tick_start(end_tick);
+            if rarely((end_clock - 1) >> level >= COARSE_BUCKETS as u64) {
+                level = self.widen_buckets_to(coarse_level(end_clock - 1));
+            }
+            for bucket in clock >> level..((end_clock - 1) >> level) + 1 {
+                let slot = coarse_slot(bucket, level);
+                if bucket << level < clock { self.merge_into(slot, range) } else { self.0.set(slot, range.0) }
+            }
+            for tick in tick.max(end_tick.saturating_sub(RECENT_TICKS))..end_tick {
+                self.0.set(recent_slot(tick), range.0);
+            }
+            self.set_cursor(end_tick, level);
+            (tick, clock) = (end_tick, end_clock);
         }
-        for tick in first_tick.max(end_tick.saturating_sub(RECENT_TICKS))..end_tick {
-            self.0.set(recent_slot(tick), range.0);
-        }
-        self.set_cursor(end_tick, level);
     }
 
     /// The range in each bucket of `grid`. The history must have been extended to the grid's end.

@@ -138,6 +138,14 @@ impl SiteKind {
         u64::from_le_bytes([self.layer as u8, self.memory as u8, self.role as u8, device, pool, flags, 0, 0])
     }
 
+    /// Only as much of a packed kind as says how its blocks count, which every allocation asks. All frameworks count alike.
+    #[inline(always)]
+    pub(crate) fn for_counting(word: u64) -> Self {
+        let [layer, _, role, ..] = word.to_le_bytes();
+        let layer = if layer == Layer::Cuda as u8 { Layer::Cuda } else { Layer::PyTorch };
+        Self { role: Role::from_code(role).unwrap_or(Role::Call), ..Self::new(layer, Memory::Device, None) }
+    }
+
     #[inline]
     pub(crate) fn unpack(word: u64) -> Option<Self> {
         let [layer, memory, role, device, pool, flags, ..] = word.to_le_bytes();

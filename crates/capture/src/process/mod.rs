@@ -21,4 +21,4 @@ pub mod truncation;
 mod warnings;
 mod watcher;
 
-pub use start::{array_allocated, starting};
+pub use start::{array_allocated, starting, starting_lightly};

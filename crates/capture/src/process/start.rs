@@ -28,12 +28,21 @@ pub fn starting<R>(record: impl FnOnce(&'static Recorder) -> R) -> Option<R> {
     recorder::guarded(|| record(recorder))
 }
 
+/// The same for what every allocation pays for. `record` must hold off cancellation itself, on its rare paths.
+#[inline(always)]
+pub fn starting_lightly(record: impl FnOnce(&'static Recorder)) {
+    if let Some(recorder) = recorder::recording().or_else(start) {
+        recorder::guarded_lightly(|| record(recorder));
+    }
+}
+
 /// Counts a framework's array against the calling stack, and starts the recording if need be.
 #[inline(always)]
 pub fn array_allocated(kind: SiteKind, address: u64, bytes: u64) {
-    if let Some(recorder) = recorder::recording().or_else(start) {
-        recorder::guarded_lightly(|| recorder.array_allocated(kind, address, bytes));
-    }
+    starting_lightly(
+        #[inline(always)]
+        |recorder| recorder.array_allocated(kind, address, bytes),
+    );
 }
 
 #[cold]

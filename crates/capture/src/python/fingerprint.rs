@@ -23,11 +23,12 @@ fn mix(hash: u64, value: u64) -> u64 {
 #[inline(always)]
 unsafe fn hash_frames(mut frame: usize, link_offset: usize, take: impl Fn(u64, usize) -> u64) -> u64 {
     let mut hash = (generations::epoch() + 1).wrapping_mul(MULTIPLIER);
+    let last_frames = &thread::current().last_frames;
     // Each frame that counts may follow one of the interpreter's own.
-    for last_frame in thread::current().last_frames.iter().cycle().take(2 * MAX_FRAMES + 2) {
+    for depth in 0..2 * MAX_FRAMES + 2 {
         // Since the last array the frames have left the nearest cache, but most lie where they did. So they can be
         // fetched side by side, where following the links would wait for each in turn.
-        crate::arch::prefetch(last_frame.replace(frame).wrapping_add(link_offset));
+        crate::arch::prefetch(last_frames[depth % last_frames.len()].replace(frame).wrapping_add(link_offset));
         // SAFETY: this thread is here, so its frames stand still.
         (hash, frame) = (take(hash, frame), unsafe { field(frame, link_offset) });
         if frame == 0 {

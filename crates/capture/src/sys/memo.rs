@@ -42,10 +42,13 @@ impl Memo {
     /// The value stored under `hash`, if it is still there.
     #[inline(always)]
     pub fn get(&self, hash: u64) -> Option<u32> {
-        // Taking the hash out of each entry leaves a small number only of the one that has it, which needs no branch.
+        // Taking the hash out of each entry leaves a small number only of the one that has it.
         let without_hash = |entry: &AtomicU64| entry.load(Ordering::Acquire) ^ (hash & !VALUE_MASK);
-        let least = self.set_of(hash).iter().map(without_hash).fold(u64::MAX, u64::min);
-        (1..=VALUE_MASK).contains(&least).then_some(least as u32)
+        self.set_of(hash)
+            .iter()
+            .map(without_hash)
+            .find(|rest| (1..=VALUE_MASK).contains(rest))
+            .map(|value| value as u32)
     }
 
     pub fn clear(&self) {

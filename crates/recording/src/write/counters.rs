@@ -83,31 +83,39 @@ impl Writer {
     /// Counts a new block.
     #[inline(always)]
     pub fn allocated(&self, id: RecordId, bytes: u64) -> Counted {
-        let counted = self.change_site(id, |words, account| {
-            let clock = self.advance_clock();
-            let live = add_block(words, site::LIVE, bytes);
-            if rarely(add_block(words, site::ALLOCATED, bytes).blocks == 1) {
-                words.set(site::FIRST_ALLOCATION_CLOCK, clock);
-                words.set(site::FIRST_ALLOCATION_LAUNCHES, self.launches());
-            }
-            set_amount(words, site::AFTER_LAST_ALLOCATION, live);
-            words.set(site::LAST_ALLOCATION_CLOCK, clock);
-            words.set(site::LAST_ALLOCATION_LAUNCHES, self.launches());
-            words.set(site::FREED_READ, words.at(site::FREED_READ) >> site::FED_SHIFT << site::FED_SHIFT);
-            let mut counted = Counted { clock, peak_bytes: gauges::raise(account, words, bytes), ..Counted::default() };
-            let (most, units) = (words.at(site::MOST), live.bytes / site::MOST_UNIT_BYTES);
-            let (most_blocks, most_units) = (u64::from(most as u32), most >> 32);
-            if rarely((live.blocks > most_blocks) | (units > most_units)) {
-                counted.is_site_record = true;
-                words.set(site::MOST, units.max(most_units).min(u32::MAX.into()) << 32 | live.blocks.max(most_blocks));
-                if live.blocks > most_blocks {
-                    counted.site_blocks = live.blocks;
-                    words.set(site::MOST_BLOCKS_CLOCK, clock);
+        let counted = self.change_site(
+            id,
+            #[inline(always)]
+            |words, account| {
+                let clock = self.advance_clock();
+                let live = add_block(words, site::LIVE, bytes);
+                if rarely(add_block(words, site::ALLOCATED, bytes).blocks == 1) {
+                    words.set(site::FIRST_ALLOCATION_CLOCK, clock);
+                    words.set(site::FIRST_ALLOCATION_LAUNCHES, self.launches());
                 }
-            }
-            self.update_series(&words[site::SERIES..][..series::WORDS], clock, live.bytes - bytes, live);
-            counted
-        });
+                set_amount(words, site::AFTER_LAST_ALLOCATION, live);
+                words.set(site::LAST_ALLOCATION_CLOCK, clock);
+                words.set(site::LAST_ALLOCATION_LAUNCHES, self.launches());
+                words.set(site::FREED_READ, words.at(site::FREED_READ) >> site::FED_SHIFT << site::FED_SHIFT);
+                let mut counted =
+                    Counted { clock, peak_bytes: gauges::raise(account, words, bytes), ..Counted::default() };
+                let (most, units) = (words.at(site::MOST), live.bytes / site::MOST_UNIT_BYTES);
+                let (most_blocks, most_units) = (u64::from(most as u32), most >> 32);
+                if rarely((live.blocks > most_blocks) | (units > most_units)) {
+                    counted.is_site_record = true;
+                    words.set(
+                        site::MOST,
+                        units.max(most_units).min(u32::MAX.into()) << 32 | live.blocks.max(most_blocks),
+                    );
+                    if live.blocks > most_blocks {
+                        counted.site_blocks = live.blocks;
+                        words.set(site::MOST_BLOCKS_CLOCK, clock);
+                    }
+                }
+                self.update_series(&words[site::SERIES..][..series::WORDS], clock, live.bytes - bytes, live);
+                counted
+            },
+        );
         counted.unwrap_or_default()
     }
 
@@ -120,32 +128,36 @@ impl Writer {
     /// As [`Self::released`], for a block of which `asleep_bytes` are off the card already.
     #[inline(always)]
     pub fn released_asleep(&self, id: RecordId, bytes: u64, asleep_bytes: u64, why: Release) -> u64 {
-        let record_blocks = self.change_site(id, |words, account| {
-            let clock = self.clock();
-            gauges::lower(account, words, bytes - asleep_bytes);
-            if rarely(why == Release::AtShutdown) {
-                add_block(words, site::FREED_AT_SHUTDOWN, bytes);
-                return 0;
-            }
-            if asleep_bytes > 0 {
-                words.set(site::ASLEEP_BYTES, words.at(site::ASLEEP_BYTES) - asleep_bytes);
-            }
-            let before = amount_at(words, site::LIVE);
-            let live = before.less(Amount { bytes, blocks: 1 });
-            set_amount(words, site::LIVE, live);
-            self.update_series(&words[site::SERIES..][..series::WORDS], clock, before.bytes, live);
-            if rarely(why == Release::Teardown) {
-                add_block(words, site::TORN_DOWN, bytes);
-                if words.at(site::LAST_ALLOCATION_CLOCK) > words.at(site::LAST_TEARDOWN_CLOCK) {
-                    set_amount(words, site::LAST_TORN_DOWN, Amount::default());
+        let record_blocks = self.change_site(
+            id,
+            #[inline(always)]
+            |words, account| {
+                let clock = self.clock();
+                gauges::lower(account, words, bytes - asleep_bytes);
+                if rarely(why == Release::AtShutdown) {
+                    add_block(words, site::FREED_AT_SHUTDOWN, bytes);
+                    return 0;
                 }
-                words.set(site::LAST_TEARDOWN_CLOCK, clock);
-                add_block(words, site::LAST_TORN_DOWN, bytes);
-            }
-            let was_at_record = (words.at(site::MOST_BLOCKS_CLOCK) == words.at(site::LAST_ALLOCATION_CLOCK))
-                & (before.blocks == amount_at(words, site::AFTER_LAST_ALLOCATION).blocks);
-            if was_at_record { before.blocks } else { 0 }
-        });
+                if asleep_bytes > 0 {
+                    words.set(site::ASLEEP_BYTES, words.at(site::ASLEEP_BYTES) - asleep_bytes);
+                }
+                let before = amount_at(words, site::LIVE);
+                let live = before.less(Amount { bytes, blocks: 1 });
+                set_amount(words, site::LIVE, live);
+                self.update_series(&words[site::SERIES..][..series::WORDS], clock, before.bytes, live);
+                if rarely(why == Release::Teardown) {
+                    add_block(words, site::TORN_DOWN, bytes);
+                    if words.at(site::LAST_ALLOCATION_CLOCK) > words.at(site::LAST_TEARDOWN_CLOCK) {
+                        set_amount(words, site::LAST_TORN_DOWN, Amount::default());
+                    }
+                    words.set(site::LAST_TEARDOWN_CLOCK, clock);
+                    add_block(words, site::LAST_TORN_DOWN, bytes);
+                }
+                let was_at_record = (words.at(site::MOST_BLOCKS_CLOCK) == words.at(site::LAST_ALLOCATION_CLOCK))
+                    & (before.blocks == amount_at(words, site::AFTER_LAST_ALLOCATION).blocks);
+                if was_at_record { before.blocks } else { 0 }
+            },
+        );
         record_blocks.unwrap_or(0)
     }
 

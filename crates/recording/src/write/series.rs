@@ -26,7 +26,7 @@ impl Writer {
     }
 
     /// Moves the open tick, and the idle ones since at `level`, into the history.
-    #[cold]
+    #[inline(never)]
     fn close_ticks(&self, words: &[AtomicU64], end_tick: u64, level: u64, blocks: u64) {
         let open_tick = words.at(series::OPEN_TICK);
         // A series that changes within one tick only, as a model's weights do, never needs a history record.
@@ -39,12 +39,13 @@ impl Writer {
             words.set(series::HISTORY, if id.is_some() { id.0.into() } else { series::SKIPPED });
         }
         if id.is_some() {
-            let history = History(self.record(id, history::WORDS));
-            history.extend(open_tick + 1, PackedRange(words.at(series::OPEN_RANGE)));
-            history.extend(end_tick, PackedRange::flat(level));
+            let stretches =
+                [(open_tick + 1, PackedRange(words.at(series::OPEN_RANGE))), (end_tick, PackedRange::flat(level))];
+            History(self.record(id, history::WORDS)).extend_by(stretches);
         }
     }
 
+    #[cold]
     fn add_history(&self, words: &[AtomicU64], level: u64, blocks: u64) -> RecordId {
         if blocks < PILE_BLOCKS && self.histories.load(Ordering::Relaxed) >= FREELY_GIVEN_HISTORIES {
             self.set_gap(Gap::FewHistories);
