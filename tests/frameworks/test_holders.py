@@ -46,7 +46,7 @@ class Holders(test_pytorch.PyTorchCase):
         self.check_leak("cycles", "a reference cycle -> Ring.data")
 
     def test_retry_inside_except(self) -> None:
-        path = "sys.last_value -> attempt() -> activations"
+        path = "an earlier exception -> attempt() -> activations"
         self.assert_held_by(self.run_out("retry_inside_except"), "oom-retained", path)
 
     def test_uncollected_cycle(self) -> None:

@@ -2,7 +2,7 @@
 
 import unittest
 
-from harness import MIB, build_with_driver, line_of, run
+from harness import MIB, build_with_driver, gpuleak, line_of, run
 
 SOURCE = "uses.c"
 SERVER = "server_leaks.c"
@@ -48,6 +48,17 @@ class IdleBlocks(unittest.TestCase):
     def test_a_block_in_use_is_not_idle_and_neither_is_one_whose_uses_are_hidden(self):
         self.assertEqual(report("needed")["verdict"], "oom-working-set")
         self.assertEqual(report("idle", {"SIM_OLD_DRIVER": "1"})["verdict"], "oom-working-set")
+
+
+class Handles(unittest.TestCase):
+    def test_streams_that_pile_up_are_a_leak_that_can_be_suppressed(self):
+        result = run([build_with_driver(SOURCE), "streams"])
+        self.assertEqual(first(result.process)[:2], ("leak", line_of(SOURCE, "STREAMS")))
+        self.assertAlmostEqual(first(result.process)[2], 100 * MIB, delta=MIB)
+        self.assertIn("cudaStreamDestroy", result.process["findings"][0]["advice"])
+        self.assertEqual(gpuleak("check", folder=result.folder).status, 23)
+        (result.folder / "known").write_text("leak:main\n")
+        self.assertEqual(gpuleak("check", "--suppressions", "known", folder=result.folder).status, 0)
 
 
 class Servers(unittest.TestCase):

@@ -47,6 +47,12 @@ int main(int count, char **arguments) {
     kernel = load_kernel(SIM_MODULE(0, 0));
     CHECK(cuMemAlloc_v2(&weights, BLOCK_BYTES));
     if (IS(shape, "idle") || IS(shape, "needed")) return run_out(IS(shape, "needed"));
+    for (int i = 0; IS(shape, "streams") && i < STEPS; i++) {
+        Handle stream;
+        CHECK(cuStreamCreate(&stream, 0)); /* STREAMS */
+        step(0);
+    }
+    if (IS(shape, "streams")) return cuMemFree_v2(weights);
     if (strstr(shape, "late")) work_steadily();
     collect();
     if (strstr(shape, "early")) work_steadily();

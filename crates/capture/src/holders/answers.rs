@@ -46,6 +46,12 @@ fn stands(earlier: &SiteHolders, new: &SiteHolders, occasion: Occasion) -> bool 
     occasion.is_exit && is_aftermath || saw_less && (!new.is_thorough || is_pile_gone)
 }
 
+/// The way to an object depends on what is running during a walk, but its attributes do not.
+fn tail(holder: &Holder) -> &str {
+    let last_step = holder.path.rsplit(" -> ").next().unwrap_or_default();
+    last_step.split_once('.').map_or(last_step, |(_, attributes)| attributes)
+}
+
 impl Known {
     fn add_growth(&mut self, answer: &mut SiteHolders) {
         match &self.steps[1] {
@@ -57,7 +63,9 @@ impl Known {
         }
         let Some(earlier) = &self.steps[0] else { return };
         for holder in &mut answer.holders {
-            let before = earlier.holders.iter().find(|it| (&it.path, it.kind) == (&holder.path, holder.kind));
+            let mut alike = earlier.holders.iter().filter(|it| it.kind == holder.kind);
+            let before =
+                alike.clone().find(|it| it.path == holder.path).or_else(|| alike.find(|it| tail(it) == tail(holder)));
             holder.gained_blocks = Some(holder.amount.blocks.saturating_sub(before.map_or(0, |it| it.amount.blocks)));
         }
     }
@@ -153,7 +161,8 @@ mod tests {
     fn a_full_cache_gains_nothing_beside_a_leak() {
         let (mut known, mut latest) = (Known::default(), SiteHolders::default());
         for (cache, leak) in [(100, 5), (256, 13), (256, 30), (256, 50), (256, 52)] {
-            latest = answer(&[("cache", cache), ("leak", leak)], 0);
+            let owner = if leak == 52 { "main() -> service" } else { "encode() -> self" };
+            latest = answer(&[(&format!("{owner}.cache[*]"), cache), (&format!("{owner}.leak[*]"), leak)], 0);
             known.add_growth(&mut latest);
         }
         assert_eq!(latest.holders.iter().map(|it| it.gained_blocks).collect::<Vec<_>>(), [Some(0), Some(22)]);

@@ -238,7 +238,12 @@ impl<'a> Paths<'a> {
             Step::Attribute(name) if text.is_empty() => name.as_str().into(),
             // A linked list repeats one name.
             Step::Attribute(name) if !text.ends_with(&format!(".{name}")) => format!("{text}.{name}").into(),
-            Step::Local { function, name } if text.is_empty() => format!("{function}() -> {name}").into(),
+            // How the event loop refers to the one coroutine that it runs says nothing.
+            Step::Local { function, name }
+                if text.is_empty() || is_builtin(object, "coroutine") && !text.contains("[*]") =>
+            {
+                format!("{function}() -> {name}").into()
+            }
             Step::Local { function, name } => format!("{text} -> {function}() -> {name}").into(),
             Step::Captured(name) => format!("{text} -> {name}").into(),
             _ => text,

@@ -11,11 +11,16 @@ use std::collections::HashSet;
 fn matching_sites(process: &Process, suppression: &Suppression) -> HashSet<RecordId> {
     let covered = process.findings.iter().filter(|finding| suppression.covers(finding.kind));
     let lines: HashSet<_> = covered
+        .clone()
         .flat_map(|it| [&it.place].into_iter().chain(&it.via).chain(it.other_lines.iter().map(|line| &line.place)))
         .collect();
-    let there = process.sites.iter().filter(|site| lines.contains(&site.place));
-    let matching = there.filter(|site| site.stack.iter().any(|frame| suppression.pattern.matches_frame(frame)));
-    matching.map(|site| site.id).collect()
+    let there = process.sites.iter().filter(|site| lines.contains(&site.place)).map(|site| (site.id, &site.stack));
+    // Streams and other handles have no row among the sites.
+    let stacks = there.chain(covered.map(|finding| (finding.site, &finding.stack)));
+    stacks
+        .filter(|(_, stack)| stack.iter().any(|frame| suppression.pattern.matches_frame(frame)))
+        .map(|it| it.0)
+        .collect()
 }
 
 /// Whether [`suppress`] may have anything to do.

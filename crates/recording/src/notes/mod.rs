@@ -86,7 +86,7 @@ pub struct Cell {
     pub text: String,
 }
 
-/// The recorded process. Of its environment, this has only the job and rank.
+/// The recorded process. Of its environment, this note has only the job and rank.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Process {

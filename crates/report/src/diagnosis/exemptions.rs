@@ -3,7 +3,7 @@
 use super::cutoff::Cutoff;
 use super::loops::{Loops, turnover};
 use super::other_pools::frees_in_waiting;
-use super::pile::{Pile, TELLING_LAUNCHES};
+use super::pile::{CERTAIN_STEPS, Pile, TELLING_LAUNCHES};
 use super::{NamedRecording, NamedSite};
 use crate::model::{Place, Purpose, Routine};
 use crate::words::size;
@@ -202,7 +202,11 @@ impl<'a> Exemptions<'a> {
         let has_slowed = last < 0.4 * second && third < 0.8 * second && second - last > 3.0 * (second + last).sqrt();
         // A leak beside a cache that has filled slows down once. A memo slows down further, and its entries are read.
         let is_a_memo = last < 0.7 * third || pile.usage.is_some_and(|usage| usage.revisited > 0.5);
-        pile.growth.has_ended_by(end, pile.steps) || has_slowed && is_a_memo && pile.holders.steady.is_empty()
+        // Its last few misses are too few to show any trend, and too few to be a leak of their own.
+        let (late, all) = (third + last, pile.steps as f64);
+        let has_faded = late < CERTAIN_STEPS as f64 && all - 2.0 * late > 3.0 * all.sqrt() && !pile.is_unread();
+        pile.growth.has_ended_by(end, pile.steps)
+            || (has_slowed && is_a_memo || has_faded) && pile.holders.steady.is_empty()
     }
 
     /// Being released at the end shows nothing, since `main()` returns.
@@ -222,7 +226,8 @@ impl<'a> Exemptions<'a> {
     }
 
     fn is_slight(&self, pile: &Pile) -> bool {
-        let is_brief = self.cutoff.clock.saturating_sub(pile.growth.since) < self.cutoff.clock / 200;
+        let is_brief = self.cutoff.clock.saturating_sub(pile.growth.since) < self.cutoff.clock / 200
+            || !pile.has_work_between && pile.steps < CERTAIN_STEPS;
         (pile.has_stopped || is_brief) && !self.run.is_sizeable(pile.sites[0].site.kind, pile.held.amount.bytes)
     }
 }

@@ -58,6 +58,12 @@ fn given_back(points: &[(u64, Range)], slice: u64, coarse_width: u64) -> u64 {
     }))
 }
 
+/// The first rises are left out. They may be what the site needs anyway, long before it began to grow.
+fn longest_gap(rises: &[Rise]) -> u64 {
+    let gaps = rises[rises.len() / 4..].windows(2).map(|pair| pair[1].to - pair[0].to);
+    gaps.chain(rises.last().map(|last| last.to - last.from)).fold(1, u64::max)
+}
+
 /// The growth of a site that first allocated at `began`, and held `final_bytes` after it last did at `until`.
 pub fn find(grid: &Grid, history: &[Range], began: u64, until: u64, final_bytes: u64) -> Option<Growth> {
     // The bucket of the last allocation may also hold a final release, such as `main()` returning.
@@ -86,9 +92,7 @@ pub fn find(grid: &Grid, history: &[Range], began: u64, until: u64, final_bytes:
     let certain_rises = (0..rises.len()).position(is_a_swing).unwrap_or(rises.len());
     let rises: Vec<_> = rises.into_iter().map(|(_, rise)| rise).collect();
     let (certain, last) = (&rises[..certain_rises], *rises[..certain_rises].last()?);
-    // The first rises may be what the site needs anyway, long before it began to grow.
-    let gaps = certain[certain_rises / 4..].windows(2).map(|pair| pair[1].to - pair[0].to);
-    let longest_gap = gaps.chain([last.to - last.from, 1]).max()?;
+    let longest_gap = longest_gap(certain);
     let mut growth = Growth {
         certain_rises,
         certain_bytes: last.level,
@@ -113,7 +117,8 @@ impl Growth {
     pub fn end_by(&mut self, clock: u64) {
         if clock < self.last_rise {
             self.last_rise = clock.max(self.since);
-            self.usual_gap = self.usual_gap.min(self.length().max(1));
+            let before = self.rises.partition_point(|rise| rise.to <= clock);
+            self.usual_gap = longest_gap(&self.rises[..before]).min(self.length().max(1));
         }
     }
 

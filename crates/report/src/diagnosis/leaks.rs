@@ -4,7 +4,7 @@ use super::cutoff::Cutoff;
 use super::exemptions::{Exemption, Exemptions};
 use super::growth::Growth;
 use super::holders::Joint;
-use super::pile::Pile;
+use super::pile::{CERTAIN_STEPS, Pile};
 use super::remedies::leak::{self, Cause};
 use super::{NamedRecording, NamedSite, by_line, sum_by_line, wrappers};
 use crate::grouped;
@@ -14,8 +14,6 @@ use gpuleak_recording::{Amount, RecordId};
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-/// A leak that grew fewer times is not certain.
-const CERTAIN_STEPS: u64 = 10;
 const LISTED_HOLDERS: usize = 8;
 
 /// One cause of growth.
@@ -114,8 +112,7 @@ fn evidence(cause: &Cause, amount: Amount) -> String {
     if cause.main().held.released_at.is_some() {
         text += " until the end of the work";
     }
-    if cause.main().usage.is_some_and(|usage| usage.seen_bytes > 0 && usage.revisited < 0.1) && !cause.main().is_regrown
-    {
+    if cause.main().is_unread() {
         text += "; nothing reads them";
     }
     if let Some(joint) = steady.first() {

@@ -125,6 +125,7 @@ impl NamedSite<'_> {
             stored_at: None,
             holders: Vec::new(),
             other_lines: Vec::new(),
+            site: self.site.id,
             stack: self.located.stack.clone(),
         }
     }

@@ -17,6 +17,8 @@ const MIN_BLOCKS_AT_ERROR: u64 = 3;
 const MIN_SPREAD_BLOCKS: u64 = 16;
 /// Blocks of random sizes set a few records by chance, so growth without more blocks needs this many rises.
 const MIN_REGROWN_RISES: usize = 12;
+/// A leak that grew fewer times is not certain.
+pub const CERTAIN_STEPS: u64 = 10;
 /// Fewer launches than this say nothing about when the work was done.
 pub const TELLING_LAUNCHES: u64 = 16;
 
@@ -148,6 +150,11 @@ impl<'a> Pile<'a> {
         let sites = || self.sites.iter().map(|named| named.site);
         let first = sites().map(|site| site.first_allocation_launches).min().unwrap_or(0);
         sites().map(|site| site.last_allocation_launches).max().unwrap_or(0).saturating_sub(first)
+    }
+
+    /// Whether kernels were seen to fill its blocks, and to leave them alone while it grew.
+    pub fn is_unread(&self) -> bool {
+        !self.is_regrown && self.usage.is_some_and(|usage| usage.seen_bytes > 0 && usage.revisited < 0.1)
     }
 
     pub fn is_for(&self, purposes: &[Purpose]) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{Holding, Place, Remedy, Stack, Verdict};
 use gpuleak_recording::notes::FreeFault;
-use gpuleak_recording::{Amount, Layer, Memory};
+use gpuleak_recording::{Amount, Layer, Memory, RecordId};
 use serde::Serialize;
 use std::sync::Arc;
 
@@ -88,7 +88,10 @@ pub struct Finding {
     pub holders: Vec<HolderBytes>,
     /// The other lines that allocate a part of it, the largest first.
     pub other_lines: Vec<Holding>,
-    /// The stack of the site that holds the most of it.
+    /// The site that holds the most of it.
+    #[serde(skip)]
+    pub site: RecordId,
+    /// That site's stack.
     pub stack: Stack,
 }
 
