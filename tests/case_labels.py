@@ -71,7 +71,8 @@ class Run:
         for device in process["devices"]:
             unexplained, used = device["unexplained_bytes"], device["card"]["process_bytes"]
             # A signal leaves only a sample from while the program's threads were at work.
-            if used is not None and process["end"]["code"] is not None and abs(unexplained) >= max(used / 100, 16 << 20):
+            is_exact = used is not None and process["end"]["code"] is not None
+            if is_exact and abs(unexplained) >= max(used / 100, 16 << 20):
                 checks.append(("unexplained MiB", unexplained >> 20, "under 1% or 16 MiB"))
         return [f"{what} is {found}, not {wanted}" for what, found, wanted in checks if found != wanted]
 

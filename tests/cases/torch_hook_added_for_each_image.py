@@ -1,4 +1,4 @@
-"""Each explanation registers a new hook that keeps its activation, and never removes it.
+r"""Each explanation registers a new hook that keeps its activation, and never removes it.
 verdict: leak
 says: remove\(\)
 """

@@ -1,4 +1,4 @@
-"""Validation runs without no_grad and sums the loss as a tensor.
+r"""Validation runs without no_grad and sums the loss as a tensor.
 verdict: oom-leak
 holder: total
 says: item\(\)|no_grad

@@ -61,7 +61,8 @@ class Notebook(PyTorchCase):
         self.assertEqual(shown[2:4], ["", ""])
         self.assertRegex(shown[4], r"100 MiB  Cell In\[2\]:3   return torch.empty.*\n +held by model\n")
         self.assertRegex(shown[4], r"500 MiB .*\n +held by Out\[4\].data\n.*%xdel _N")
-        self.assertRegex(shown[5], r"(?s)OutOfMemoryError.*OUT OF MEMORY on GPU 0: it would fit but for.*held by Out\[4\]")
+        retained = r"(?s)OutOfMemoryError.*OUT OF MEMORY on GPU 0: it would fit but for.*held by Out\[4\]"
+        self.assertRegex(shown[5], retained)
         self.assertEqual(shown[7], "ValueError\n")
         self.assertRegex(shown[8], r"700 MiB .*\n +held by sys.last_value -> train\(\) -> batch\n.*last traceback")
         self.assertRegex(shown[9], r"(?s)it would fit but for 700 MiB.*last traceback")
