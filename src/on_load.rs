@@ -2,8 +2,8 @@
 
 use crate::libc_hooks;
 use gpuleak_capture::process::{end, reporter_main, start, stderr};
-use gpuleak_capture::recorder;
 use gpuleak_capture::sys::{SavedErrno, find_object, fork, lookup, modules, thread};
+use gpuleak_capture::{fit, recorder};
 
 gpuleak_capture::entry_point!("gpuleak_reporter_entry", reporter_main::main);
 
@@ -18,6 +18,7 @@ extern "C" fn on_load() {
     let _errno = SavedErrno::new();
     thread::fix_offset_if_preloaded(modules::has_own_thread_locals);
     start::origin();
+    fit::note_request();
     libc_hooks::look_up_real_functions();
     find_object::use_function(lookup::global(c"_dl_find_object"));
     stderr::remember();

@@ -7,6 +7,7 @@ mod free;
 mod graphs;
 mod imports;
 mod launches;
+mod lending;
 mod overhead;
 mod resolver;
 mod runtime;

@@ -8,7 +8,7 @@ use super::copies::{self, Copy2d, Copy3d};
 use super::imports::{self, IpcHandle};
 use super::launches::{self, Arguments, Configuration};
 use super::runtime::{Extent, PitchedPointer};
-use super::{context, free, graphs, overhead, resolver, textures, unseen, virtual_memory};
+use super::{context, free, graphs, lending, overhead, resolver, textures, unseen, virtual_memory};
 use gpuleak_capture::driver::textures::{Descriptor, Descriptor3d};
 use gpuleak_capture::driver::{Location, MemLocation, PoolProperties, Status};
 use gpuleak_capture::hook::Out;
@@ -25,13 +25,13 @@ hooks! {
         => |call| resolver::resolve(call, DRIVER, name, out, version, flags);
 
     cuMemAlloc_v2(out: Out<u64>, bytes: u64) since 3020
-        => |call| allocate::block(call, Kind::Plain, out, bytes);
+        => |call| allocate::block(lending::block(call, out, bytes), Kind::Plain, out, bytes);
     cuMemAllocPitch_v2(out: Out<u64>, pitch: Out<u64>, width: u64, height: u64, element: u32) since 3020
         => |call| allocate::pitched(call, width, height, || (out.get(), pitch.get()));
     cuMemAllocManaged(out: Out<u64>, bytes: u64, flags: u32) since 6000
         => |call| allocate::block(call, Kind::Managed, out, bytes);
     cuMemFree_v2(address: u64) since 3020
-        => |call| free::block(call, Family::Linear, address);
+        => |call| free::block(lending::free(call, address), Family::Linear, address);
 
     cuMemAllocHost_v2(out: Out<u64>, bytes: u64) since 3020
         => |call| allocate::block(call, Kind::Pinned, out, bytes);
@@ -68,7 +68,7 @@ hooks! {
         => |call| allocate::destroy_pool(call, pool);
 
     cuMemCreate(out: Out<u64>, bytes: u64, properties: Out<PoolProperties>, flags: u64) since 10020
-        => |call| virtual_memory::create(call, out, bytes, || Location::of(properties.get()));
+        => |call| virtual_memory::create(lending::create(call, out, bytes, properties), out, bytes, || Location::of(properties.get()));
     cuMemMap(address: u64, bytes: u64, offset: u64, handle: u64, flags: u64) since 10020
         => |call| virtual_memory::map(call, address, bytes, handle);
     cuMemRetainAllocationHandle(out: Out<u64>, address: u64) since 11000
@@ -80,7 +80,7 @@ hooks! {
     cuMemAddressFree(address: u64, bytes: u64) since 10020
         => |call| virtual_memory::free_addresses(call, address, bytes);
     cuMemRelease(handle: u64) since 10020
-        => |call| virtual_memory::release(call, handle);
+        => |call| virtual_memory::release(lending::release(call, handle), handle);
 
     cuCtxCreate(out: Out<u64>, flags: u32, device: i32) since 2000
         => |call| context::create(call, out, device);

@@ -135,7 +135,7 @@ extern "C-unwind" fn after_malloc(_: Raw, _: Raw, keywords: Raw) -> Raw {
             (0, _) => {
                 recorder.pool_refused(SiteKind::new(Layer::CuPy, Memory::Device, driver::current_device()), Some(bytes))
             }
-            (_, Some(kind)) => recorder.array_allocated(kind, address, bytes),
+            (_, Some(kind)) => _ = recorder.array_allocated(kind, address, bytes),
             // A pool on top of another framework's allocator, which has counted the memory already.
             (_, None) => {}
         });

@@ -8,6 +8,8 @@ mod pytorch;
 mod tensorflow;
 mod theano;
 
+pub use pytorch::is_growing as is_pytorch_growing;
+
 use gpuleak_capture::recorder::{CudaRequest, Recorder};
 use gpuleak_capture::sys::thread;
 use gpuleak_recording::{Layer, Memory, Role};

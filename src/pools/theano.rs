@@ -163,7 +163,7 @@ fn on_cnmem_malloc(call: Call<impl FnOnce() -> usize>, out: Out<u64>, bytes: u64
     let status = forward_in_pool(call);
     recorder::if_started(|recorder| match status as i32 {
         CNMEM_SUCCESS if bytes > 0 => match recorder.kind_in_segment(Layer::Theano, out.get()) {
-            Some(kind) => recorder.array_allocated(kind, out.get(), bytes),
+            Some(kind) => _ = recorder.array_allocated(kind, out.get(), bytes),
             None => recorder.blind_spot("Some of CNMeM's arrays cannot be seen; their pool is counted as one block."),
         },
         CNMEM_OUT_OF_MEMORY => recorder.pool_refused(likely_kind(recorder), Some(bytes)),

@@ -9,7 +9,8 @@ from pathlib import Path
 import simulator
 
 ROOT = Path(__file__).resolve().parents[2]
-FLOORS = [["arch"], ["sys"], ["stack", "python", "driver", "messages"], ["recorder"], ["holders", "hook"], ["process"]]
+FLOORS = [["arch"], ["sys"], ["stack", "python", "driver", "messages"], ["recorder"], ["holders", "hook"]]
+FLOORS += [["fit"], ["process"]]
 
 
 def paths_in(tree):

@@ -38,6 +38,19 @@ class Pjrt(unittest.TestCase):
         self.assertEqual((process["verdict"], error["in_use_bytes"]), ("oom-working-set", 600 * MIB))
         self.assertNotIn("own limit", process["findings"][0]["advice"])
 
+    def test_temporaries_count_in_the_peak(self):
+        process = self.process("destroy", PJRT_TEMPORARY_MIB="300")
+        (device,) = process["devices"]
+        self.assertEqual((process["verdict"], process["blind_spots"]), ("healthy", []))
+        self.assertEqual((device["peak_bytes"], device["pool_live_bytes"]), (302 * MIB, MIB))
+        self.assertEqual(device["makeup"]["by_purpose"][0], {"purpose": "temporaries", "bytes": 300 * MIB})
+
+    def test_temporaries_are_named_only_when_they_are_what_failed(self):
+        for mode, mib, request_mib, is_named in [("destroy", 1200, 1200, True), ("too-big", 100, 600, False)]:
+            with self.subTest(mode):
+                finding = self.process(mode, status=1, PJRT_TEMPORARY_MIB=str(mib))["findings"][0]
+                self.assertEqual((finding["bytes"], "temporaries" in finding["evidence"]), (request_mib * MIB, is_named))
+
     def test_an_error_that_comes_late(self):
         for name, slot in [("asked for", "12"), ("awaited", "13"), ("called back", "14")]:
             with self.subTest(name):

@@ -1,6 +1,7 @@
 /* A stand-in for JAX's CUDA plug-in: the same table positions and structure fields, over one preallocated pool.
    PJRT_MAJOR sets the version that it claims. Every computation has one output, the size of its first input.
-   With PJRT_PLATFORM there is no pool, with PJRT_LATE no result is ready at once, and PJRT_ERROR replaces the message. */
+   With PJRT_PLATFORM there is no pool, with PJRT_LATE no result is ready at once, and PJRT_ERROR replaces the message.
+   With PJRT_TEMPORARY_MIB, every computation takes that much while it runs. */
 #include "sim.h"
 #include <stdlib.h>
 #include <string.h>
@@ -52,21 +53,33 @@ static Word create_client(Word *fields) {
     return !getenv("PJRT_PLATFORM") && cudaMalloc(&pool, POOL_BYTES) ? (Word) "no pool" : 0;
 }
 
+static size_t temporary_bytes(void) { return atoi(getenv("PJRT_TEMPORARY_MIB") ?: "0") * MIB; }
+
+static Word memory_stats(Word *fields) {
+    if (fields[0] < 112) return (Word) "the structure is too short";
+    fields[7] = temporary_bytes();
+    return 0;
+}
+
 /* Executable 2 takes its input as a donation. */
 static Word execute(Word *fields) {
     Buffer *input = **(Buffer ***)fields[4];
     if (fields[2] == 2) release(input);
-    return new_buffer(*(Word **)fields[7], input->bytes);
+    Word *out = *(Word **)fields[7];
+    if (temporary_bytes() <= POOL_BYTES) return new_buffer(out, input->bytes);
+    new_buffer(out, temporary_bytes());
+    ((Buffer *)*out)->error = "Out of memory while trying to allocate 1.17GiB.";
+    return 0;
 }
 
 const Word *GetPjrtApi(void) {
-    static Word table[100] = {
+    static Word table[102] = {
         [0] = sizeof table, [5] = (Word)nothing, [6] = (Word)message, [15] = (Word)create_client, [27] = (Word)from_host,
         [36] = (Word)nothing, [41] = (Word)memory_kind, [45] = (Word)nothing, [49] = (Word)one, [56] = (Word)one,
         [60] = (Word)execute, [63] = (Word)destroy, [69] = (Word)size, [70] = (Word)one, [71] = (Word)one,
         [72] = (Word)delete, [73] = (Word)is_deleted, [77] = (Word)ready_event,
         [7] = (Word)resource_exhausted, [10] = (Word)nothing, [11] = (Word)is_ready, [12] = (Word)event_error,
-        [13] = (Word)event_error, [14] = (Word)on_ready,
+        [13] = (Word)event_error, [14] = (Word)on_ready, [101] = (Word)memory_stats,
     };
     table[4] = (Word)115 << 32 | (getenv("PJRT_MAJOR") ? atoi(getenv("PJRT_MAJOR")) : 0);
     return table;

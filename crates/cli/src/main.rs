@@ -26,6 +26,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Run(commands::run::Run),
+    Fit(commands::fit::Fit),
     Report(commands::report::Report),
     Ls(commands::ls::Ls),
     Diff(commands::diff::Diff),
@@ -46,6 +47,7 @@ fn warn(message: &str) {
 fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Run(command) => command.execute(),
+        Command::Fit(command) => command.execute(),
         Command::Report(command) => command.execute(),
         Command::Ls(command) => command.execute(),
         Command::Diff(command) => command.execute(),

@@ -5,7 +5,8 @@ use gpuleak_recording::EXTENSION;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-fn with_descendants(pid: u32) -> Vec<u32> {
+/// A process and its descendants, each after its parent.
+pub fn with_descendants(pid: u32) -> Vec<u32> {
     let mut children = HashMap::<u32, Vec<u32>>::new();
     for child in proc::pids().into_iter().flatten().filter_map(|pid| Stat::read(&proc::folder_of(pid))) {
         children.entry(child.parent).or_default().push(child.pid);

@@ -73,6 +73,8 @@ pub mod kind {
     pub const CRASH: u32 = 10;
     /// A part of a site's counters, laid out as a site is. Only release 0.1.0 wrote these, and records of kind 12.
     pub const SHARE: u32 = 11;
+    /// The next words of the [`crate::trace`].
+    pub const TRACE: u32 = 13;
 }
 
 /// Text, and the crash record, are a byte count followed by the bytes.

@@ -10,12 +10,15 @@ mod layout;
 pub mod notes;
 pub mod read;
 pub mod restored;
+pub mod shape;
 pub mod signposts;
 mod site;
+pub mod trace;
 pub mod write;
 
 pub use history::Range;
 pub use layout::{End, Gap, RecordId};
+pub use shape::Shape;
 pub use site::{Amount, Layer, Memory, Role, SiteKind, SiteOrigin};
 
 /// The file name extension of a recording.

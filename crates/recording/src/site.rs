@@ -90,7 +90,7 @@ pub struct SiteKind {
     pub pool: Option<Layer>,
     /// Allocated during a backward pass.
     pub backward: bool,
-    /// Scratch memory that a framework keeps for a library such as cuBLAS.
+    /// Scratch memory that a framework keeps for a library such as cuBLAS, or the temporaries of a computation of JAX's.
     pub workspace: bool,
     /// Allocated during a graph capture. Such a segment is the graph's own, and is not free cache.
     pub captured: bool,

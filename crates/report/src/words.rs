@@ -61,7 +61,12 @@ pub fn purpose(purpose: Purpose) -> &'static str {
         Purpose::Gradients => "gradients",
         Purpose::OptimizerState => "optimizer state",
         Purpose::Workspace => "workspaces",
+        Purpose::Temporaries => "a computation's temporaries",
         Purpose::Other => "other arrays",
+        Purpose::SavedActivations => "saved for backward",
+        Purpose::KeyValueCache => "key-value cache",
+        Purpose::Loss => "loss",
+        Purpose::OptimizerTemporaries => "optimizer's temporaries",
         Purpose::Graphs => "CUDA graphs' pools",
         Purpose::Cache => "pool cache",
     }
@@ -69,9 +74,21 @@ pub fn purpose(purpose: Purpose) -> &'static str {
 
 /// A remedy, with what it saves.
 pub fn remedy(remedy: &Remedy) -> String {
-    let verdict = remedy.enough.map_or("", |enough| if enough { ", which is enough" } else { ", which is not enough" });
-    let saving = remedy.saves_bytes.map(|bytes| format!(" Frees {}{verdict}.", size(bytes)));
+    let (verb, bytes, [no, yes]) = match remedy.peak_bytes {
+        Some(bytes) => ("Needs", Some(bytes), [", which does not fit", ", which fits"]),
+        None => ("Frees", remedy.saves_bytes, [", which is not enough", ", which is enough"]),
+    };
+    let verdict = remedy.enough.map_or("", |enough| if enough { yes } else { no });
+    let about = if remedy.estimate { "an estimated " } else { "" };
+    let saving = bytes.map(|bytes| format!(" {verb} {about}{}{verdict}.", size(bytes)));
     remedy.text.clone() + &saving.unwrap_or_default()
+}
+
+/// A command as one would type it.
+pub fn command(arguments: &[String]) -> String {
+    let is_plain = |it: &str| !it.is_empty() && it.chars().all(|c| c.is_alphanumeric() || "-_./=:,@+%".contains(c));
+    let quoted = |it: &String| if is_plain(it) { it.clone() } else { format!("'{}'", it.replace('\'', r"'\''")) };
+    arguments.iter().map(quoted).collect::<Vec<_>>().join(" ")
 }
 
 /// `; held by a, b`, or nothing.

@@ -21,12 +21,16 @@ fn requested_bytes(message: &str) -> Option<u64> {
     }
 }
 
-pub fn note(recorder: &Recorder, failure: &Failure) {
+/// `temporary_bytes` are those of the computation that failed.
+pub fn note(recorder: &Recorder, failure: &Failure, temporary_bytes: Option<u64>) {
     if is_out_of_memory(failure) {
         PLUGIN.of(recorder).has_run_out.store(true, Relaxed);
         let device = messages::number_after(&failure.message, "device ordinal ").unwrap_or(LATEST_DEVICE.load(Relaxed));
+        let bytes = requested_bytes(&failure.message);
+        // The message rounds its size to two decimals.
+        let temporary_bytes = temporary_bytes.filter(|own| bytes.is_some_and(|said| said.abs_diff(*own) <= own / 100));
         let kind = SiteKind::new(Layer::Jax, Memory::Device, Some(device));
-        recorder.pool_refused(kind, requested_bytes(&failure.message));
+        recorder.pool_refused(SiteKind { workspace: temporary_bytes.is_some(), ..kind }, temporary_bytes.or(bytes));
     }
 }
 
@@ -35,7 +39,7 @@ fn note_if_first(error: Error) {
     let Some((table, _)) = TABLES.get().filter(|_| error != 0) else { return };
     recorder::if_started(|recorder| {
         if !PLUGIN.of(recorder).has_run_out.load(Relaxed) {
-            note(recorder, &table.failure(error));
+            note(recorder, &table.failure(error), None);
         }
     });
 }

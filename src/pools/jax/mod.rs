@@ -12,7 +12,7 @@ use gpuleak_capture::sys::{modules, thread};
 use gpuleak_ledger::Map;
 use gpuleak_recording::{Layer, Memory, Role, SiteKind};
 use once_cell::race::OnceBox;
-use pjrt::{Arguments, Error, Function, SUBJECT, Table, slot};
+use pjrt::{Arguments, Error, Function, Program, SUBJECT, Table, slot};
 use std::ffi::CString;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
@@ -54,8 +54,8 @@ static PLUGIN: PerRecording<Plugin> = PerRecording::new();
 
 #[derive(Default)]
 struct Plugin {
-    /// How many outputs each loaded executable has.
-    output_counts: Map<usize, usize>,
+    /// By loaded executable.
+    programs: Map<usize, Program>,
     /// Buffers that hold an error in place of memory. What is computed from them holds the same one.
     failed_buffers: Map<usize, ()>,
     has_run_out: AtomicBool,
@@ -108,11 +108,9 @@ extern "C-unwind" fn get_api() -> *const usize {
 fn forward(slot: usize, arguments: Arguments, record: impl FnOnce(&Recorder, &Table)) -> Error {
     let Some((table, _)) = TABLES.get() else { return 0 };
     let error = table.call(slot, arguments);
-    process::starting(
-        |recorder| {
-            if error == 0 { record(recorder, table) } else { errors::note(recorder, &table.failure(error)) }
-        },
-    );
+    process::starting(|recorder| {
+        if error == 0 { record(recorder, table) } else { errors::note(recorder, &table.failure(error), None) }
+    });
     error
 }
 
@@ -123,6 +121,15 @@ fn add(recorder: &Recorder, table: &Table, buffer: usize) {
         LATEST_DEVICE.store(device, Relaxed);
         let kind = SiteKind::new(Layer::Jax, Memory::Device, Some(device));
         recorder.array_allocated(kind, buffer as u64, bytes.next_multiple_of(ALIGNMENT_BYTES));
+    }
+}
+
+/// They are live beside a computation's inputs and outputs, and go back to the pool before the next one starts.
+fn count_temporaries(recorder: &Recorder, device: u8, executable: usize, bytes: u64) {
+    if bytes > 0 {
+        let kind = SiteKind { workspace: true, ..SiteKind::new(Layer::Jax, Memory::Device, Some(device)) };
+        recorder.array_allocated(kind, executable as u64, bytes);
+        recorder.array_freed(executable as u64);
     }
 }
 
@@ -167,7 +174,7 @@ extern "C-unwind" fn is_deleted(arguments: Arguments) -> Error {
 }
 
 extern "C-unwind" fn forget_executable(arguments: Arguments) -> Error {
-    recorder::if_started(|recorder| PLUGIN.of(recorder).output_counts.remove(&arguments.get(SUBJECT)));
+    recorder::if_started(|recorder| PLUGIN.of(recorder).programs.remove(&arguments.get(SUBJECT)));
     forward(slot::LOADED_EXECUTABLE_DESTROY, arguments, |_, _| {})
 }
 
@@ -180,19 +187,21 @@ extern "C-unwind" fn execute(arguments: Arguments) -> Error {
             .flat_map(move |device| (0..count).map(move |index| *list(device).add(index)))
     };
     forward(slot::EXECUTE, arguments, |recorder, table| {
-        let counts = &PLUGIN.of(recorder).output_counts;
-        let known = counts.get(&executable).map(|count| *count);
-        let output_count = known.or_else(|| {
-            recorder.blind_spot("Temporaries inside a JAX computation are not seen, so the true peak is higher.");
-            let count = table.output_count(executable)?;
-            counts.insert(executable, count);
-            Some(count)
-        });
+        let programs = &PLUGIN.of(recorder).programs;
+        let known = programs.get(&executable).map(|program| *program);
+        let program = known.or_else(|| table.program(executable).inspect(|&it| _ = programs.insert(executable, it)));
+        let Program { outputs: output_count, temporary_bytes } = program.unwrap_or_default();
+        if temporary_bytes.is_none() {
+            recorder.blind_spot("This JAX does not show a computation's temporaries, so the true peak is higher.");
+        }
         buffers(inputs, input_count).for_each(|buffer| free_if_donated(recorder, table, buffer));
-        let outputs = || buffers(outputs, output_count.unwrap_or(0));
+        let outputs = || buffers(outputs, output_count);
         // Running out is no error of this call: its outputs hold the error, and it is raised when one is read.
         let Some(failure) = outputs().next().and_then(|first| table.failure_of(first)) else {
             outputs().for_each(|buffer| add(recorder, table, buffer));
+            for device in outputs().step_by(output_count.max(1)).filter_map(|buffer| table.device_of(buffer)) {
+                count_temporaries(recorder, device, executable, temporary_bytes.unwrap_or(0));
+            }
             // Its kernels may run later, or inside a graph.
             recorder.writer.add_launches(1);
             let all = buffers(inputs, input_count).chain(outputs());
@@ -200,7 +209,7 @@ extern "C-unwind" fn execute(arguments: Arguments) -> Error {
         };
         let failed = &PLUGIN.of(recorder).failed_buffers;
         if !buffers(inputs, input_count).any(|input| failed.contains_key(&input)) {
-            errors::note(recorder, &failure);
+            errors::note(recorder, &failure, temporary_bytes);
         }
         outputs().for_each(|buffer| _ = failed.insert(buffer, ()));
     })

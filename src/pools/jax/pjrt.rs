@@ -35,6 +35,7 @@ pub mod slot {
     pub const COPY_TO_HOST: usize = 75;
     pub const READY_EVENT: usize = 77;
     pub const COPY_TO_MEMORY: usize = 97;
+    pub const MEMORY_STATS: usize = 101;
     pub const RETRIEVE_BUFFER: usize = 109;
     pub const UNINITIALIZED_BUFFER: usize = 117;
     pub const DONATE_WITH_DEPENDENCY: usize = 130;
@@ -54,6 +55,14 @@ pub type Function = extern "C-unwind" fn(Arguments) -> Error;
 pub struct Failure {
     pub message: String,
     pub is_resource_exhausted: bool,
+}
+
+/// A compiled computation.
+#[derive(Clone, Copy, Default)]
+pub struct Program {
+    pub outputs: usize,
+    /// What it takes from each device's pool, in one piece, while it runs.
+    pub temporary_bytes: Option<u64>,
 }
 
 /// A call's structure. Only a caller of the table can make one.
@@ -171,10 +180,24 @@ impl Table {
         (ordinal as i32).try_into().ok()
     }
 
-    pub fn output_count(&self, loaded_executable: usize) -> Option<usize> {
+    fn temporary_bytes(&self, executable: usize) -> Option<u64> {
+        const TEMPORARY_BYTES: usize = 7;
+        // A plug-in refuses a structure that is shorter than its own, and this one keeps growing.
+        let mut fields = [0; 64];
+        (fields[0], fields[SUBJECT]) = (size_of_val(&fields), executable);
+        self.0.get(slot::MEMORY_STATS).filter(|&&function| function != 0)?;
+        match self.call(slot::MEMORY_STATS, Arguments(NonNull::from(&mut fields).cast())) {
+            0 => return Some(fields[TEMPORARY_BYTES] as u64),
+            error => self.call_about(slot::ERROR_DESTROY, error, 0),
+        };
+        None
+    }
+
+    pub fn program(&self, loaded_executable: usize) -> Option<Program> {
         let executable = self.ask_word(slot::GET_EXECUTABLE, loaded_executable)?;
-        let count = self.ask_word(slot::NUM_OUTPUTS, executable);
+        let (outputs, temporary_bytes) =
+            (self.ask_word(slot::NUM_OUTPUTS, executable), self.temporary_bytes(executable));
         self.ask(slot::EXECUTABLE_DESTROY, executable, 0);
-        count
+        Some(Program { outputs: outputs?, temporary_bytes })
     }
 }

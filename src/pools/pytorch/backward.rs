@@ -1,11 +1,13 @@
 //! Backward passes, whose tensors are made on autograd's threads and belong to the line that called `backward()`.
 
 use crate::pools::needs::Need;
+use gpuleak_capture::fit;
 use gpuleak_capture::hook::{Call, Out};
 use gpuleak_capture::recorder::{self, PerRecording, Recorder};
 use gpuleak_capture::sys::thread::{self, Scoped};
 use gpuleak_ledger::lock;
 use gpuleak_recording::RecordId;
+use gpuleak_recording::trace::Moment;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -54,6 +56,7 @@ struct OpenPass(RecordId);
 
 impl Drop for OpenPass {
     fn drop(&mut self) {
+        fit::with(|fit, recorder| fit.reached(recorder, Moment::BackwardEnd));
         recorder::if_started(|recorder| {
             update(recorder, |open| {
                 open.iter().position(|&stack| stack == self.0).map(|index| open.swap_remove(index));
@@ -66,6 +69,7 @@ fn on_backward(call: Call<impl FnOnce() -> usize>, makes_cycle: bool) -> usize {
     // A pass nested in another, as in checkpointing, belongs to the outer one's line.
     let is_nested = thread::current().runs_backward_passes.get();
     let _open = (!is_nested).then(|| {
+        fit::with(|fit, recorder| fit.reached(recorder, Moment::Backward));
         recorder::if_started(|recorder| {
             if makes_cycle {
                 recorder.count_call(gpuleak_recording::calls::CREATE_GRAPH);
@@ -89,6 +93,7 @@ fn on_autograd_thread(call: Call<impl FnOnce() -> usize>) -> usize {
 
 /// A node starts with its virtual table, which tells its type. Without this hook, tensors only cost more.
 fn on_node(call: Call<impl FnOnce() -> usize>, node: Out<u64>) -> usize {
-    let _node = Scoped::set(&thread::current().node_key, node.get());
+    let thread = thread::current();
+    let _node = [&thread.node_table, &thread.node_key].map(|cell| Scoped::set(cell, node.get()));
     call.forward()
 }

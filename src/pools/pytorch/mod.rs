@@ -3,15 +3,16 @@
 mod backward;
 mod errors;
 mod growth;
+mod shapes;
 
 pub use growth::is_growing;
 
 use super::needs::{Callers, Need};
 use gpuleak_capture::hook::Call;
-use gpuleak_capture::process;
 use gpuleak_capture::recorder::{self, CudaRequest, Recorder};
 use gpuleak_capture::sys::modules;
 use gpuleak_capture::sys::thread::{self, Scoped};
+use gpuleak_capture::{fit, process};
 use gpuleak_linux::hint::rarely;
 use gpuleak_recording::{Layer, Memory, Role, SiteKind};
 
@@ -74,9 +75,17 @@ fn count_tensor(address: u64, bytes: i64, device: u16) {
             if rarely(growth::must_look_beneath()) {
                 kind.memory = growth::look_beneath(address, bytes as u64);
             }
-            process::array_allocated(kind, address, bytes as u64);
+            match rarely(fit::is_asked_for()) {
+                true => _ = process::starting(|recorder| fit::tensor_allocated(recorder, kind, address, bytes as u64)),
+                false => process::array_allocated(kind, address, bytes as u64),
+            }
         }
-        Some(_) if bytes < 0 => recorder::array_freed(address),
+        Some(_) if bytes < 0 => {
+            recorder::array_freed(address);
+            if rarely(fit::is_asked_for()) {
+                fit::with(|fit, _| fit.tensor_freed(address));
+            }
+        }
         _ => {}
     }
 }
@@ -89,7 +98,10 @@ fn on_workspace(call: Call<impl FnOnce() -> usize>) -> usize {
 
 pub fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
     if callers.include("libc10") || callers.include("libtorch") {
-        let needs = [&TENSORS, &WORKSPACES, &growth::NEED].into_iter().chain(&errors::NEEDS).chain(&backward::NEEDS);
+        let needs = [&TENSORS, &WORKSPACES, &growth::NEED, &shapes::NEED]
+            .into_iter()
+            .chain(&errors::NEEDS)
+            .chain(&backward::NEEDS);
         needs.for_each(|need| need.note_if_unmet(recorder));
     }
 }

@@ -120,6 +120,30 @@ pub fn free_bytes(device: u8) -> Option<u64> {
     Some(free)
 }
 
+/// Page-locked host memory that every context's kernels reach at the same address.
+pub fn allocate_on_host(bytes: u64) -> Option<u64> {
+    const PORTABLE_AND_MAPPED: u32 = 3;
+    let mut address = 0;
+    ask!(c"cuMemHostAlloc"(&mut address => *mut u64, bytes => u64, PORTABLE_AND_MAPPED => u32))?;
+    Some(address)
+}
+
+/// Waits for the kernels first, as freeing the card's memory does.
+pub fn free_on_host(address: u64) -> Option<Status> {
+    status_of!(c"cuCtxSynchronize"());
+    status_of!(c"cuMemFreeHost"(address => u64))
+}
+
+/// A handle of host memory, which can be mapped among a card's. It takes CUDA 12.2.
+pub fn create_on_host(bytes: u64) -> Option<u64> {
+    const PINNED: i32 = 1;
+    const NUMA_NODE: i32 = 3;
+    // `CUmemAllocationProp`: the type, the kinds of handle to export, the location, and then what may be left empty.
+    let (properties, mut handle) = ([PINNED, 0, NUMA_NODE, 0, 0, 0, 0, 0], 0);
+    ask!(c"cuMemCreate"(&mut handle => *mut u64, bytes => u64, &properties => *const [i32; 8], 0 => u64))?;
+    Some(handle)
+}
+
 /// As NVML spells it. Only the second version of the call tells a MIG instance from the card that it is a part of.
 fn uuid_of(device: i32) -> Option<String> {
     let (mut card, mut instance) = ([0u8; 16], [0u8; 16]);

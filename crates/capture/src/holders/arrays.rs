@@ -5,7 +5,9 @@
 use super::heap::{Class, Seen};
 use super::tally::{Extent, Tally};
 use crate::python::api::{Gil, Object};
-use crate::sys::thread;
+use crate::sys::{lookup, thread};
+use gpuleak_recording::Shape;
+use gpuleak_recording::shape::MAX_RANK;
 use std::ffi::CStr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -95,6 +97,22 @@ fn buffer_asked_about(ask: impl FnOnce()) -> Option<u64> {
     Some(buffer.get() as u64).filter(|&buffer| buffer != 0)
 }
 
+/// MXNet's `shape` and `dtype` are written in Python, around these two calls of its C API.
+fn mxnet_shape(handle: u64) -> Option<Shape> {
+    const TYPES: [&str; 8] = ["float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"];
+    let (get_shape, get_type) = (lookup::anywhere(c"MXNDArrayGetShapeEx")?, lookup::anywhere(c"MXNDArrayGetDType")?);
+    let (mut rank, mut sizes, mut code) = (0, std::ptr::null(), -1);
+    // SAFETY: these are their signatures from 1.5 on, and the sizes last until this thread's next call of the API.
+    unsafe {
+        let get_shape: unsafe extern "C" fn(u64, &mut i32, &mut *const i32) -> i32 = std::mem::transmute(get_shape);
+        let get_type: unsafe extern "C" fn(u64, &mut i32) -> i32 = std::mem::transmute(get_type);
+        (get_type(handle, &mut code) == 0 && get_shape(handle, &mut rank, &mut sizes) == 0).then(|| Shape {
+            shape: (0..rank.clamp(0, MAX_RANK as i32) as usize).map(|index| *sizes.add(index) as u64).collect(),
+            dtype: TYPES.get(code as usize).map(|&name| name.into()),
+        })
+    }
+}
+
 impl ArrayType {
     pub fn of(class: Class) -> Option<Self> {
         let base = class.ancestor(|name| framework_of(name).is_some())?;
@@ -147,6 +165,25 @@ impl ArrayType {
         };
         let (count, each) = (count.integer()?, each.integer()?);
         Some(Extent { bytes: count.saturating_mul(each).min(1 << 60), is_narrow: each <= 2 })
+    }
+
+    /// For the frameworks whose allocators are told no shape.
+    pub fn shape(self, gil: Gil, array: &Object) -> Option<Shape> {
+        let (dimensions, dtype) = match self.framework {
+            Framework::CuPy => (self.get(gil, array, c"shape")?, self.get(gil, array, c"dtype")?),
+            Framework::Jax => {
+                let aval = self.get(gil, array, c"aval")?;
+                let described = Self { base: Seen::of(&aval).class(), ..self };
+                (described.get(gil, &aval, c"shape")?, described.get(gil, &aval, c"dtype")?)
+            }
+            Framework::MxNet => return mxnet_shape(pointer_value(gil, &self.get(gil, array, c"handle")?)?),
+            _ => return None,
+        };
+        let shape = dimensions.elements().take(MAX_RANK).map(|size| size.integer()).collect::<Option<_>>()?;
+        // The `name` of NumPy's types is written in Python, but that of their scalars' class is not.
+        let scalar = Self { base: Seen::of(&dtype).class(), ..self }.get(gil, &dtype, c"type");
+        let name = scalar.and_then(|scalar| Seen::of(&scalar).as_class()?.name().rsplit('.').next().map(str::to_owned));
+        Some(Shape { shape, dtype: name })
     }
 
     /// The gradient of a tensor that has no graph. Asking one that has would warn.

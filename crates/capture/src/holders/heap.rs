@@ -61,6 +61,10 @@ impl Seen {
         Class(unsafe { field(self.0, TYPE) })
     }
 
+    pub fn as_class(self) -> Option<Class> {
+        self.class().is(IS_TYPE).then_some(Class(self.0))
+    }
+
     /// Visits what the object refers to, as the collector sees it, until `visit` says false.
     pub fn each_child_while(self, mut visit: impl FnMut(Self) -> bool) {
         type Visit<'a> = &'a mut dyn FnMut(Seen) -> bool;

@@ -11,6 +11,7 @@ mod deadline;
 mod frameworks;
 mod graphs;
 mod heap;
+mod module_names;
 mod notebook;
 mod paths;
 mod roots;
@@ -52,6 +53,8 @@ pub struct Holders {
     shallow_walks: Budget<300, 3>,
     deep_walks: Budget<200, 1>,
     answers: Mutex<answers::Answers>,
+    /// From the latest walk: for the address of each of PyTorch's modules, that of its model.
+    pub models: Mutex<foldhash::HashMap<usize, usize>>,
 }
 
 static HOLDERS: PerRecording<Holders> = PerRecording::new();
@@ -153,6 +156,11 @@ impl Holders {
                 recorder.blind_spot("The search for holders stopped at its time limit, so some may be missing.");
             }
             let found = tally.finish(frameworks::describe(gil, python, recorder, &tally));
+            recorder.name_modules(tally.modules.names);
+            *gpuleak_ledger::lock(&self.models) = tally.modules.models;
+            if for_report || ran_out {
+                recorder.store_shapes();
+            }
             let occasion = answers::Occasion { ran_out, is_exit: self.is_exiting.load(Relaxed) };
             gpuleak_ledger::lock(&self.answers).update(&recorder.writer, found, occasion);
         }));

@@ -1,10 +1,11 @@
 //! Matching the arrays that one walk finds to blocks and sites.
 
+use super::module_names::ModuleNames;
 use super::paths::Route;
 use crate::recorder::{Recorder, UsedBlock};
 use foldhash::{HashMap, HashSet};
 use gpuleak_recording::notes::{Bound, Framework, Holder, HolderKind, Holders, SiteHolders};
-use gpuleak_recording::{Amount, Layer, RecordId};
+use gpuleak_recording::{Amount, Layer, RecordId, Shape};
 use std::rc::Rc;
 
 /// This many blocks of one site without a holder are worth a longer search.
@@ -31,6 +32,7 @@ pub struct Tally<'a> {
     blocks: Vec<(UsedBlock, Option<Claim>)>,
     /// The number of nodes of each holder's autograd graphs.
     pub graphs: HashMap<Rc<str>, u64>,
+    pub modules: ModuleNames,
     pub is_thorough: bool,
     pub has_optimizer: bool,
     pub is_training: Option<bool>,
@@ -45,6 +47,7 @@ impl<'a> Tally<'a> {
             recorder,
             blocks,
             graphs: HashMap::default(),
+            modules: ModuleNames::default(),
             is_thorough: false,
             has_optimizer: false,
             is_training: None,
@@ -67,6 +70,19 @@ impl<'a> Tally<'a> {
     /// Whether a block's site holds little else.
     pub fn is_alone(&self, block: usize) -> bool {
         self.recorder.writer.live(RecordId(self.blocks[block].0.charge.site)).blocks <= 2
+    }
+
+    /// Asks for the shape of an array, if its block is its site's largest so far.
+    pub fn note_shape(&self, block: usize, shape: impl FnOnce() -> Option<Shape>) {
+        let (site, bytes) = (RecordId(self.blocks[block].0.charge.site), self.blocks[block].0.charge.bytes);
+        // A small view says nothing of its block.
+        let is_whole = |shape: &Shape| shape.bytes().is_none_or(|own| own.max(512).saturating_mul(2) > bytes);
+        if site.is_some()
+            && bytes > self.recorder.largest_noted_bytes(site)
+            && let Some(shape) = shape().filter(is_whole)
+        {
+            self.recorder.note_shape(site, bytes, shape);
+        }
     }
 
     /// Whether a framework has arrays on a device.

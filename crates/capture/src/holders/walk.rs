@@ -193,6 +193,7 @@ impl Walk {
             let graph = array_type.graph(gil, &array);
             let route = paths.route(index, graph.is_some() || tally.is_alone(block));
             tally.claim(block, &route, array_type.extent(gil, &array));
+            tally.note_shape(block, || array_type.shape(gil, &array));
             models.extend(route.model.filter(|_| !route.is_dead));
             match graph {
                 Some(graph) => graphs.push((route, graph)),
@@ -201,6 +202,7 @@ impl Walk {
         }
         let is_training =
             |model: Seen| model.hold(gil)?.attributes()?.entry(c"training")?.integer().map(|flag| flag != 0);
+        models.iter().for_each(|&model| tally.modules.add(gil, self.python, model, self.deadline));
         tally.is_training = models.into_iter().filter_map(is_training).chain(tally.is_training).max();
         gradients.iter().for_each(|(route, gradient)| _ = graphs::claim(gil, gradient, route, tally));
         graphs::follow(gil, self.python, graphs, self.search_deadline(), tally);

@@ -8,7 +8,6 @@ pub mod deletion;
 pub mod end;
 mod first_process;
 mod folder;
-mod host_memory;
 mod identity;
 mod lineage;
 mod reporter;

@@ -4,12 +4,12 @@ use super::reporter::{self, Reporter};
 use super::settings::Settings;
 use super::stderr::say;
 use super::{bypass, end, folder, identity, signals, watcher};
-use crate::holders;
 use crate::recorder::{self, Listeners, Recorder};
 use crate::sys::{fork, lookup};
+use crate::{fit, holders};
 use gpuleak_linux::host;
 use gpuleak_recording::SiteKind;
-use gpuleak_report::Delivery;
+use gpuleak_report::{Delivery, Occasion};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -41,7 +41,7 @@ pub fn starting_lightly(record: impl FnOnce(&'static Recorder)) {
 pub fn array_allocated(kind: SiteKind, address: u64, bytes: u64) {
     starting_lightly(
         #[inline(always)]
-        |recorder| recorder.array_allocated(kind, address, bytes),
+        |recorder| _ = recorder.array_allocated(kind, address, bytes),
     );
 }
 
@@ -96,7 +96,10 @@ fn create(program: Option<reporter::Program>) -> Option<(&'static Recorder, Sett
     writer.see_uses_from(0);
     let recorder = &*Box::leak(Box::new(Recorder::new(writer, listeners)));
     reporter.into_iter().for_each(|reporter| reporter.serve(recorder));
-    if settings.names_holders {
+    fit::turn_on_if_asked(recorder, |recorder| {
+        Reporter::of(recorder).inspect(|reporter| reporter.run_at_end(Occasion::FilesOnly));
+    });
+    if settings.names_holders || fit::is_asked_for() {
         holders::turn_on(recorder);
     }
     Some((recorder, settings))

@@ -1,13 +1,15 @@
 //! The one thread that gpuleak adds. It does what neither a hook nor a signal handler should wait for.
 
+use super::deletion;
 use super::reporter::Reporter;
 use super::warnings::Warnings;
-use super::{deletion, host_memory};
-use crate::holders;
 use crate::recorder::{self, Recorder};
 use crate::sys::descriptors::Polled;
-use crate::sys::{SignalsBlocked, bus_errors};
+use crate::sys::{SignalsBlocked, bus_errors, host_memory};
+use crate::{fit, holders};
 use gpuleak_linux::wait::wait_while;
+use gpuleak_recording::notes::{HostMemory, Note};
+use gpuleak_recording::write::NoteRing;
 use gpuleak_report::Occasion;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
@@ -92,7 +94,7 @@ fn watch(
     mut host_memory: host_memory::Sampler,
     mut status: Polled,
 ) {
-    let mut warnings = Warnings::new();
+    let (mut warnings, mut host_notes) = (Warnings::new(), NoteRing::<1>::default());
     let (mut sample, mut status_line) = (Chore::every(SAMPLE_PERIOD), interval.map(Chore::every));
     let mut copy = Chore { due: sample.due, ..Chore::every(COPY_PERIOD) };
     let (mut copy_check, mut restore_due) = (Chore::every(COPY_CHECK_PERIOD), Instant::now());
@@ -103,6 +105,7 @@ fn watch(
         super::truncation::has_lost(recorder);
         if requests & LAST_SAMPLE != 0 {
             recorder::if_started(Recorder::sample_cards);
+            fit::with(fit::Fit::store);
             recorder.close_cards();
             continue;
         }
@@ -113,7 +116,11 @@ fn watch(
             if recorder.alarms.has_piled_up.load(Ordering::Relaxed) {
                 holders::of(recorder).ask(recorder::Reason::Peak);
             }
-            host_memory.sample(&recorder.writer);
+            if let Some((used_bytes, limit_bytes)) = host_memory.sample() {
+                let sample = HostMemory { elapsed_ms: recorder.writer.elapsed_ms(), used_bytes, limit_bytes };
+                recorder.writer.add_note_to(&mut host_notes, &Note::HostMemory(sample));
+            }
+            fit::of(recorder).inspect(|fit| fit.store(recorder));
             if is_requested {
                 holders::of(recorder).walk_and_wait();
                 recorder.sample_cards();

@@ -288,12 +288,18 @@ impl Object {
 
     /// Calls the object with one argument.
     pub fn apply(&self, argument: &Self) -> Option<Self> {
+        self.apply_to(&[argument])
+    }
+
+    pub fn apply_to(&self, arguments: &[&Self]) -> Option<Self> {
         let (gil, api) = (self.gil, self.gil.api);
-        // SAFETY: as for `attribute`; the tuple takes over the reference that it is given.
+        // SAFETY: as for `attribute`; the tuple takes over the references that it is given.
         unsafe {
-            let arguments = gil.own((api.PyTuple_New)(1))?;
-            (api.PyTuple_SetItem)(arguments.raw(), 0, gil.borrow(argument.raw())?.into_raw());
-            gil.own((api.PyObject_CallObject)(self.raw(), arguments.raw()))
+            let tuple = gil.own((api.PyTuple_New)(arguments.len() as isize))?;
+            for (index, argument) in (0..).zip(arguments) {
+                (api.PyTuple_SetItem)(tuple.raw(), index, gil.borrow(argument.raw())?.into_raw());
+            }
+            gil.own((api.PyObject_CallObject)(self.raw(), tuple.raw()))
         }
     }
 

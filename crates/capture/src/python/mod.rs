@@ -6,6 +6,7 @@ pub mod frames;
 mod generations;
 pub(crate) mod layout;
 mod lines;
+pub mod module_calls;
 pub mod object;
 
 use crate::sys::lookup;

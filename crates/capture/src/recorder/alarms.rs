@@ -1,8 +1,8 @@
 //! Cheap signs that something deserves a look. The watched process never diagnoses; it only notices these.
 
 use super::Recorder;
-use gpuleak_recording::RecordId;
 use gpuleak_recording::write::Counted;
+use gpuleak_recording::{Layer, RecordId};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// A site is looked at when it first holds this many blocks, and each time that doubles.
@@ -24,6 +24,8 @@ pub enum Reason {
 #[derive(Default)]
 pub struct Alarms {
     next_peak_bytes: AtomicU64,
+    /// Roughly how many records the sites and the peak have set.
+    pub records: AtomicU64,
     has_grown: AtomicBool,
     /// A site has held more blocks than ever since the last walk.
     pub has_piled_up: AtomicBool,
@@ -32,15 +34,19 @@ pub struct Alarms {
 
 impl Alarms {
     #[inline]
-    pub(super) fn allocated(&self, recorder: &Recorder, site: RecordId, counted: Counted) {
+    pub(super) fn allocated(&self, recorder: &Recorder, site: RecordId, bytes: u64, counted: Counted) {
         if counted.is_site_record | (counted.peak_bytes != 0) {
-            self.set_record(recorder, site, counted);
+            self.set_record(recorder, site, bytes, counted);
         }
     }
 
     #[cold]
-    fn set_record(&self, recorder: &Recorder, site: RecordId, counted: Counted) {
+    fn set_record(&self, recorder: &Recorder, site: RecordId, bytes: u64, counted: Counted) {
         recorder.note_news();
+        self.records.store(self.records.load(Relaxed) + 1, Relaxed);
+        if recorder.writer.site_kind(site).is_some_and(|kind| kind.layer == Layer::PyTorch) {
+            recorder.note_tensor(site, bytes);
+        }
         if (counted.site_blocks >= FIRST_PILE_BLOCKS || counted.peak_bytes > 0) && !self.has_grown.load(Relaxed) {
             self.has_grown.store(true, Relaxed);
         }

@@ -25,14 +25,16 @@ impl Recorder {
         Some(SiteKind::new(pool, segment.memory, segment.device))
     }
 
-    /// Counts a framework's array against the calling stack.
+    /// Counts a framework's array against the calling stack, and returns that site.
     #[inline(always)]
-    pub fn array_allocated(&self, kind: SiteKind, address: u64, bytes: u64) {
+    pub fn array_allocated(&self, kind: SiteKind, address: u64, bytes: u64) -> RecordId {
         thread::current().segment_refused.set(false);
-        if let Some(stale) = self.arrays.insert(address, self.charge(self.array_site(kind, bytes), bytes)) {
+        let site = self.array_site(kind, bytes);
+        if let Some(stale) = self.arrays.insert(address, self.charge(site, bytes)) {
             rare_path();
             self.released(stale, Release::Freed);
         }
+        site
     }
 
     #[inline(always)]

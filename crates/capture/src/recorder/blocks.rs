@@ -30,7 +30,7 @@ impl Recorder {
             return Charge::new(0, bytes);
         }
         let counted = self.writer.allocated(site, bytes);
-        self.alarms.allocated(self, site, counted);
+        self.alarms.allocated(self, site, bytes, counted);
         Charge { site: site.0, born: counted.clock as u32, bytes }
     }
 

@@ -40,6 +40,7 @@ impl Recorder {
             is_estimate,
             rounding_bytes,
             driver_cache_bytes,
+            lent_bytes: self.lent_bytes.get(&device).map_or(0, |bytes| *bytes),
         }
     }
 
@@ -59,6 +60,7 @@ impl Recorder {
     pub fn sample_cards(&self) {
         if self.sample_cards_alone() {
             self.sample_uses();
+            self.store_shapes();
         }
     }
 
@@ -81,6 +83,7 @@ impl Recorder {
     pub fn sample_cards_if_cheap(&self) {
         if self.cards.periodic.spend(&self.writer, || self.sample_cards_alone()) != Some(false) {
             self.uses.budget.spend(&self.writer, || self.sample_uses());
+            self.store_shapes_if_cheap();
         }
     }
 

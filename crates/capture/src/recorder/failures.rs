@@ -1,7 +1,7 @@
 //! Calls that failed: out of memory, and frees that CUDA refused.
 
 use super::snapshots::{Postscripts, Snapshots};
-use super::{Budget, CudaRequest, Recorder};
+use super::{Budget, CudaRequest, Recorder, shape_being_made};
 use crate::driver;
 use crate::sys::{lookup, thread};
 use gpuleak_ledger::{Charge, Family, Map, Misuse, lock, space};
@@ -31,6 +31,12 @@ pub struct Failures {
     segment_details: Budget<100, 2>,
     latest_number: AtomicU64,
     noted_frees: Map<(RecordId, FreeFault), ()>,
+}
+
+/// The frameworks' allocator settings that the environment has.
+pub fn allocator_settings() -> Vec<(String, String)> {
+    let setting = |&name: &&str| Some((name.into(), mask_source(&std::env::var(name).ok()?)));
+    Layer::all().flat_map(|layer| layer.facts().settings).filter_map(setting).collect()
 }
 
 impl Recorder {
@@ -141,12 +147,16 @@ impl Recorder {
     ) -> impl FnOnce(u64) -> OutOfMemory {
         self.writer.failed(site);
         let card_free_bytes = kind.device.and_then(driver::free_bytes);
+        let shape = request_bytes.filter(|_| kind.layer == Layer::PyTorch).and_then(shape_being_made);
         let details = budget.spend(&self.writer, || {
+            if kind.layer == Layer::PyTorch {
+                self.note_tensor(site, 0);
+                self.store_shapes();
+            }
             (kind.device.and_then(|device| self.usage(device)), self.holes(kind), self.sample_uses())
         });
         let (usage, holes, uses) = details.unwrap_or_default();
-        let setting = |&name: &&str| Some((name.into(), mask_source(&std::env::var(name).ok()?)));
-        let settings = Some(Layer::all().flat_map(|layer| layer.facts().settings).filter_map(setting).collect());
+        let settings = Some(allocator_settings());
         move |number| OutOfMemory {
             number,
             clock: self.writer.clock(),
@@ -156,6 +166,7 @@ impl Recorder {
             memory: kind.memory,
             device: kind.device,
             request_bytes,
+            shape,
             cuda_refused,
             card_free_bytes,
             holdings: self.holdings_awake(),

@@ -16,6 +16,7 @@ mod nvml;
 mod overheads;
 mod per_recording;
 mod segments;
+mod shapes;
 mod sites;
 mod snapshots;
 mod stacks;
@@ -31,8 +32,10 @@ pub use arrays::array_freed;
 pub use blocks::{Classifier, CudaRequest};
 pub use budget::Budget;
 pub use early::{admit, mark};
+pub use failures::allocator_settings;
 pub use overheads::Before;
 pub use per_recording::PerRecording;
+pub use shapes::shape_being_made;
 pub use uses::{Toucher, UsedBlock, used};
 
 use crate::driver;
@@ -77,6 +80,9 @@ pub struct Recorder {
     pub segments: Segments,
     sleep: segments::Sleep,
     pub arrays: live_arrays::LiveArrays,
+    shapes: shapes::SiteShapes,
+    /// By device, the host memory that stands in for it.
+    pub lent_bytes: Map<u8, u64>,
     sites: sites::Sites,
     stacks: stacks::Stacks,
     modules: modules::Modules,
@@ -109,6 +115,8 @@ impl Recorder {
             segments: Segments::default(),
             sleep: segments::Sleep::default(),
             arrays: live_arrays::LiveArrays::default(),
+            shapes: Default::default(),
+            lent_bytes: Map::default(),
             sites: sites::Sites::default(),
             stacks: stacks::Stacks::default(),
             modules: modules::Modules::default(),

@@ -7,6 +7,7 @@ pub mod find_object;
 pub mod fork;
 mod growing_list;
 pub mod helper;
+pub mod host_memory;
 pub mod lookup;
 mod memo;
 pub mod modules;

@@ -2,10 +2,43 @@
 
 use crate::arch::control_block;
 use gpuleak_linux::hint::rarely;
+use gpuleak_recording::shape::MAX_RANK;
 use gpuleak_recording::{Layer, RecordId};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+/// A tensor's dimensions, borrowed from the call that makes it, and PyTorch's number for its type.
+#[derive(Clone, Copy)]
+pub struct Making {
+    sizes: *const u64,
+    rank: u32,
+    /// It outlasts the call, since a tensor that is resized was most likely made just before.
+    pub type_code: u8,
+}
+
+impl Making {
+    const NOTHING: Self = Self { sizes: std::ptr::null(), rank: u32::MAX, type_code: u8::MAX };
+
+    /// Has the thread be making such a tensor until the result is dropped.
+    ///
+    /// # Safety
+    /// There must be `rank` words at `sizes` for that long.
+    #[inline(always)]
+    pub unsafe fn begin(sizes: *const u64, rank: usize, type_code: Option<u8>) -> Scoped<'static, Self> {
+        let making = &current().making;
+        let type_code = type_code.unwrap_or(making.get().type_code);
+        making.set(Self { sizes, rank: rank as u32, type_code });
+        Scoped(making, Self { type_code, ..Self::NOTHING })
+    }
+
+    /// The dimensions of the tensor that this thread is making, if any.
+    pub fn dimensions() -> Option<Vec<u64>> {
+        let Self { sizes, rank, .. } = Some(current().making.get()).filter(|it| it.rank as usize <= MAX_RANK)?;
+        // SAFETY: as the caller of `begin` promised.
+        Some((0..rank as usize).map(|index| unsafe { sizes.add(index).read() }).collect())
+    }
+}
 
 /// The order is kept, so that the large array does not come between the small fields.
 #[repr(C)]
@@ -42,6 +75,10 @@ pub struct Thread {
     pub launches: Cell<u32>,
     /// The thread runs backward passes for others.
     pub runs_backward_passes: Cell<bool>,
+    /// The tensor that PyTorch is making.
+    pub making: Cell<Making>,
+    /// The virtual table of the autograd node that is running, or 0.
+    pub node_table: Cell<u64>,
     /// A hash of the type of the autograd node that is running, and of the sizes that it has allocated. Else 0.
     pub node_key: Cell<u64>,
     /// Between the handlers that run before and after `fork`.
@@ -71,6 +108,8 @@ thread_local! {
             new_segment: Cell::new(RecordId::NONE),
             launches: Cell::new(0),
             runs_backward_passes: Cell::new(false),
+            making: Cell::new(Making::NOTHING),
+            node_table: Cell::new(0),
             node_key: Cell::new(0),
             is_forking: Cell::new(false),
             stack_bounds: Cell::new(None),

@@ -3,6 +3,7 @@
 pub mod check;
 pub mod diff;
 pub mod export;
+pub mod fit;
 pub mod for_python;
 pub mod lib;
 pub mod ls;

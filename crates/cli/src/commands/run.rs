@@ -1,6 +1,6 @@
 //! `gpuleak run`.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -30,21 +30,31 @@ fn preload() -> Result<OsString> {
     Ok(std::ffi::OsStr::from_bytes(&all.join(&b':')).into())
 }
 
+/// The command that runs a program under the library.
+pub fn watched(words: &[OsString]) -> Result<Command> {
+    let (program, arguments) = words.split_first().context("no command to run")?;
+    let mut command = Command::new(program);
+    let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    command.args(arguments).env("LD_PRELOAD", preload()?);
+    // Absolute, so that children that start elsewhere record in the same place.
+    command.env("GPULEAK_DIR", std::path::absolute(crate::recordings::default_folder())?);
+    command.env("GPULEAK_RUN", format!("run-{started}-{}", std::process::id()));
+    crate::inherited::pass_on(&mut command);
+    Ok(command)
+}
+
+pub fn cannot_run(command: &Command, error: &std::io::Error) -> anyhow::Error {
+    anyhow!("cannot run {}: {error}. Check the name and PATH", command.get_program().display())
+}
+
 impl Run {
     /// Becomes the command, so that its process id, signals and exit status are its own.
     pub fn execute(self) -> Result<ExitCode> {
-        let (program, arguments) = self.command.split_first().context("no command to run")?;
-        let mut command = Command::new(program);
-        let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        command.args(arguments).env("LD_PRELOAD", preload()?);
-        // Absolute, so that children that start elsewhere record in the same place.
-        command.env("GPULEAK_DIR", std::path::absolute(crate::recordings::default_folder())?);
-        command.env("GPULEAK_RUN", format!("run-{started}-{}", std::process::id()));
+        let mut command = watched(&self.command)?;
         if !self.own.is_empty() {
             command.env("GPULEAK_OWN", self.own.join(","));
         }
-        crate::inherited::pass_on(&mut command);
         let error = command.exec();
-        bail!("cannot run {}: {error}. Check the name and PATH", program.display())
+        Err(cannot_run(&command, &error))
     }
 }

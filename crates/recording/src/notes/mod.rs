@@ -1,12 +1,16 @@
 //! Rare facts and events, stored as JSON so that fields can be added. Readers skip notes they do not know.
 
+mod fit;
 mod holders;
+mod shapes;
 mod uses;
 
+pub use fit::{FIT_VARIABLE, Fit, FitRequest, Room};
 pub use holders::{Bound, Container, Framework, Holder, HolderKind, Holders, SiteHolders};
+pub use shapes::{ModuleName, Shapes, SiteShape};
 pub use uses::{SiteUse, Uses};
 
-use crate::{Amount, Layer, Memory, RecordId};
+use crate::{Amount, Layer, Memory, RecordId, Shape};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
@@ -40,6 +44,10 @@ pub enum Note {
     HoldersAtError(Holders),
     /// When the live blocks were last used.
     Uses(Uses),
+    /// What the arrays are.
+    Shapes(Shapes),
+    /// The state of a run under `gpuleak fit`.
+    Fit(Fit),
     /// How full the host's memory was.
     HostMemory(HostMemory),
     /// A moment that the program named.
@@ -196,6 +204,8 @@ pub struct OutOfMemory {
     pub device: Option<u8>,
     /// The size asked for, if the call names one.
     pub request_bytes: Option<u64>,
+    /// The shape of the array that was asked for.
+    pub shape: Option<Shape>,
     /// Whether CUDA refused. If not, a pool did so on its own, under a cap.
     pub cuda_refused: bool,
     /// What the driver said was free on the card.
@@ -293,6 +303,8 @@ pub struct Card {
     pub rounding_bytes: u64,
     /// Held by the driver's stream-ordered and graph pools, beyond their live blocks.
     pub driver_cache_bytes: u64,
+    /// The part of the holdings that is host memory, lent by `gpuleak fit`.
+    pub lent_bytes: u64,
 }
 
 /// The host's memory, against the tightest limit on this process.

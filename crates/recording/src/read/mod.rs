@@ -18,6 +18,7 @@ use crate::clock::{Grid, MAX_CLOCK, tick_of};
 use crate::history::{self, History, PackedRange, Range};
 use crate::layout::{self, End, Gap, RecordId, WORD_BYTES, Words, header, kind, python_frame, series, text};
 use crate::notes::{CrashFrame, Module, Note, Process};
+use crate::trace::{self, Event};
 use crate::write::NativeFrame;
 use gpuleak_linux::host;
 use gpuleak_linux::wait::wait_while;
@@ -224,6 +225,13 @@ impl Recording {
     /// Whether every launch and copy from `clock` on showed which blocks it used.
     pub fn sees_uses_since(&self, clock: u64) -> bool {
         self.words[header::USES_SEEN_SINCE].checked_sub(1).is_some_and(|since| since <= clock)
+    }
+
+    /// The events of a run under `gpuleak fit`.
+    pub fn trace(&self) -> impl Iterator<Item = Event> {
+        let parts = records(&self.words).filter(|&(_, kind, _)| kind == kind::TRACE);
+        let mut words = parts.flat_map(|(_, _, record)| &record[1..]).copied().take(trace::MAX_WORDS);
+        std::iter::from_fn(move || Event::decode(&mut words))
     }
 
     /// A stored string.

@@ -1,10 +1,12 @@
 //! A recording's notes, sorted by kind.
 
 use super::limits::{self, NOTES_OF_A_KIND, SNAPSHOTS, push};
+use crate::Shape;
 use crate::notes::{
-    Backlog, Card, Cell, Device, FailedFree, Holder, HolderKind, Holders, HostMemory, Mark, Name, Note, OutOfMemory,
-    Uses,
+    Backlog, Card, Cell, Device, FailedFree, Fit, Holder, HolderKind, Holders, HostMemory, Mark, ModuleName, Name,
+    Note, OutOfMemory, Shapes, Uses,
 };
+use crate::shape::MAX_RANK;
 use std::collections::{HashMap, HashSet};
 
 /// Each list is in the file's order, which for notes that reuse their room is not the order in time.
@@ -32,6 +34,10 @@ pub struct Notes {
     pub holders_at_error: Vec<Holders>,
     /// See [`Note::Uses`].
     pub uses: Vec<Uses>,
+    /// The latest [`Note::Shapes`].
+    pub shapes: Shapes,
+    /// The latest [`Note::Fit`].
+    pub fit: Option<Fit>,
     /// See [`Note::HostMemory`].
     pub host_memory: Vec<HostMemory>,
     /// See [`Note::Mark`].
@@ -61,9 +67,22 @@ fn bounded(mut walk: Holders) -> Holders {
     kindless.for_each(|holder| holder.kind = kind_by_wording(holder));
     let holders = walk.sites.iter_mut().flat_map(|site| &mut site.holders).map(|holder| &mut holder.path);
     for path in holders.chain(walk.graphs.iter_mut().map(|(path, _)| path)) {
-        path.truncate((0..=limits::HOLDER_PATH_BYTES).rfind(|&end| path.is_char_boundary(end)).unwrap_or(0));
+        shorten(path);
     }
     walk
+}
+
+fn shorten(name: &mut String) {
+    name.truncate((0..=limits::HOLDER_PATH_BYTES).rfind(|&end| name.is_char_boundary(end)).unwrap_or(0));
+}
+
+fn shorten_shape(shape: &mut Shape) {
+    shape.shape.truncate(MAX_RANK);
+    shape.dtype.iter_mut().for_each(shorten);
+}
+
+fn shorten_module(ModuleName { path, class }: &mut ModuleName) {
+    [path, class].into_iter().for_each(shorten);
 }
 
 impl Notes {
@@ -82,11 +101,24 @@ impl Notes {
             Note::Holders(walk) => push(&mut self.holders, bounded(walk), SNAPSHOTS)?,
             Note::HoldersAtError(walk) => push(&mut self.holders_at_error, bounded(walk), SNAPSHOTS)?,
             Note::Uses(uses) => push(&mut self.uses, uses, SNAPSHOTS)?,
+            Note::Shapes(mut shapes) if shapes.number > self.shapes.number => {
+                for site in &mut shapes.sites {
+                    site.shape.iter_mut().for_each(shorten_shape);
+                    site.module.iter_mut().for_each(shorten_module);
+                    site.node.iter_mut().for_each(shorten);
+                }
+                self.shapes = shapes;
+            }
+            Note::Fit(mut fit) if self.fit.as_ref().is_none_or(|known| fit.number > known.number) => {
+                fit.modules.iter_mut().flatten().for_each(shorten_module);
+                fit.rooms.truncate(u8::MAX.into());
+                self.fit = Some(fit);
+            }
             Note::HostMemory(sample) => push(&mut self.host_memory, sample, SNAPSHOTS)?,
             Note::Mark(mark) => push(&mut self.marks, mark, SNAPSHOTS)?,
             Note::Cell(cell) => _ = self.cells.insert(cell.file.clone(), cell),
             Note::Names(all) => self.names.extend(all.into_iter().map(|it| ((it.module, it.offset), it.names))),
-            Note::Process(_) | Note::Module(_) => {}
+            Note::Process(_) | Note::Module(_) | Note::Shapes(_) | Note::Fit(_) => {}
         }
         Some(())
     }

@@ -152,6 +152,12 @@ impl Writer {
         failure
     }
 
+    /// Appends to the trace. Says whether there was room.
+    pub fn add_to_trace(&self, words: &[u64]) -> bool {
+        let fill = |record: &[AtomicU64]| (1..).zip(words).for_each(|(index, &word)| record.set(index, word));
+        words.is_empty() || self.append(kind::TRACE, 1 + words.len(), Need::Ordinary, fill).is_some()
+    }
+
     /// Notes that something is missing. Safe in a signal handler.
     pub fn set_gap(&self, gap: Gap) {
         if self.file.header().at(header::GAPS) & gap as u64 == 0 {

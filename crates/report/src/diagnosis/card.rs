@@ -90,6 +90,7 @@ fn own_rows(run: &NamedRecording, sample: &notes::Card) -> Vec<CardRow> {
     let mut rows: Vec<_> = grouped(headed, |(heading, ..)| heading.clone()).into_iter().map(describe).collect();
     rows.push(row(RowKind::Cache, "cached by the driver", signed(sample.driver_cache_bytes)));
     rows.push(row(RowKind::Rounding, "page rounding", signed(sample.rounding_bytes)));
+    rows.push(row(RowKind::Lent, "lent from the host", -signed(sample.lent_bytes)));
     rows.retain(|row| row.bytes != 0);
     rows.sort_by_key(|row| {
         (

@@ -1,10 +1,12 @@
 //! The parts of a report that list and do not judge: devices, sites, failed frees and the ending.
 
-use super::{NamedRecording, NamedSite, card, holders, holdings_by_line};
+use super::{NamedRecording, NamedSite, card, holders, holdings_by_line, makeup};
+use crate::diagnosis::pile::TELLING_LAUNCHES;
 use crate::model::{Device, Ending, FailedFree, HostMemory, How, Mark, Site, Stack};
+use foldhash::HashMap;
 use gpuleak_recording::notes::{self, HolderKind};
 use gpuleak_recording::read::Recording;
-use gpuleak_recording::{Amount, End, Gap, Layer, Memory, Role, SiteKind};
+use gpuleak_recording::{Amount, End, Gap, Layer, Memory, RecordId, Role, SiteKind};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -56,10 +58,25 @@ fn device(run: &NamedRecording, index: u8) -> Device {
         unexplained_bytes,
         card,
         at_peak,
+        peak_makeup: makeup::of_sites(run, sites(Memory::Device).map(|named| (named, named.site.bytes_at_peak))),
     }
 }
 
+/// Whether each site's blocks were idle at the latest look, for those whose uses were all seen.
+fn idleness(recording: &Recording) -> HashMap<RecordId, bool> {
+    let latest = recording.notes.uses.iter().max_by_key(|uses| uses.clock);
+    let sums = || latest.into_iter().flat_map(|uses| uses.sites.iter().filter(|sum| sum.clock == uses.clock));
+    let half = sums().map(|sum| sum.last_launches / 2).max().filter(|&half| half >= TELLING_LAUNCHES);
+    let judge = |sum: &notes::SiteUse| {
+        let is_seen = sum.seen_bytes == sum.bytes && recording.sees_uses_since(sum.last_clock);
+        let is_idle = sum.last_launches < half?;
+        (sum.bytes > 0 && (is_seen || !is_idle)).then_some((sum.site, is_idle))
+    };
+    sums().filter_map(judge).collect()
+}
+
 pub fn sites(run: &NamedRecording) -> Vec<Site> {
+    let idleness = idleness(run.recording);
     let describe = |named @ NamedSite { site, located, purpose }: NamedSite| Site {
         id: site.id,
         layer: site.kind.layer,
@@ -75,6 +92,9 @@ pub fn sites(run: &NamedRecording) -> Vec<Site> {
         allocated_bytes: site.allocated.bytes,
         imported: site.kind.role == Role::Imported,
         purpose,
+        shape: run.shape_of(site).and_then(|noted| noted.shape.as_ref()).into(),
+        module: run.shape_of(site).and_then(|noted| noted.module.as_ref()).map(makeup::module_pattern),
+        idle: idleness.get(&site.id).copied(),
         held_by: holders::paths(&holders::of(run, &[named])),
         holder_kind: holders::of(run, &[named])
             .first()

@@ -4,6 +4,7 @@ mod card;
 mod code;
 mod cutoff;
 mod exemptions;
+mod fit;
 mod grown;
 mod growth;
 mod handles;
@@ -12,6 +13,7 @@ mod inventory;
 mod job;
 mod leaks;
 mod loops;
+mod makeup;
 mod mxnet;
 mod other_pools;
 mod out_of_memory;
@@ -30,7 +32,7 @@ pub use remedies::for_holder as holder_remedy;
 use crate::grouped;
 use crate::model::{Confidence, Device, Finding, Holding, Place, Process, Purpose, Remedy, Routine, RowKind, Verdict};
 use crate::symbols::{Code, Located, Namer, Names, Symbolizer};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use gpuleak_linux::host;
 use gpuleak_recording::read::{Recording, Site};
 use gpuleak_recording::{Amount, Gap, Layer, Memory, RecordId, Role, SiteKind, calls, notes};
@@ -48,6 +50,7 @@ struct NamedRecording<'a> {
     /// One for each site.
     located: Vec<(Located, Purpose)>,
     holders: holders::Answers<'a>,
+    shapes: HashMap<RecordId, &'a notes::SiteShape>,
     code: Code,
     /// The clock and the time at the start of each bucket.
     timeline_ms: Vec<(u64, u64)>,
@@ -76,6 +79,11 @@ impl<'a> NamedRecording<'a> {
         let index = self.recording.sites.binary_search_by_key(&id, |site| site.id).ok()?;
         let (located, purpose) = &self.located[index];
         Some(NamedSite { site: &self.recording.sites[index], located, purpose: *purpose })
+    }
+
+    /// A site's largest array. A note from before its first allocation is of a folded stack, whose record it has taken over.
+    fn shape_of(&self, site: &Site) -> Option<&'a notes::SiteShape> {
+        self.shapes.get(&site.id).copied().filter(|noted| noted.clock >= site.first_allocation_clock)
     }
 
     fn device(&self, index: u8) -> Option<&'a notes::Device> {
@@ -236,6 +244,7 @@ pub fn judge(recording: &Recording, names: Names, reading: &Reading) -> Process 
         counted_calls: recording.sites.iter().zip(&located).filter_map(counted).collect(),
         located,
         holders,
+        shapes: recording.notes.shapes.sites.iter().map(|noted| (noted.site, noted)).collect(),
         code: names.code,
         timeline_ms: recording.grid.buckets().map(|bucket| bucket.start).zip(recording.timeline_ms()).collect(),
     };
@@ -263,6 +272,7 @@ pub fn judge(recording: &Recording, names: Names, reading: &Reading) -> Process 
         findings.extend(others.into_iter().filter(|other: &Finding| !blamed.contains(&lines_of(other)[0])));
     }
     forecast(&mut findings, &devices);
+    let fit = fit::judge(&run, &devices, events.last().copied().filter(|_| !recovered), findings.first_mut());
 
     let is_incomplete = recording.is_incomplete();
     let verdict =
@@ -289,6 +299,7 @@ pub fn judge(recording: &Recording, names: Names, reading: &Reading) -> Process 
         findings,
         observations,
         devices,
+        fit,
         allocations: recording
             .sites
             .iter()

@@ -1,6 +1,6 @@
 //! Where memory is: devices, their breakdowns, and sites.
 
-use super::{Place, Purpose, Stack};
+use super::{ArrayShape, Makeup, Place, Purpose, Stack};
 use gpuleak_recording::{Layer, Memory, RecordId};
 use serde::Serialize;
 use std::sync::Arc;
@@ -42,6 +42,8 @@ pub enum RowKind {
     Limits,
     /// The unused rest of the pages that blocks lie in.
     Rounding,
+    /// Negative: the part of the other rows that is host memory, lent by `gpuleak fit`.
+    Lent,
     /// The part of the process's use that no other row accounts for.
     Unexplained,
     /// Other processes.
@@ -120,6 +122,19 @@ pub struct Device {
     pub unexplained_bytes: Option<i64>,
     /// The lines that held most at the peak.
     pub at_peak: Vec<Holding>,
+    /// What was in use at the peak.
+    pub peak_makeup: Makeup,
+}
+
+impl Device {
+    /// What the program's arrays and blocks could have had: the card, less the context and other processes.
+    pub fn room_bytes(&self) -> Option<u64> {
+        use RowKind::{Arrays, Blocks, Cache, Free, Lent, Library};
+        let rows =
+            self.card.rows.iter().filter(|row| matches!(row.kind, Arrays | Blocks | Cache | Library | Lent | Free));
+        let bytes = rows.clone().map(|row| row.bytes).fold(0, i64::saturating_add).max(0) as u64;
+        if rows.into_iter().any(|row| row.kind == Free) { Some(bytes) } else { self.total_bytes }
+    }
 }
 
 /// A distinct stack, per layer, kind of memory and device.
@@ -139,6 +154,13 @@ pub struct Site {
     pub imported: bool,
     /// What they are for.
     pub purpose: Purpose,
+    /// Of its largest array.
+    #[serde(flatten)]
+    pub shape: ArrayShape,
+    /// The module that makes them, with `*` for what differs between several.
+    pub module: Option<String>,
+    /// Whether the later half of all kernels left its live blocks alone.
+    pub idle: Option<bool>,
     /// The CUDA call.
     pub call: Option<String>,
     /// Held at the end of the program's work.

@@ -5,7 +5,9 @@
 mod blame;
 mod device;
 mod ending;
+mod fit;
 mod job;
+mod makeup;
 mod problem;
 mod remedy;
 mod stack;
@@ -13,7 +15,9 @@ mod stack;
 pub use blame::{blamed, is_users_cuda_call};
 pub use device::{Breakdown, CardRow, Device, Holding, RowKind, Site};
 pub use ending::{Ending, HostMemory, How};
+pub use fit::Fit;
 pub use job::{FoldedFinding, Job, OddRank, SharedCard, StrayContext};
+pub use makeup::{ArrayShape, MakerBytes, MakerKind, Makeup, ShapeBytes};
 pub use problem::{FailedFree, Finding, HolderBytes, Observation, ObservationKind, OutOfMemory, Purpose, PurposeBytes};
 pub use remedy::{Remedy, RemedyKind};
 pub use stack::{CodeOrigin, Frame, Place, Routine, Stack, Tags};
@@ -153,6 +157,8 @@ pub struct Process {
     pub observations: Vec<Observation>,
     /// The GPUs it used.
     pub devices: Vec<Device>,
+    /// What the work needs, and what would fit.
+    pub fit: Fit,
     /// How many allocations it made, in all layers.
     pub allocations: u64,
     /// How many requests failed for lack of memory.

@@ -1,6 +1,6 @@
 //! What went wrong: findings, failed requests and failed frees.
 
-use super::{Holding, Place, Remedy, Stack, Verdict};
+use super::{ArrayShape, Holding, Makeup, Place, Remedy, Stack, Verdict};
 use gpuleak_recording::notes::FreeFault;
 use gpuleak_recording::{Amount, Layer, Memory, RecordId};
 use serde::Serialize;
@@ -20,8 +20,18 @@ pub enum Purpose {
     OptimizerState,
     /// A library's scratch memory.
     Workspace,
+    /// What a computation that JAX has compiled takes while it runs.
+    Temporaries,
     /// Inputs, results and whatever else the frames say nothing of.
     Other,
+    /// Activations that are kept for a backward pass. Only a makeup tells this and the next three apart.
+    SavedActivations,
+    /// A transformer's key-value cache.
+    KeyValueCache,
+    /// What a loss function and its backward pass make.
+    Loss,
+    /// What an optimizer's step makes and frees again.
+    OptimizerTemporaries,
     /// The unused part of CUDA graphs' private pools.
     Graphs,
     /// The unused part of frameworks' pools.
@@ -131,6 +141,9 @@ pub struct OutOfMemory {
     pub place: Arc<Place>,
     /// The size asked for.
     pub request_bytes: Option<u64>,
+    /// The array asked for.
+    #[serde(flatten)]
+    pub shape: ArrayShape,
     /// Who refused.
     pub layer: Layer,
     /// The kind of memory.
@@ -151,6 +164,8 @@ pub struct OutOfMemory {
     pub card_free_bytes: Option<u64>,
     /// What filled the card, the largest first.
     pub by_purpose: Vec<PurposeBytes>,
+    /// What was in use.
+    pub makeup: Makeup,
     /// The largest free piece in the pool that refused.
     pub largest_hole_bytes: Option<u64>,
     /// The free space in that pool that each line's arrays keep from being returned.

@@ -50,6 +50,10 @@ pub enum RemedyKind {
     NoGrad,
     /// Use a smaller batch.
     Batch,
+    /// Accumulate the gradients of several smaller batches.
+    Accumulation,
+    /// Keep the optimizer's state in 8 bits.
+    OptimizerState,
     /// Recompute activations.
     Checkpointing,
     /// Use 16-bit activations.
@@ -79,11 +83,15 @@ pub struct Remedy {
     pub saves_bytes: Option<u64>,
     /// Whether that covers what the failed request was missing or, for a leak, nearly all that piled up.
     pub enough: Option<bool>,
+    /// What a step would need with it. Only `gpuleak fit` finds that out.
+    pub peak_bytes: Option<u64>,
+    /// Whether those figures rest on a guess at what the framework would do.
+    pub estimate: bool,
 }
 
 impl Remedy {
     /// One that saves so much, if that is known.
     pub fn new(kind: RemedyKind, text: impl Into<String>, saves_bytes: Option<u64>) -> Self {
-        Self { kind, text: text.into(), saves_bytes, enough: None }
+        Self { kind, text: text.into(), saves_bytes, enough: None, peak_bytes: None, estimate: false }
     }
 }

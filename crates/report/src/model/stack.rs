@@ -64,6 +64,8 @@ pub enum Routine {
     EagerAttention,
     /// Trainer joining the outputs of its evaluation.
     GatheringLogits,
+    /// A loss function.
+    Loss,
     /// Gradient checkpointing.
     Checkpointing,
     /// `torch.load`.

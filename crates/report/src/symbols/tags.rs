@@ -29,12 +29,19 @@ const PURPOSES: [(&str, &str, Purpose); 22] = [
 ];
 
 /// The same for routines, where a function's name need only start so.
-const ROUTINES: [(&str, &str, Routine); 11] = [
+const ROUTINES: [(&str, &str, Routine); 18] = [
     ("/torch/optim/", "_multi_tensor_", Routine::OptimizerStep),
     ("/transformers/cache_utils.py", "update", Routine::KeyValueCache),
     ("/transformers/generation/", "_update_model_kwargs", Routine::KeyValueCache),
     ("/transformers/", "eager_attention_forward", Routine::EagerAttention),
     ("/transformers/trainer_pt_utils.py", "nested_concat", Routine::GatheringLogits),
+    ("/torch/nn/modules/loss.py", "", Routine::Loss),
+    ("/transformers/loss/", "", Routine::Loss),
+    ("/torch/nn/functional.py", "cross_entropy", Routine::Loss),
+    ("/torch/nn/functional.py", "nll_loss", Routine::Loss),
+    ("/torch/nn/functional.py", "mse_loss", Routine::Loss),
+    ("/torch/nn/functional.py", "binary_cross_entropy", Routine::Loss),
+    ("/torch/nn/functional.py", "kl_div", Routine::Loss),
     ("/torch/utils/checkpoint.py", "", Routine::Checkpointing),
     ("/torch/serialization.py", "", Routine::Loading),
     ("/safetensors/", "load", Routine::Loading),

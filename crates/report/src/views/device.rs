@@ -1,6 +1,7 @@
 //! One card in the text views: where its memory went, and its peak.
 
 use super::detail::{Detail, holdings};
+use super::makeup;
 use super::page::Page;
 use crate::model::{Device, RowKind};
 use crate::words::{signed_size, size};
@@ -46,15 +47,12 @@ pub(super) fn write_peak(page: &mut Page, device: &Device, detail: &Detail) {
     if device.peak_bytes == 0 {
         return;
     }
-    // What the program's arrays and blocks could have had: the card, less the context and other processes.
-    let is_available =
-        |kind| matches!(kind, RowKind::Arrays | RowKind::Blocks | RowKind::Cache | RowKind::Library | RowKind::Free);
-    let rows = &device.card.rows;
-    let available =
-        rows.iter().filter(|row| is_available(row.kind)).fold(0u64, |sum, row| sum.saturating_add_signed(row.bytes));
-    let room = if rows.iter().any(|row| row.kind == RowKind::Free) { Some(available) } else { device.total_bytes };
-    let room = room.into_iter().chain(device.cap_bytes).min();
+    let room = device.room_bytes().into_iter().chain(device.cap_bytes).min();
     let headroom = room.map(|room| format!(", with {} to spare", size(room.saturating_sub(device.peak_bytes))));
     page.line(1, format_args!("Peak {}{}:", size(device.peak_bytes), headroom.unwrap_or_default()));
     holdings(page, 2, &device.at_peak, detail.items);
+    if makeup::has_shapes(&device.peak_makeup) {
+        page.list(2, "By purpose: ", &makeup::purposes(&device.peak_makeup.by_purpose));
+        makeup::write(page, 2, &device.peak_makeup, detail);
+    }
 }

@@ -3,9 +3,11 @@
 pub mod colour;
 pub mod detail;
 pub mod device;
+pub mod fit;
 pub mod full;
 pub mod job;
 pub mod json;
+mod makeup;
 pub mod one_line;
 pub mod page;
 pub mod summary;

@@ -1,8 +1,9 @@
 //! The answer on one screen, as the watched program's stderr gets it.
 
 use super::detail::{self, Detail, holdings, more, stack};
+use super::makeup;
 use super::page::Page;
-use crate::model::{Confidence, FailedFree, Finding, How, Process, Verdict};
+use crate::model::{Confidence, FailedFree, Finding, How, Process, Purpose, Verdict};
 use crate::words::{self, count, position, quoted, size, whereabouts};
 use gpuleak_recording::Amount;
 use gpuleak_recording::notes::FreeFault;
@@ -74,6 +75,10 @@ fn problem(process: &Process, first: &Finding) -> String {
 
 pub(super) fn write(page: &mut Page, process: &Process, detail: &Detail) {
     let rank = process.rank.map(|rank| format!("rank {rank}: ")).unwrap_or_default();
+    if process.fit.measured {
+        super::fit::write(page, &process.fit, &rank);
+        page.gap();
+    }
     page.line(0, format_args!("gpuleak: {rank}{}", headline(process)));
     if process.end.code.is_none() {
         page.line(1, format_args!("Process {} {}.", process.pid, words::ending(&process.end)));
@@ -158,10 +163,12 @@ fn write_out_of_memory(page: &mut Page, process: &Process, detail: &Detail) {
             .line(1, format_args!("The program recovered from {errors}, the last at {}.", position(&last.place)));
     }
     page.gap();
-    let shares = last.by_purpose.iter().map(|share| format!("{} {}", words::purpose(share.purpose), size(share.bytes)));
-    let free = last.card_free_bytes.map(|free| format!("free on the card {}", size(free)));
-    page.list(1, "At that moment: ", &shares.chain(free).collect::<Vec<_>>());
+    let unused = last.by_purpose.iter().filter(|share| matches!(share.purpose, Purpose::Graphs | Purpose::Cache));
+    let mut shares = makeup::purposes(last.makeup.by_purpose.iter().chain(unused));
+    shares.extend(last.card_free_bytes.map(|free| format!("free on the card {}", size(free))));
+    page.list(1, "At that moment: ", &shares);
     holdings(page, 2, &last.holdings, detail.items);
+    makeup::write(page, 2, &last.makeup, detail);
 }
 
 fn write_failed_free(page: &mut Page, free: &FailedFree, detail: &Detail) {

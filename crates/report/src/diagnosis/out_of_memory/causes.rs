@@ -74,11 +74,8 @@ impl Failure<'_> {
                 "Freeing memory will not help. Check the shapes on this line for unintended broadcasting, or work in pieces."
             }
         };
-        let remedy = working_set::temporaries(&self.request, self.event.layer).unwrap_or(Remedy::new(
-            RemedyKind::Request,
-            text,
-            None,
-        ));
+        let remedy =
+            working_set::temporaries(self.run, &self.request).unwrap_or(Remedy::new(RemedyKind::Request, text, None));
         Some(vec![self.at_request(Verdict::OomTooBigRequest, &format!("; {limit}"), vec![remedy])])
     }
 

@@ -4,8 +4,8 @@ use super::held_at;
 use crate::diagnosis::holders::Answers;
 use crate::diagnosis::remedies::settings::Settings;
 use crate::diagnosis::{NamedRecording, NamedSite};
-use crate::model::{self, Finding, Remedy, Verdict};
-use crate::words::size;
+use crate::model::{self, Finding, Purpose, Remedy, Verdict};
+use crate::words::{purpose, size};
 use gpuleak_recording::notes::OutOfMemory;
 use gpuleak_recording::{Amount, Memory};
 
@@ -40,10 +40,12 @@ impl<'a> Failure<'a> {
 
     pub fn at_request(&self, verdict: Verdict, circumstances: &str, remedies: Vec<Remedy>) -> Finding {
         let call = self.run.recording.text(self.request.site.origin.call).unwrap_or("the request".into());
+        let temporaries = (self.request.purpose == Purpose::Temporaries).then(|| purpose(Purpose::Temporaries).into());
+        let shape = temporaries.or(self.described.shape.text()).map(|shape| format!(" ({shape})")).unwrap_or_default();
         let asked = self
             .event
             .request_bytes
-            .map_or(format!("{call} ran out of memory"), |it| format!("asked for {}", size(it)));
+            .map_or(format!("{call} ran out of memory"), |it| format!("asked for {}{shape}", size(it)));
         let amount = Amount { bytes: self.event.request_bytes.unwrap_or(0), blocks: 1 };
         let finding = self.request.finding(verdict, amount, format!("{asked}{circumstances}"), remedies);
         Finding { layer: self.event.layer, memory: self.event.memory, ..finding }

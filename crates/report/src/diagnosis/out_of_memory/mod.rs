@@ -6,7 +6,7 @@ mod retained;
 
 pub use causes::explain;
 
-use super::{NamedRecording, NamedSite, holdings_by_line, sum_by_line};
+use super::{NamedRecording, NamedSite, holdings_by_line, makeup, sum_by_line};
 use crate::grouped;
 use crate::model::{self, Purpose, PurposeBytes};
 use gpuleak_recording::notes::OutOfMemory;
@@ -111,6 +111,7 @@ pub fn describe(run: &NamedRecording, event: &OutOfMemory, recovered: bool) -> m
         number: event.number,
         place: request.place,
         request_bytes: event.request_bytes,
+        shape: event.shape.as_ref().into(),
         layer: event.layer,
         memory: event.memory,
         device: event.device,
@@ -121,6 +122,7 @@ pub fn describe(run: &NamedRecording, event: &OutOfMemory, recovered: bool) -> m
         cached_bytes: unused_bytes - graphs_bytes,
         card_free_bytes: event.card_free_bytes.or(event.usage.as_ref().map(|usage| usage.free_bytes)),
         by_purpose,
+        makeup: makeup::of_sites(run, held_at(run, event).map(|(named, amount)| (named, amount.bytes))),
         largest_hole_bytes: event.holes.as_ref().map(|holes| holes.largest_bytes),
         pinned_by: sum_by_line(run, pins),
         holdings: holdings_by_line(run, held_at(run, event).map(|(named, amount)| (named, amount.bytes))),

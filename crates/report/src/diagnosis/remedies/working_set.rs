@@ -73,16 +73,17 @@ impl Work<'_> {
     }
 }
 
-/// For a computation that JAX has compiled.
-pub fn temporaries(request: &NamedSite, layer: Layer) -> Option<Remedy> {
+/// For a computation that JAX has compiled. Where temporaries were not recorded, any such request is taken for them.
+pub fn temporaries(run: &NamedRecording, request: &NamedSite) -> Option<Remedy> {
     let text = "A compiled computation asks for all its temporaries in one piece. Use a smaller batch, or jax.checkpoint on its layers.";
-    (layer == Layer::Jax && !request.is_in(Routine::JaxOperation))
-        .then(|| Remedy::new(RemedyKind::Temporaries, text, None))
+    let are_recorded = run.sites().any(|named| named.purpose == Purpose::Temporaries);
+    let may_be = request.site.kind.layer == Layer::Jax && !request.is_in(Routine::JaxOperation) && !are_recorded;
+    (request.purpose == Purpose::Temporaries || may_be).then(|| Remedy::new(RemedyKind::Temporaries, text, None))
 }
 
 /// The surest first.
 const ROWS: [fn(&Work) -> Option<Remedy>; 8] = [
-    |it| temporaries(&it.request, it.error.layer),
+    |it| temporaries(it.run, &it.request),
     |it| {
         let text =
             "The optimizer's step makes temporaries for all parameters at once. Pass fused=True or foreach=False.";
@@ -112,7 +113,8 @@ const ROWS: [fn(&Work) -> Option<Remedy>; 8] = [
         let can_help =
             it.scalable_bytes() > it.error.shortfall_bytes.unwrap_or(0) || it.request.purpose == Purpose::Activations;
         let remedy = it.if_much(it.scalable_bytes(), RemedyKind::Batch, "Use a smaller batch, or smaller inputs.")?;
-        can_help.then_some(Remedy { saves_bytes: None, ..remedy })
+        let is_said = temporaries(it.run, &it.request).is_some();
+        (can_help && !is_said).then_some(Remedy { saves_bytes: None, ..remedy })
     },
     |it| {
         let is_on = it.run.sites().any(|named| named.is_in(Routine::Checkpointing));
@@ -140,7 +142,9 @@ pub fn remedies(work: &Work) -> Vec<Remedy> {
     weigh(&mut remedies, work.error.shortfall_bytes.unwrap_or(0));
     // What a pass under way would save is an estimate, and its peak was still to come.
     let is_estimate = |remedy: &&mut Remedy| matches!(remedy.kind, RemedyKind::Checkpointing | RemedyKind::Precision);
-    remedies.iter_mut().filter(is_estimate).for_each(|remedy| remedy.enough = remedy.enough.filter(|&enough| !enough));
+    for remedy in remedies.iter_mut().filter(is_estimate) {
+        (remedy.estimate, remedy.enough) = (true, remedy.enough.filter(|&enough| !enough));
+    }
     if remedies.is_empty() {
         remedies.push(match work.error.by_purpose.first().map(|share| share.purpose) {
             Some(Purpose::Weights | Purpose::OptimizerState | Purpose::Gradients) => Remedy::new(

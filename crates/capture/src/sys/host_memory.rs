@@ -1,8 +1,6 @@
 //! The host's memory against its limit, since reaching that is the usual cause of a `kill -9`.
 
-use crate::sys::descriptors::Polled;
-use gpuleak_recording::notes::{HostMemory, Note};
-use gpuleak_recording::write::{NoteRing, Writer};
+use super::descriptors::Polled;
 use std::fs::read_to_string;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +8,6 @@ pub struct Sampler {
     /// The `memory.stat` and limit of the tightest control group.
     group: Option<(Polled, u64)>,
     machine: Polled,
-    latest: NoteRing,
 }
 
 /// The sum of the named figures in lines of "name figure".
@@ -41,10 +38,11 @@ fn tightest_group() -> Option<(PathBuf, u64)> {
 impl Sampler {
     pub fn new() -> Self {
         let group = tightest_group().map(|(stat, limit_bytes)| (Polled::open(stat), limit_bytes));
-        Self { group, machine: Polled::open("/proc/meminfo"), latest: NoteRing::default() }
+        Self { group, machine: Polled::open("/proc/meminfo") }
     }
 
-    pub fn sample(&mut self, writer: &Writer) {
+    /// What is in use, and the limit that leaves least room.
+    pub fn sample(&mut self) -> Option<(u64, u64)> {
         let machine = self.machine.read().unwrap_or_default();
         let [total_bytes, available_bytes] = ["MemTotal:", "MemAvailable:"].map(|name| sum_of(&machine, &[name]) << 10);
         let of_group = self.group.as_mut().and_then(|(stat, limit_bytes)| {
@@ -52,13 +50,6 @@ impl Sampler {
             Some((sum_of(&stat, &["anon", "shmem"]).max(sum_of(&stat, &["total_rss", "total_shmem"])), *limit_bytes))
         });
         let of_machine = (available_bytes > 0).then(|| (total_bytes.saturating_sub(available_bytes), total_bytes));
-        if let Some((used_bytes, limit_bytes)) =
-            of_group.into_iter().chain(of_machine).min_by_key(|&(used, limit)| limit.saturating_sub(used))
-        {
-            writer.add_note_to(
-                &mut self.latest,
-                &Note::HostMemory(HostMemory { elapsed_ms: writer.elapsed_ms(), used_bytes, limit_bytes }),
-            );
-        }
+        of_group.into_iter().chain(of_machine).min_by_key(|&(used, limit)| limit.saturating_sub(used))
     }
 }

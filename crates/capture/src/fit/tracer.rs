@@ -1,0 +1,92 @@
+//! Writing the trace, and telling where each call of a model begins.
+
+use crate::python;
+use crate::recorder::{Recorder, shape_being_made};
+use foldhash::HashMap;
+use gpuleak_recording::trace::{Event, MAX_WORDS, Moment};
+use gpuleak_recording::{RecordId, Shape, notes};
+use std::sync::atomic::Ordering::Relaxed;
+
+#[derive(Default)]
+pub struct Tracer {
+    unwritten: Vec<u64>,
+    words: usize,
+    is_cut: bool,
+    tensors: u32,
+    live: HashMap<u64, u32>,
+    shapes: HashMap<Shape, u32>,
+    /// By address.
+    pub modules: HashMap<usize, u32>,
+    /// For each model, the site and module of its first tensor. When those come again, it has been called again.
+    openings: HashMap<usize, (RecordId, usize)>,
+    calls: u32,
+    optimizer_steps: u32,
+    /// How many calls in a row have set no record, and the count of records before the latest began.
+    quiet: (u32, u64),
+}
+
+impl Tracer {
+    fn add(&mut self, event: &Event) {
+        self.is_cut |= self.words + self.unwritten.len() + 32 > MAX_WORDS;
+        if !self.is_cut {
+            event.encode(&mut self.unwritten);
+        }
+    }
+
+    /// If a call begins here, returns how many before it have set no record.
+    pub fn allocated(&mut self, recorder: &Recorder, site: RecordId, address: u64, bytes: u64) -> Option<u32> {
+        let calls = python::interpreter().and_then(|python| python.module_calls());
+        // Checkpointing calls parts of a model again in the backward pass.
+        let is_opening = calls.filter(|_| recorder.backward_passes.load(Relaxed) == 0).is_some_and(|calls| {
+            *self.openings.entry(calls.outermost).or_insert((site, calls.innermost)) == (site, calls.innermost)
+        });
+        let quiet_calls = is_opening.then(|| self.reached(recorder, Moment::Call)).flatten();
+        let next = self.modules.len() as u32 + 1;
+        let module = calls.map_or(0, |calls| *self.modules.entry(calls.innermost).or_insert(next));
+        if self.is_cut {
+            return quiet_calls;
+        }
+        let shape = shape_being_made(bytes).map_or(0, |shape| {
+            self.shapes.get(&shape).copied().unwrap_or_else(|| {
+                self.add(&Event::Shape(shape.clone()));
+                self.shapes.insert(shape, self.shapes.len() as u32 + 1);
+                self.shapes.len() as u32
+            })
+        });
+        self.add(&Event::Allocated { site, bytes, shape, module });
+        self.tensors += 1;
+        self.live.insert(address, self.tensors);
+        quiet_calls
+    }
+
+    pub fn freed(&mut self, address: u64) {
+        if let Some(tensor) = self.live.remove(&address) {
+            self.add(&Event::Freed(tensor));
+        }
+    }
+
+    /// Returns as [`Self::allocated`] does.
+    pub fn reached(&mut self, recorder: &Recorder, moment: Moment) -> Option<u32> {
+        self.add(&Event::Moment(moment));
+        self.optimizer_steps += u32::from(moment == Moment::OptimizerEnd);
+        // A program without modules has only its backward passes to count.
+        (moment == Moment::Call || moment == Moment::BackwardEnd && self.openings.is_empty()).then(|| {
+            let records = recorder.alarms.records.load(Relaxed);
+            self.quiet = (if records == self.quiet.1 { self.quiet.0 + 1 } else { 0 }, records);
+            self.calls += 1;
+            self.quiet.0
+        })
+    }
+
+    pub fn store(&mut self, recorder: &Recorder, state: &mut notes::Fit) {
+        self.is_cut |= !recorder.writer.add_to_trace(&self.unwritten);
+        self.words += std::mem::take(&mut self.unwritten).len();
+        state.is_cut = self.is_cut;
+        state.steps = if self.optimizer_steps > 0 { self.optimizer_steps } else { self.calls.saturating_sub(1) };
+        state.modules.resize(self.modules.len(), None);
+        for (&address, &number) in &self.modules {
+            let name = &mut state.modules[number as usize - 1];
+            *name = recorder.module_name(address).or(name.take());
+        }
+    }
+}

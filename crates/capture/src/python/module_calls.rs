@@ -1,0 +1,28 @@
+//! Which of PyTorch's modules the calling thread is in. Only their addresses are read, which needs no GIL.
+
+use super::Interpreter;
+use super::object::field;
+
+/// Addresses that are never followed, since the modules may be gone by the time that they are named.
+#[derive(Clone, Copy, Default)]
+pub struct ModuleCalls {
+    pub innermost: usize,
+    pub outermost: usize,
+}
+
+impl Interpreter {
+    pub fn module_calls(&self) -> Option<ModuleCalls> {
+        const TAG_BITS: usize = 3;
+        // From 2.1 a wrapper calls `_call_impl`, whose own `self` may be in a cell.
+        let mut calls = [None::<ModuleCalls>; 2];
+        for frame in self.frames() {
+            let name = frame.function().units;
+            if let Some(kind) = [&b"_wrapped_call_impl"[..], b"_call_impl"].iter().position(|&known| known == name) {
+                // SAFETY: a frame has room for a first local. It has a value stack even if it has no variable.
+                let module = unsafe { field::<usize>(frame.address(), self.layout.frame_locals) } & !TAG_BITS;
+                calls[kind].get_or_insert(ModuleCalls { innermost: module, outermost: 0 }).outermost = module;
+            }
+        }
+        calls[0].or(calls[1])
+    }
+}

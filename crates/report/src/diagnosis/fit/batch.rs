@@ -1,0 +1,125 @@
+//! Finding the batch in a trace's shapes, and which tensors follow it.
+
+use super::replay::{NEVER, Scaling};
+use super::trace::{Tensor, Trace};
+use crate::model::Purpose;
+use foldhash::{HashMap, HashSet};
+use gpuleak_recording::trace::Moment;
+
+/// These take the batch second, unless told otherwise, and make their state so in any case.
+const RECURRENT_CLASSES: [&str; 3] = ["LSTM", "GRU", "RNN"];
+
+/// What a model is given.
+#[derive(Default)]
+pub struct Inputs {
+    pub batch: Option<u64>,
+    /// The first dimensions that a tensor of the batch may have: the batch, and its number of tokens.
+    leads: HashSet<u64>,
+    /// Whether their size changes from call to call.
+    pub vary: bool,
+}
+
+fn is_data(tensor: &Tensor) -> bool {
+    matches!(tensor.named.purpose, Purpose::Activations | Purpose::Other)
+}
+
+/// The tensors that were made for the call at `time`: just before it, or else once for all calls.
+fn given_at<'t>(trace: &'t Trace, time: u32) -> Vec<&'t Tensor<'t>> {
+    let before = trace.tensors.iter().rev().skip_while(|it| it.span.born > time);
+    let is_input =
+        |it: &&Tensor| is_data(it) && !it.is_in_module && it.is_live_at(time) && trace.dimensions(it).len() > 1;
+    let fresh: Vec<_> =
+        before.clone().take_while(|it| !it.is_in_module && !it.is_of_backward()).filter(is_input).collect();
+    if fresh.is_empty() { before.filter(|it| it.call == 0).filter(is_input).collect() } else { fresh }
+}
+
+impl Inputs {
+    /// Those of the last call before `peak_time`.
+    pub fn find(trace: &Trace, peak_time: u32, given_batch: Option<u64>) -> Self {
+        let time = trace.times(Moment::Call).rfind(|&time| time <= peak_time).or(trace.times(Moment::Call).next());
+        let inputs = match time {
+            Some(time) => given_at(trace, time),
+            // Without modules nothing marks a call, so the first array that a backward pass needs stands for its inputs.
+            None => {
+                trace.times(Moment::Backward).next().and_then(|time| given_at(trace, time).pop()).into_iter().collect()
+            }
+        };
+        let made = trace.tensors.iter().filter(|it| it.span.born > time.unwrap_or(0) && is_data(it));
+        let made = made.filter(|it| it.is_in_module || time.is_none());
+        let leading = |lead: u64| made.clone().filter(|it| trace.dimensions(it).first() == Some(&lead)).count();
+        let is_recurrent = |it: &&Tensor| it.module.is_some_and(|module| RECURRENT_CLASSES.contains(&&*module.class));
+        let state = made.clone().filter(is_recurrent).map(|it| trace.dimensions(it)).find(|it| it.len() == 3);
+        let second =
+            state.map(|it| it[1]).filter(|it| inputs.iter().any(|input| trace.dimensions(input)[..2].contains(it)));
+        let firsts: HashSet<_> = inputs.iter().map(|input| trace.dimensions(input)[0]).collect();
+        // A broadcast array starts with 1 too.
+        let first =
+            firsts.into_iter().map(|lead| (leading(lead), lead)).filter(|it| it.0 > 0).max_by_key(|it| (it.1 > 1, *it));
+        let batch = given_batch.or(second).or(first.map(|it| it.1));
+
+        let of_batch = |it: &&&Tensor| batch.is_some_and(|batch| trace.dimensions(it)[..2].contains(&batch));
+        let sites: HashSet<_> =
+            inputs.iter().filter(of_batch).map(|it| (it.named.site.id, trace.dimensions(it).len())).collect();
+        let alike = trace.tensors.iter().filter(|it| sites.contains(&(it.named.site.id, trace.dimensions(it).len())));
+        let (mut leads, mut bytes_by_call) = (HashSet::from_iter(batch), HashMap::<u32, u64>::default());
+        for (tensor, dimensions) in alike.map(|it| (it, trace.dimensions(it))) {
+            leads.insert(dimensions[0].saturating_mul(dimensions[1]));
+            let most_bytes = bytes_by_call.entry(tensor.call).or_default();
+            *most_bytes = tensor.span.bytes.max(*most_bytes);
+        }
+        Self { batch, leads, vary: bytes_by_call.values().min() != bytes_by_call.values().max() }
+    }
+}
+
+/// A shape's dimensions in any order, as a transposed copy has them too.
+fn unordered(dimensions: &[u64]) -> Vec<u64> {
+    let mut sorted: Vec<_> = dimensions.iter().copied().filter(|&size| size != 1).collect();
+    sorted.sort_unstable();
+    sorted
+}
+
+/// Sets each tensor's scaling.
+pub fn mark_scaling(trace: &mut Trace, inputs: &Inputs) {
+    // For each shape: how many weights have it, and their type.
+    let mut weights = HashMap::<Vec<u64>, (u32, Option<&str>)>::default();
+    for tensor in trace.tensors.iter().filter(|it| it.named.purpose == Purpose::Weights && it.span.died > trace.end / 2)
+    {
+        weights.entry(unordered(trace.dimensions(tensor))).or_insert((0, trace.dtype(tensor))).0 += 1;
+    }
+    let mut made_in_call = HashMap::<_, u32>::default();
+    let key = |it: &Tensor| (it.call, unordered(trace.dimensions(it)), trace.dtype(it));
+    for tensor in trace.tensors.iter().filter(|it| it.is_in_module && !it.is_of_backward()) {
+        *made_in_call.entry(key(tensor)).or_default() += 1;
+    }
+    let (first_call, batch) = (trace.times(Moment::Call).next().unwrap_or(0), inputs.batch.unwrap_or(1));
+    let last_whole_call = trace.times(Moment::Call).rev().nth(1).unwrap_or(0);
+    let is_of_no_step = |it: &Tensor| match it.is_in_module {
+        true => it.span.died == NEVER && it.span.born < last_whole_call,
+        false => {
+            let is_lasting = it.span.died.min(trace.end) - it.span.born > (trace.end - first_call) / 2;
+            it.span.died < first_call || is_lasting && !it.is_saved() && !it.is_of_backward()
+        }
+    };
+    let scaling = |it: &Tensor| {
+        let dimensions = trace.dimensions(it);
+        let is_led = dimensions.first().is_some_and(|lead| inputs.leads.contains(lead));
+        // cuDNN keeps a recurrent layer's activations in an array of bytes.
+        let is_scratch = trace.shape_of(it).is_none() || dimensions.len() == 1 && trace.dtype(it) == Some("uint8");
+        match weights.get(&unordered(dimensions)) {
+            _ if !is_data(it) && it.named.purpose != Purpose::Gradients => Scaling::Fixed,
+            Some(_) if !is_led || it.is_gradient() => Scaling::Fixed,
+            _ if is_of_no_step(it) && !is_led => Scaling::Fixed,
+            _ if it.is_gradient() => Scaling::Unsure,
+            // Autocast copies each weight once a call. The other tensors of that shape are activations.
+            Some(&(count, dtype)) if dtype != trace.dtype(it) && !it.is_of_backward() => Scaling::Linear(
+                made_in_call.get(&key(it)).map_or(1.0, |&made| 1.0 - (count as f32 / made as f32).min(1.0)),
+            ),
+            _ if batch > 1 && [batch, 2 * batch].iter().any(|&side| dimensions == [side, side]) => Scaling::Square,
+            _ if is_scratch || dimensions.iter().any(|size| size.is_multiple_of(batch)) => Scaling::Linear(1.0),
+            _ if dimensions.iter().all(|&size| size == 1) => Scaling::Fixed,
+            _ => Scaling::Unsure,
+        }
+    };
+    let scalings: Vec<_> = trace.tensors.iter().map(scaling).collect();
+    trace.tensors.iter_mut().zip(scalings).for_each(|(tensor, scaling)| tensor.span.scaling = scaling);
+}

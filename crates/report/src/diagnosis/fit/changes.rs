@@ -1,0 +1,110 @@
+//! What a trace's tensors would have been if the program had done something else.
+
+use super::replay::{NEVER, Replay, Scaling, Span};
+use super::trace::{Tensor, Trace};
+use crate::grouped;
+use crate::model::{Purpose, Routine};
+use gpuleak_recording::trace::Moment;
+
+fn follows_batch(tensor: &Tensor) -> bool {
+    !matches!(tensor.span.scaling, Scaling::Fixed | Scaling::Linear(0.0))
+}
+
+fn resized(trace: &Trace, bytes: impl Fn(&Tensor) -> u64) -> impl Iterator<Item = Span> {
+    trace.tensors.iter().map(move |it| Span { bytes: bytes(it), ..it.span })
+}
+
+/// The first pass's gradients stay, and later ones are added to them at once.
+pub fn accumulated(trace: &Trace) -> Replay {
+    let first_end = trace.times(Moment::BackwardEnd).next().unwrap_or(NEVER);
+    let died = |it: &Tensor| match it.is_gradient() {
+        true if it.span.born < first_end => NEVER,
+        true => it.span.born + 1,
+        false => it.span.died,
+    };
+    Replay::new(trace.tensors.iter().map(|it| Span { died: died(it), ..it.span }))
+}
+
+/// A trace does not say when a tensor was last needed. One that a graph kept is taken to last for a few more of its size.
+pub fn without_graph(trace: &Trace) -> Replay {
+    const SUCCESSORS: usize = 4;
+    const HORIZON: usize = 100;
+    let died = |index: usize, it: &Tensor| {
+        let later = trace.tensors[index + 1..].iter().take(HORIZON).take_while(|next| next.call == it.call);
+        let successor = later.filter(|next| next.span.bytes >= it.span.bytes / 4).nth(SUCCESSORS - 1);
+        let is_inner = it.is_in_module && follows_batch(it) && !it.named.is_in(Routine::KeyValueCache);
+        successor
+            .filter(|next| is_inner && next.is_in_module)
+            .map_or(it.span.died, |next| next.span.born.min(it.span.died))
+    };
+    Replay::new(trace.tensors.iter().enumerate().map(|(index, it)| Span { died: died(index, it), ..it.span }))
+}
+
+/// The repeated block that made a tensor: its module's path up to the first index.
+pub fn block_of<'a>(tensor: &Tensor<'a>) -> Option<&'a str> {
+    let path = &tensor.module.filter(|_| !tensor.is_of_backward())?.path;
+    let parts = path.split('.').position(|part| part.parse::<u64>().is_ok())? + 1;
+    Some(path.match_indices('.').nth(parts - 1).map_or(path, |(at, _)| &path[..at]))
+}
+
+/// Each block keeps only its result, and makes the rest again when the backward pass reaches it.
+pub fn checkpointed(trace: &Trace) -> Replay {
+    let mut spans = Vec::new();
+    for block in grouped(trace.tensors.iter(), |it| (it.call, block_of(it))) {
+        let first_freed = block.iter().filter(|it| it.is_saved()).map(|it| it.span.died).min();
+        let result = block.iter().rfind(|it| follows_batch(it) && trace.dimensions(it).len() > 1);
+        let (Some(_), Some(again), Some(result)) = (block_of(block[0]), first_freed, result) else {
+            spans.extend(block.iter().map(|it| it.span));
+            continue;
+        };
+        let end = block[block.len() - 1].span.born + 1;
+        for tensor in &block {
+            let is_result = std::ptr::eq(*tensor, *result);
+            let died = if is_result {
+                again - 2
+            } else if tensor.is_saved() {
+                end
+            } else {
+                tensor.span.died
+            };
+            spans.push(Span { died, ..tensor.span });
+            spans.extend(tensor.is_saved().then_some(Span { born: again - 1, ..tensor.span }));
+        }
+    }
+    Replay::new(spans.into_iter())
+}
+
+pub fn is_float32(trace: &Trace, tensor: &Tensor) -> bool {
+    trace.dtype(tensor) == Some("float32")
+}
+
+/// Autocast halves activations and keeps a copy of each weight through the step. Norms, losses and the sums between
+/// norms stay in 32 bits.
+pub fn autocast(trace: &Trace) -> Replay {
+    let is_norm = |it: &Tensor| it.module.is_some_and(|it| it.class.contains("Norm") && !it.class.contains("Batch"));
+    let has_norms = trace.tensors.iter().any(is_norm);
+    let is_sum = |it: &Tensor| has_norms && it.module.is_some_and(|module| Some(&*module.path) == block_of(it));
+    let is_halved = |it: &Tensor| {
+        let is_inner = it.is_in_module && !is_norm(it) && !is_sum(it) && !it.named.is_in(Routine::Loss);
+        follows_batch(it) && is_float32(trace, it) && is_inner
+    };
+    let weights = trace.tensors.iter().filter(|it| it.named.purpose == Purpose::Weights && is_float32(trace, it));
+    let copies = weights.map(|it| Span { bytes: it.span.bytes / 2, ..it.span });
+    Replay::new(resized(trace, |it| it.span.bytes >> u8::from(is_halved(it))).chain(copies))
+}
+
+/// A model that is not trained can have its weights in 16 bits too.
+pub fn halved(trace: &Trace) -> Replay {
+    let is_models = |it: &Tensor| it.named.purpose == Purpose::Weights || follows_batch(it);
+    let is_halved = |it: &Tensor| is_models(it) && is_float32(trace, it) && !it.named.is_in(Routine::Loss);
+    Replay::new(resized(trace, |it| it.span.bytes >> u8::from(is_halved(it))))
+}
+
+/// The optimizer makes no temporaries, and its state is so many times smaller.
+pub fn with_lean_optimizer(trace: &Trace, state_divisor: u64) -> Replay {
+    Replay::new(resized(trace, |it| match it.named.purpose {
+        Purpose::OptimizerState if it.is_optimizers_temporary() => 0,
+        Purpose::OptimizerState => it.span.bytes / state_divisor,
+        _ => it.span.bytes,
+    }))
+}

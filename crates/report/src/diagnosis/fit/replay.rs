@@ -1,0 +1,142 @@
+//! Replaying a run's tensors at another batch size.
+
+use super::pool::{ALIGNMENT_BYTES, Pool, Segments};
+
+/// The time of the death of a tensor that outlives the trace.
+pub const NEVER: u32 = u32::MAX;
+/// A batch is not followed beyond this many times its size.
+pub const MOST_GROWTH: u64 = 1 << 16;
+
+/// How a tensor's size follows the batch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scaling {
+    Fixed,
+    /// This share of it is in proportion to the batch.
+    Linear(f32),
+    /// It has the batch in two dimensions.
+    Square,
+    /// It is taken to grow with a larger batch, and not to shrink with a smaller one.
+    Unsure,
+}
+
+/// One tensor's life, in the times of the trace.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub born: u32,
+    pub died: u32,
+    pub bytes: u64,
+    pub scaling: Scaling,
+}
+
+impl Span {
+    /// Its size at `share` times the batch.
+    fn bytes_at(&self, share: f64) -> u64 {
+        let factor = match self.scaling {
+            Scaling::Fixed => 1.0,
+            Scaling::Linear(part) => 1.0 + f64::from(part) * (share - 1.0),
+            Scaling::Square => share * share.max(1.0),
+            Scaling::Unsure => share.max(1.0),
+        };
+        ((self.bytes as f64 * factor).round() as u64).min(1 << 42).next_multiple_of(ALIGNMENT_BYTES)
+    }
+}
+
+/// What a replay must get by with.
+#[derive(Clone, Copy)]
+pub struct Limit {
+    pub bytes: u64,
+    pub is_expandable: bool,
+    /// The share that is kept clear, for what a replay cannot know.
+    pub margin: f64,
+}
+
+pub struct Replay {
+    spans: Vec<Span>,
+    /// The time, whether it is a birth, and the span. At one time, deaths come first.
+    events: Vec<(u32, bool, u32)>,
+}
+
+impl Replay {
+    pub fn new(spans: impl Iterator<Item = Span>) -> Self {
+        let spans: Vec<_> = spans.filter(|span| span.bytes > 0 && span.born < span.died).collect();
+        let both = |(index, span): (u32, &Span)| [(span.born, true, index), (span.died, false, index)];
+        let mut events: Vec<_> = (0..).zip(&spans).flat_map(both).filter(|event| event.0 != NEVER).collect();
+        events.sort_unstable();
+        Self { spans, events }
+    }
+
+    /// The most that is live at once at `share` times the batch, and when that is last reached.
+    pub fn peak(&self, share: f64) -> (u64, u32) {
+        let live = self.events.iter().scan(0u64, |live_bytes, &(time, is_birth, span)| {
+            let bytes = self.spans[span as usize].bytes_at(share);
+            *live_bytes = if is_birth { live_bytes.saturating_add(bytes) } else { live_bytes.saturating_sub(bytes) };
+            Some((*live_bytes, time))
+        });
+        live.max().unwrap_or_default()
+    }
+
+    fn runs_in(&self, mut pool: Pool, share: f64) -> Option<()> {
+        let mut addresses = vec![0; self.spans.len()];
+        for &(_, is_birth, span) in &self.events {
+            match is_birth {
+                true => addresses[span as usize] = pool.allocate(self.spans[span as usize].bytes_at(share))?,
+                false => pool.free(addresses[span as usize]),
+            }
+        }
+        Some(())
+    }
+
+    /// Where a pool leaves holes turns on small things, so it must get by in several ways and at several limits.
+    pub fn fits(&self, share: f64, limit: Limit) -> bool {
+        let ways =
+            if limit.is_expandable { &[Segments::Expandable][..] } else { &[Segments::Rising, Segments::Falling] };
+        let limits = [1.0, 0.5, 0.0].map(|part| (limit.bytes as f64 * (1.0 - part * limit.margin)) as u64);
+        self.peak(share).0 <= limits[0]
+            && limits.iter().all(|&bytes| ways.iter().all(|&way| self.runs_in(Pool::new(way, bytes), share).is_some()))
+    }
+
+    /// The largest batch up to `most` that fits, where the trace's is `batch`. 0 if none does.
+    pub fn largest_batch(&self, batch: u64, most: Option<u64>, limit: Limit) -> u64 {
+        const TRIES: usize = 12;
+        let share = |other: u64| other as f64 / batch as f64;
+        let most = most.unwrap_or(batch.saturating_mul(MOST_GROWTH));
+        let without_holes = last_where(most, |other| self.peak(share(other)).0 <= limit.bytes);
+        // A batch may fit where a smaller one does not, so those near the top are tried one by one.
+        let falling = std::iter::successors(Some(without_holes), |&it| it.checked_sub((it / 50).max(1)));
+        let near: Vec<_> = falling.take(TRIES).collect();
+        let fits = |other: u64| other == 0 || self.fits(share(other), limit);
+        near.iter().copied().find(|&it| fits(it)).unwrap_or_else(|| last_where(near[near.len() - 1], fits))
+    }
+}
+
+/// The last number up to `most` for which `holds` does, by bisection. It is taken to hold for 0.
+fn last_where(most: u64, holds: impl Fn(u64) -> bool) -> u64 {
+    let (mut low, mut high) = (0, most);
+    while low < high {
+        let middle = high - (high - low) / 2;
+        (low, high) = if holds(middle) { (middle, high) } else { (low, middle - 1) };
+    }
+    low
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Limit, NEVER, Replay, Scaling, Span};
+
+    fn largest(scaling: Scaling, limit_mib: u64) -> u64 {
+        let weights = Span { born: 0, died: NEVER, bytes: 100 << 20, scaling: Scaling::Fixed };
+        let replay = Replay::new([weights, Span { born: 1, died: 2, bytes: 200 << 20, scaling }].into_iter());
+        replay.largest_batch(10, None, Limit { bytes: limit_mib << 20, is_expandable: false, margin: 0.0 })
+    }
+
+    #[test]
+    fn only_what_follows_the_batch_is_scaled() {
+        assert_eq!([100, 200, 900].map(|limit| largest(Scaling::Linear(1.0), limit)), [0, 5, 40]);
+        assert_eq!([200, 900].map(|limit| largest(Scaling::Square, limit)), [5, 20]);
+    }
+
+    #[test]
+    fn a_doubt_never_makes_the_batch_larger() {
+        assert_eq!([200, 900].map(|limit| largest(Scaling::Unsure, limit)), [0, 40]);
+    }
+}

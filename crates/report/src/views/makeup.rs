@@ -1,0 +1,41 @@
+//! What some memory is, in the text views.
+
+use super::detail::Detail;
+use super::page::Page;
+use crate::model::{MakerKind, Makeup, PurposeBytes};
+use crate::words::{self, size};
+
+pub fn has_shapes(makeup: &Makeup) -> bool {
+    makeup.by_shape.iter().any(|row| row.shape.shape.is_some())
+}
+
+pub fn purposes<'a>(shares: impl IntoIterator<Item = &'a PurposeBytes>) -> Vec<String> {
+    shares.into_iter().map(|share| format!("{} {}", words::purpose(share.purpose), size(share.bytes))).collect()
+}
+
+/// Writes the largest modules and shapes, if the framework shows any.
+pub fn write(page: &mut Page, depth: usize, makeup: &Makeup, detail: &Detail) {
+    if !has_shapes(makeup) {
+        return;
+    }
+    let makers = makeup.by_module.iter().filter(|row| row.kind != MakerKind::Purpose).take(detail.items + 1);
+    if makers.clone().any(|row| row.kind != MakerKind::Line) {
+        page.list(
+            depth,
+            "By module:  ",
+            &makers.map(|row| format!("{} {}", row.name, size(row.bytes))).collect::<Vec<_>>(),
+        );
+    }
+    for (index, row) in makeup.by_shape.iter().take(detail.items).enumerate() {
+        let what = match (row.shape.text(), row.count) {
+            (Some(shape), Some(count)) => format!("{count} x {shape}"),
+            (Some(shape), None) => format!("up to {shape}"),
+            (None, _) => if row.workspace { "workspaces" } else { "shape not seen" }.into(),
+        };
+        let makers = if row.workspace { String::new() } else { row.made_by.join(", ") };
+        page.line(
+            depth,
+            format_args!("{:12}{:9} {what}   {makers}", if index == 0 { "By shape:" } else { "" }, size(row.bytes)),
+        );
+    }
+}
