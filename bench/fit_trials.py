@@ -53,8 +53,8 @@ class Trial:
     seconds: float
     recording_bytes: int
     true_bytes: int = 0
-    # 0 if the batch that was named did not run.
-    largest_batch: int = 0
+    # None if the batch that was named did not run.
+    largest_batch: int | None = None
     # For each remedy that was called enough: its peak when applied, or None if that ran out of memory.
     applied: list[tuple[Json, int | None]] = field(default_factory=list)
 
@@ -64,9 +64,9 @@ class Trial:
             yield f"exit status {self.status}: {self.fit['caveats']}"
         if abs(needs_bytes - self.true_bytes) > 0.02 * self.true_bytes:
             yield f"needs {needs_bytes // MIB} MiB, not {self.true_bytes // MIB}"
-        if not self.largest_batch:
+        if self.largest_batch is None:
             yield f"batch {named} does not run"
-        if named < 0.85 * self.largest_batch:
+        elif named < 0.85 * self.largest_batch:
             yield f"batch {named}, though {self.largest_batch} runs"
         if self.recording_bytes >= 16 * MIB:
             yield f"a recording of {self.recording_bytes // MIB} MiB"
@@ -96,9 +96,9 @@ def with_remedy(job: Json, remedy: Json, fits_batch: int) -> Json:
 
 
 def check(trial: Trial, job: Json, true_bytes: int, reruns: Reruns) -> Trial:
-    named = trial.fit["fits_batch"]
+    named = trial.fit["fits_batch"] or 0
     enough = [it for it in trial.fit["remedies"] if it["enough"] and it["kind"] not in UNTRIED_REMEDIES]
     trial.true_bytes, trial.applied = true_bytes, [(it, reruns.peak_bytes(with_remedy(job, it, named))) for it in enough]
-    if any(remedy["kind"] == "batch" and peak_bytes for remedy, peak_bytes in trial.applied):
+    if not named or any(remedy["kind"] == "batch" and peak_bytes for remedy, peak_bytes in trial.applied):
         trial.largest_batch = reruns.largest_batch(job, named, min(job["batch"], named * 5 // 4 + 2))
     return trial

@@ -129,7 +129,8 @@ def with_own_loss(model: nn.Module) -> Work:
 def gpt2() -> Work:
     from transformers import GPT2Config, GPT2LMHeadModel
 
-    return with_own_loss(GPT2LMHeadModel(GPT2Config(n_layer=6, n_embd=384, n_head=6, vocab_size=WORDS, use_cache=False)))
+    sizes = {"n_layer": 6, "n_embd": 384, "n_head": 6, "vocab_size": WORDS}
+    return with_own_loss(GPT2LMHeadModel(GPT2Config(**sizes, bos_token_id=0, eos_token_id=0, use_cache=False)))
 
 
 def t5() -> Work:

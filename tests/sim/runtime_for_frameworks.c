@@ -43,7 +43,10 @@ typedef struct {
 #else
     int multiprocessors, unused[54];
 #endif
-    int multiprocessor_threads;
+    int multiprocessor_threads, unused_flags[3];
+    size_t multiprocessor_shared_bytes;
+    int more_unused_flags[RUNTIME_VERSION < 13000 ? 12 : 10];
+    size_t most_shared_bytes;
 } DeviceProperties;
 
 int cudaGetDeviceCount(int *count) { *count = SIM_DEVICES; return DRIVER(cuInit)(0); }
@@ -56,6 +59,7 @@ int cudaGetDeviceProperties(DeviceProperties *out, int device) {
         .block_size = {BLOCK_THREADS, BLOCK_THREADS, 64}, .grid_size = {INT32_MAX, 65535, 65535},
         .major = MAJOR, .minor = MINOR, .texture_alignment = 512, .texture_pitch_alignment = 32,
         .multiprocessors = MULTIPROCESSORS, .multiprocessor_threads = MULTIPROCESSOR_THREADS,
+        .most_shared_bytes = 3 * SHARED_BYTES,
     };
     DRIVER(cuInit)(0);
     DRIVER(cuDeviceGetName)(out->name, sizeof out->name, device);
@@ -68,10 +72,17 @@ int cudaGetDeviceProperties_v2(DeviceProperties *out, int device) { return cudaG
 int cudaDeviceGetAttribute(int *value, unsigned attribute, UNUSED int device) {
     enum { UNIFIED_ADDRESSING = 41, MEMORY_POOLS = 115 };
     static const int VALUES[] = {
-        [1] = BLOCK_THREADS, [8] = SHARED_BYTES, [10] = WARP, [12] = REGISTERS, [16] = MULTIPROCESSORS,
+        [1] = BLOCK_THREADS, [5] = INT32_MAX, [8] = SHARED_BYTES, [10] = WARP, [12] = REGISTERS, [16] = MULTIPROCESSORS,
         [39] = MULTIPROCESSOR_THREADS, [75] = MAJOR, [76] = MINOR, [UNIFIED_ADDRESSING] = 1, [MEMORY_POOLS] = 1,
     };
     *value = attribute < sizeof VALUES / sizeof *VALUES ? VALUES[attribute] : 0;
+    return OK;
+}
+
+/* CUB picks a kernel by the version that it was compiled for. */
+int cudaFuncGetAttributes(void *out) {
+    typedef struct { size_t bytes[3]; int block_threads, registers, ptx_version, binary_version; } Attributes;
+    *(Attributes *)out = (Attributes){.block_threads = BLOCK_THREADS, .ptx_version = 10 * MAJOR, .binary_version = 10 * MAJOR};
     return OK;
 }
 

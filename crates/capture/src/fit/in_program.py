@@ -26,7 +26,8 @@ class Steps:
             self.optimizers.register_optimizer_step_post_hook(self.outside_compiler(self.after_step))
 
     def outside_compiler(self, hook: Any) -> Any:
-        return getattr(self.torch, "_disable_dynamo", lambda function: function)(hook)
+        # PyTorch sets an attribute on what it is given, which a bound method refuses.
+        return getattr(self.torch, "_disable_dynamo", lambda function: function)(lambda *arguments: hook(*arguments))
 
     def lift_caps(self) -> None:
         native = self.torch._C

@@ -43,13 +43,14 @@ type Maker = (String, MakerKind);
 fn maker(run: &NamedRecording, part: &Part) -> Maker {
     let mut inner = part.named.located.stack.iter().take_while(|frame| frame.origin != CodeOrigin::User);
     let function = || inner.find(|frame| frame.module.is_none())?.function.clone();
+    let line = || words::position(&part.named.located.place);
     let node = run.shape_of(part.named.site).and_then(|noted| noted.node.clone());
     match (part.purpose, part.module) {
         (Purpose::Weights | Purpose::OptimizerState | Purpose::OptimizerTemporaries, _)
         | (Purpose::Workspace | Purpose::Temporaries, _) => (words::purpose(part.purpose).into(), MakerKind::Purpose),
         (_, Some(module)) => (rolled_up(&module_pattern(module)).into(), MakerKind::Module),
         (_, None) => (node.or_else(function).map(|name| (name, MakerKind::Operator)))
-            .unwrap_or_else(|| (words::position(&part.named.located.place), MakerKind::Line)),
+            .unwrap_or_else(|| (line().rsplit('/').next().unwrap_or_default().into(), MakerKind::Line)),
     }
 }
 

@@ -111,7 +111,7 @@ impl Fit {
             let mut page = Page::default();
             let who = if report.processes.len() > 1 { format!("{}: ", process.title()) } else { String::new() };
             fit::write(&mut page, &process.fit, &who);
-            io::stdout().write_all(page.finish().as_bytes())?;
+            writeln!(io::stdout(), "{}", page.finish().trim_end())?;
         }
         Ok(ExitCode::from(process.fit.fits.map_or(2, |fits| if fits { 0 } else { 23 })))
     }

@@ -3,7 +3,8 @@
 use super::replay::{NEVER, Replay, Scaling, Span};
 use super::trace::{Tensor, Trace};
 use crate::grouped;
-use crate::model::{Purpose, Routine};
+use crate::model::{Frame, Purpose, Routine};
+use foldhash::HashMap;
 use gpuleak_recording::trace::Moment;
 
 fn follows_batch(tensor: &Tensor) -> bool {
@@ -78,26 +79,50 @@ pub fn is_float32(trace: &Trace, tensor: &Tensor) -> bool {
     trace.dtype(tensor) == Some("float32")
 }
 
-/// Autocast halves activations and keeps a copy of each weight through the step. Norms, losses and the sums between
-/// norms stay in 32 bits.
-pub fn autocast(trace: &Trace) -> Replay {
-    let is_norm = |it: &Tensor| it.module.is_some_and(|it| it.class.contains("Norm") && !it.class.contains("Batch"));
-    let has_norms = trace.tensors.iter().any(is_norm);
-    let is_sum = |it: &Tensor| has_norms && it.module.is_some_and(|module| Some(&*module.path) == block_of(it));
-    let is_halved = |it: &Tensor| {
-        let is_inner = it.is_in_module && !is_norm(it) && !is_sum(it) && !it.named.is_in(Routine::Loss);
-        follows_batch(it) && is_float32(trace, it) && is_inner
+/// Whether autocast runs the operator behind an autograd node in 16 bits or in 32. `None` where it follows its input.
+fn is_cast_down(node: &str) -> Option<bool> {
+    const NARROW: [&str; 8] = ["Mm", "Addmm", "Bmm", "Baddbmm", "Convolution", "ScaledDot", "CudnnRnn", "ThnnFused"];
+    const WIDE: [&str; 9] =
+        ["NativeLayerNorm", "NativeGroupNorm", "Softmax", "Softplus", "Pow", "Rsqrt", "Exp", "Log", "Upsample"];
+    let is_among = |names: &[&str]| names.iter().any(|name| node.starts_with(name));
+    (is_among(&NARROW) || is_among(&WIDE)).then(|| is_among(&NARROW))
+}
+
+/// Autocast keeps a copy of each weight through the step. An activation is saved in the type that its operator runs in,
+/// and what is made next has that type too.
+pub fn autocast<'t>(trace: &'t Trace) -> Replay {
+    let (mut is_narrow, mut module, mut by_shape) = (false, None, HashMap::default());
+    let activation = |it: &'t Tensor| {
+        let mut is_halved = follows_batch(it) && is_float32(trace, it);
+        if it.is_of_backward() {
+            is_halved &= by_shape.get(trace.dimensions(it)) == Some(&true);
+        } else if is_halved {
+            // A frozen layer saves nothing, so its class has to tell. Its result comes before its scratch memory.
+            let entered = it.module.filter(|_| std::mem::replace(&mut module, it.module) != it.module);
+            let is_product = entered.is_some_and(|it| it.class.contains("Linear") || it.class.starts_with("Conv"));
+            let may_be_narrow = it.is_in_module && !it.named.is_in(Routine::Loss);
+            is_narrow = it.saved_by.and_then(is_cast_down).unwrap_or(may_be_narrow && (is_narrow || is_product));
+            is_halved = is_narrow;
+            *by_shape.entry(trace.dimensions(it)).or_insert(true) &= is_halved;
+        }
+        Span { bytes: it.span.bytes >> u8::from(is_halved), ..it.span }
     };
     let weights = trace.tensors.iter().filter(|it| it.named.purpose == Purpose::Weights && is_float32(trace, it));
     let copies = weights.map(|it| Span { bytes: it.span.bytes / 2, ..it.span });
-    Replay::new(resized(trace, |it| it.span.bytes >> u8::from(is_halved(it))).chain(copies))
+    Replay::new(trace.tensors.iter().map(activation).chain(copies))
+}
+
+fn copies_to_32_bits(frame: &Frame) -> bool {
+    frame.tags.routine == Some(Routine::Loss) && frame.file.as_ref().is_some_and(|file| file.contains("/transformers/"))
 }
 
 /// A model that is not trained can have its weights in 16 bits too.
 pub fn halved(trace: &Trace) -> Replay {
     let is_models = |it: &Tensor| it.named.purpose == Purpose::Weights || follows_batch(it);
-    let is_halved = |it: &Tensor| is_models(it) && is_float32(trace, it) && !it.named.is_in(Routine::Loss);
-    Replay::new(resized(trace, |it| it.span.bytes >> u8::from(is_halved(it))))
+    Replay::new(resized(trace, |it| match is_models(it) && is_float32(trace, it) {
+        true if it.named.located.stack.iter().any(|frame| copies_to_32_bits(frame)) => it.span.bytes.saturating_mul(2),
+        is_halved => it.span.bytes >> u8::from(is_halved),
+    }))
 }
 
 /// The optimizer makes no temporaries, and its state is so many times smaller.

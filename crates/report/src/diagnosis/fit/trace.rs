@@ -25,6 +25,8 @@ pub struct Tensor<'a> {
     /// The numbers of the backward passes that it was made in and freed in.
     made_in_backward: Option<u32>,
     freed_in_backward: Option<u32>,
+    /// The autograd node that allocated last before a backward pass freed it.
+    pub saved_by: Option<&'a str>,
     /// How many steps an optimizer had ended at its birth and at its death.
     steps: [u32; 2],
 }
@@ -86,12 +88,16 @@ impl<'a> Trace<'a> {
                         call,
                         made_in_backward: backward,
                         freed_in_backward: None,
+                        saved_by: None,
                         steps: [steps, u32::MAX],
                     }));
                 }
                 Event::Freed(number) => {
                     if let Some(&Some(position)) = positions.get(number as usize) {
+                        let latest = trace.tensors.last().filter(|_| backward.is_some());
+                        let node = latest.and_then(|latest| run.shape_of(latest.named.site)?.node.as_deref());
                         let tensor: &mut Tensor = &mut trace.tensors[position];
+                        tensor.saved_by = node;
                         (tensor.span.died, tensor.freed_in_backward, tensor.steps[1]) = (time, backward, steps);
                     }
                 }
