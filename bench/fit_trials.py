@@ -24,10 +24,13 @@ class Reruns:
     """Runs jobs without gpuleak."""
 
     def __init__(self, python: str | Path, environment: Mapping[str, str]) -> None:
-        pipe = subprocess.PIPE
+        self.environment, pipe = environment, subprocess.PIPE
         self.server = subprocess.Popen([python, JOB], env=environment, stdin=pipe, stdout=pipe, text=True)
 
-    def close(self) -> None:
+    def __enter__(self) -> Reruns:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         self.server.communicate()
 
     def peak_bytes(self, job: Json) -> int | None:
@@ -95,10 +98,12 @@ def with_remedy(job: Json, remedy: Json, fits_batch: int) -> Json:
     return {**job, "batch": fits_batch} if remedy["kind"] == "batch" else {**job, "remedy": remedy["kind"]}
 
 
-def check(trial: Trial, job: Json, true_bytes: int, reruns: Reruns) -> Trial:
+def check(trial: Trial, job: Json, reruns: Reruns, true_bytes: int = 0) -> Trial:
+    """Unless `true_bytes` is given, it is measured without the cap, and on a simulated card of the usual size."""
+    trial.true_bytes = true_bytes or reruns.peak_bytes({**job, "is_unlimited": True}) or 0
     named = trial.fit["fits_batch"] or 0
     enough = [it for it in trial.fit["remedies"] if it["enough"] and it["kind"] not in UNTRIED_REMEDIES]
-    trial.true_bytes, trial.applied = true_bytes, [(it, reruns.peak_bytes(with_remedy(job, it, named))) for it in enough]
+    trial.applied = [(it, reruns.peak_bytes(with_remedy(job, it, named))) for it in enough]
     if not named or any(remedy["kind"] == "batch" and peak_bytes for remedy, peak_bytes in trial.applied):
         trial.largest_batch = reruns.largest_batch(job, named, min(job["batch"], named * 5 // 4 + 2))
     return trial

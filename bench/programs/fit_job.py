@@ -39,6 +39,7 @@ class Job:
     batch: int
     loop: str = "train"
     cap_bytes: int = 0
+    is_unlimited: bool = False
     accumulation: int = 1
     # The kind of a remedy to apply.
     remedy: str = ""
@@ -98,7 +99,9 @@ class Job:
         torch.backends.cudnn.enabled = self.cudnn
         if self.remedy == "allocator":
             torch.cuda.memory._set_allocator_settings("expandable_segments:True")
-        if self.cap_bytes:
+        if self.is_unlimited:
+            os.environ.pop("SIM_CARD_BYTES", None)
+        elif self.cap_bytes:
             torch.cuda.set_per_process_memory_fraction(self.cap_bytes / torch.cuda.mem_get_info()[1])
         model, loss = getattr(fit_models, self.model)()
         if self.remedy == "checkpointing":

@@ -31,6 +31,10 @@ class CuPy(FrameworkCase):
         leak = self.only_leak(self.process("leak"), PROGRAM)
         self.assertEqual((leak["layer"], leak["blocks"], leak["held_by"]), ("cupy", 300, ["results[*]"]))
 
+    def test_shapes(self) -> None:
+        largest = max(self.process("leak")["sites"], key=lambda site: (site["live_blocks"], site["live_bytes"]))
+        self.assertEqual((largest["shape"], largest["dtype"]), ([MIB], "uint8"))
+
     def test_healthy(self) -> None:
         self.assertEqual(self.process("drop")["verdict"], "healthy")
 

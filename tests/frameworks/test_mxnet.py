@@ -58,6 +58,10 @@ class MxNet15(FrameworkCase):
     def test_out_of_memory(self) -> None:
         self.check_out_of_memory()
 
+    def test_shapes(self) -> None:
+        sites = harness.sites_at(self.run_program("mxnet_leak.py").process, PROGRAMS / "mxnet_leak.py", "LEAK")
+        self.assertIn(([256, 1024], "float32"), [(site["shape"], site["dtype"]) for site in sites])
+
     def test_healthy(self) -> None:
         process = self.run_program("mxnet_healthy.py", "gpu").process
         self.assertEqual(process["verdict"], "healthy")

@@ -43,7 +43,7 @@ class Pjrt(unittest.TestCase):
         (device,) = process["devices"]
         self.assertEqual((process["verdict"], process["blind_spots"]), ("healthy", []))
         self.assertEqual((device["peak_bytes"], device["pool_live_bytes"]), (302 * MIB, MIB))
-        self.assertEqual(device["makeup"]["by_purpose"][0], {"purpose": "temporaries", "bytes": 300 * MIB})
+        self.assertEqual(device["peak_makeup"]["by_purpose"][0], {"purpose": "temporaries", "bytes": 300 * MIB})
 
     def test_temporaries_are_named_only_when_they_are_what_failed(self):
         for mode, mib, request_mib, is_named in [("destroy", 1200, 1200, True), ("too-big", 100, 600, False)]:

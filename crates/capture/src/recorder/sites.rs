@@ -97,7 +97,7 @@ impl Recorder {
         let thread = thread::current();
         let backward = rarely(thread.runs_backward_passes.get());
         Caller {
-            kind: SiteKind { backward, workspace: thread.in_workspace.get(), ..kind },
+            kind: SiteKind { backward, workspace: kind.workspace | thread.in_workspace.get(), ..kind },
             python: python::interpreter().and_then(python::Interpreter::stack_fingerprint),
             carried: if backward { RecordId(self.backward_stack.load(Relaxed)) } else { thread.carried_stack.get() },
         }

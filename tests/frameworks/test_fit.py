@@ -1,0 +1,123 @@
+"""Shapes, modules and `gpuleak fit`, against the real PyTorch allocator."""
+
+import json
+import socket
+import sys
+
+import harness
+from framework_case import PROGRAMS, TIMEOUT_S
+from harness import MIB
+from test_pytorch import TORCH_2, TORCH_NEWEST, PyTorchCase
+
+sys.path.append(str(harness.ROOT / "bench"))
+import fit_trials  # noqa: E402
+
+PROGRAM = "torch_training.py"
+EXPANDABLE = {"PYTORCH_ALLOC_CONF": "expandable_segments:True"}
+
+
+def by(name, rows):
+    return {row[name]: row["bytes"] for row in rows}
+
+
+class FitCase(PyTorchCase):
+    def fit(self, *options, status, launcher=(), **settings):
+        command = [harness.GPULEAK, "fit", *options, "--", self.environment.python, *launcher, PROGRAMS / PROGRAM]
+        env = {"LD_PRELOAD": None, "LD_LIBRARY_PATH": self.stub_folder, **settings}
+        result = harness.run(command, env=env, timeout=TIMEOUT_S)
+        self.assertEqual(result.status, status, result.stdout + result.stderr)
+        self.assertNotIn("finished", result.stdout + result.stderr)
+        return result
+
+    def answer(self, *options, status, **settings):
+        (process,) = json.loads(self.fit("--json", *options, status=status, **settings).stdout)["processes"]
+        return process["fit"]
+
+    def assert_is_about_the_largest(self, batch):
+        self.run_program(PROGRAM, env={"BATCH": str(batch)})
+        self.run_program(PROGRAM, env={"BATCH": str(batch * 115 // 100 + 1)}, status=1)
+
+
+class NewestPyTorch(FitCase):
+    environment = TORCH_NEWEST
+
+    def test_the_batch_that_is_named_runs(self):
+        fit = self.answer(status=23, BATCH="256")
+        self.assertEqual((fit["batch"], fit["limit_bytes"] // MIB), (256, 600))
+        self.assert_is_about_the_largest(fit["fits_batch"])
+
+
+class PyTorch2(FitCase):
+    environment = TORCH_2
+
+    def test_a_report_says_what_the_memory_is(self):
+        (device,) = self.run_program(PROGRAM, env={"BATCH": "32"}).process["devices"]
+        makeup, logits_bytes = device["peak_makeup"], 32 * 100 * 2000 * 4
+        named = [row["bytes"] for row in makeup["by_shape"] if row["shape"] or row["workspace"]]
+        self.assertGreater(sum(named), 0.9 * device["peak_bytes"])
+        self.assertEqual(makeup["by_module"][0]["name"], "layers.*.mlp")
+        largest = makeup["by_shape"][0]
+        self.assertEqual((largest["shape"][-1], largest["dtype"], largest["bytes"]), (1024, "float32", 8 * 3200 * 4096))
+        purposes = by("purpose", makeup["by_purpose"])
+        self.assertEqual(max(purposes, key=purposes.get), "saved-activations")
+        self.assertAlmostEqual(purposes["loss"] / logits_bytes, 3, delta=0.2)
+
+    def test_a_failed_first_step_gets_a_shape_and_no_number(self):
+        process = self.run_program(PROGRAM, env={"BATCH": "256"}, status=1).process
+        (error,) = process["out_of_memory"]
+        self.assertEqual((error["shape"][-1], error["dtype"]), (1024, "float32"))
+        self.assertEqual((process["fit"]["fits_share"], process["fit"]["needs_bytes"]), (None, None))
+        self.assertRegex(process["findings"][0]["advice"], f"gpuleak fit .*{PROGRAM}")
+
+    def test_a_share_from_an_earlier_step_runs(self):
+        lengths = {"LENGTHS": "50 60 100 60 300 60"}
+        share = self.run_program(PROGRAM, env={"BATCH": "64", **lengths}, status=1).process["fit"]["fits_share"]
+        self.run_program(PROGRAM, env={"BATCH": str(int(64 * share)), **lengths})
+
+    def test_a_job_that_fits_is_told_how_far_it_could_grow(self):
+        self.assert_is_about_the_largest(self.answer(status=0, BATCH="8")["fits_batch"])
+
+    def test_another_card(self):
+        self.assertGreater(self.answer("--memory", "8G", status=0, BATCH="256")["fits_batch"], 1000)
+
+    def test_a_checkpoint_is_written_whole(self):
+        result = self.fit(status=23, BATCH="256", CHECKPOINT="saved")
+        self.assertEqual((result.folder / "saved").stat().st_size, 30 * MIB)
+
+    def test_the_rank_that_needs_most_answers_for_all(self):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={port}"]
+        self.assertRegex(self.fit(status=23, launcher=launcher, BATCH="64").stdout, "rank 1.* Batch 128 does not fit")
+
+    def check(self, model, batch, remedies, env=None, **job):
+        """The answer is right, and has these remedies among those that are enough."""
+        job, python = {"model": model, "batch": batch, "cudnn": False, **job}, self.environment.python
+        roomy = harness.environment({"LD_PRELOAD": None, "LD_LIBRARY_PATH": self.stub_folder, "PYTHONWARNINGS": "ignore"})
+        with fit_trials.Reruns(python, {**roomy, **(env or {})}) as reruns:
+            trial = fit_trials.check(fit_trials.ask(python, reruns.environment, job), job, reruns)
+        self.assertEqual((trial.fit["batch"], list(trial.mistakes())), (batch, []))
+        self.assertLessEqual(set(remedies), {remedy["kind"] for remedy, _ in trial.applied})
+        return trial.fit
+
+    def test_remedies_for_activations(self):
+        self.check("mlp", 16384, ["batch", "accumulation", "checkpointing", "precision"], cap_bytes=1400 * MIB)
+
+    def test_an_optimizer_that_no_batch_makes_room_for(self):
+        self.assertEqual(self.check("wide", 512, ["optimizer-temporaries"], cap_bytes=1050 * MIB)["fits_share"], 0)
+
+    def test_inference_with_gradients(self):
+        self.check("transformer", 96, ["batch", "no-grad"], cap_bytes=1000 * MIB, loop="infer")
+
+    def test_a_recurrent_model_with_accumulation(self):
+        self.check("lstm", 256, ["batch", "accumulation"], cap_bytes=800 * MIB, accumulation=2)
+
+    def test_inputs_of_varying_length_on_a_full_card(self):
+        fit = self.check("varying", 96, ["batch"], env={"SIM_CARD_BYTES": str(1600 * MIB)})
+        self.assertGreater(fit["lent_bytes"], 1000 * MIB)
+        self.assertIn("vary", fit["caveats"][0])
+
+    def test_expandable_segments_on_a_full_card(self):
+        fit = self.check("unet", 96, ["batch"], env={"SIM_CARD_BYTES": str(1400 * MIB), **EXPANDABLE})
+        self.assertGreater(fit["lent_bytes"], 500 * MIB)
