@@ -102,7 +102,8 @@ def check(trial: Trial, job: Json, reruns: Reruns, true_bytes: int = 0) -> Trial
     """Unless `true_bytes` is given, it is measured without the cap, and on a simulated card of the usual size."""
     trial.true_bytes = true_bytes or reruns.peak_bytes({**job, "is_unlimited": True}) or 0
     named = trial.fit["fits_batch"] or 0
-    enough = [it for it in trial.fit["remedies"] if it["enough"] and it["kind"] not in UNTRIED_REMEDIES]
+    untried = UNTRIED_REMEDIES if named else [*UNTRIED_REMEDIES, "batch"]
+    enough = [it for it in trial.fit["remedies"] if it["enough"] and it["kind"] not in untried]
     trial.applied = [(it, reruns.peak_bytes(with_remedy(job, it, named))) for it in enough]
     if not named or any(remedy["kind"] == "batch" and peak_bytes for remedy, peak_bytes in trial.applied):
         trial.largest_batch = reruns.largest_batch(job, named, min(job["batch"], named * 5 // 4 + 2))

@@ -40,6 +40,11 @@ def convolutions(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(first, nn.GroupNorm(8, outputs), nn.SiLU(), second, nn.GroupNorm(8, outputs), nn.SiLU())
 
 
+def convnet() -> Work:
+    blocks = [convolutions(inputs, 64) for inputs in (3, 64)]
+    return classifier(nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10)), 3, 48, 48)
+
+
 class UNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()

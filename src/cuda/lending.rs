@@ -25,10 +25,11 @@ fn grant(real: impl Real, out: Out<u64>, bytes: u64, kind: fn(u64) -> Loan, take
     };
     process::starting(|_| ());
     let is_crowded = fit::with(|fit, recorder| fit.would_crowd_the_card(recorder, bytes)) == Some(true);
-    let is_lent = is_crowded && pools::is_pytorch_growing() && borrow().is_some();
-    let status = match (!is_lent).then(real) {
+    let is_hoarding = pools::is_pytorch_growing() && fit::with(|fit, recorder| fit.is_hoarding(recorder)) == Some(true);
+    let is_lent = is_crowded && !is_hoarding && pools::is_pytorch_growing() && borrow().is_some();
+    let status = match (!is_lent).then(|| if is_crowded && is_hoarding { OUT_OF_MEMORY } else { real() }) {
         None => SUCCESS,
-        Some(OUT_OF_MEMORY) if borrow().is_some() => SUCCESS,
+        Some(OUT_OF_MEMORY) if !is_hoarding && borrow().is_some() => SUCCESS,
         Some(SUCCESS) => {
             // A loan that went with its context has left its address free.
             fit::with(|fit, recorder| fit.take_back(recorder, kind(out.get())));

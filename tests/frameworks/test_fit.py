@@ -21,8 +21,9 @@ def by(name, rows):
 
 
 class FitCase(PyTorchCase):
-    def fit(self, *options, status, launcher=(), **settings):
-        command = [harness.GPULEAK, "fit", *options, "--", self.environment.python, *launcher, PROGRAMS / PROGRAM]
+    def fit(self, *options, status, launcher=(), program=(PROGRAM,), **settings):
+        script = [PROGRAMS / program[0], *program[1:]]
+        command = [harness.GPULEAK, "fit", *options, "--", self.environment.python, *launcher, *script]
         env = {"LD_PRELOAD": None, "LD_LIBRARY_PATH": self.stub_folder, **settings}
         result = harness.run(command, env=env, timeout=TIMEOUT_S)
         self.assertEqual(result.status, status, result.stdout + result.stderr)
@@ -33,9 +34,10 @@ class FitCase(PyTorchCase):
         (process,) = json.loads(self.fit("--json", *options, status=status, **settings).stdout)["processes"]
         return process["fit"]
 
-    def assert_is_about_the_largest(self, batch):
-        self.run_program(PROGRAM, env={"BATCH": str(batch)})
-        self.run_program(PROGRAM, env={"BATCH": str(batch * 115 // 100 + 1)}, status=1)
+    def assert_is_about_the_largest(self, batch, program=(PROGRAM,)):
+        self.run_program(*program, env={"BATCH": str(batch)})
+        failed = self.run_program(*program, env={"BATCH": str(batch * 100 // 85 + 1)}, status=1)
+        self.assertIn("OutOfMemoryError", failed.stderr)
 
 
 class NewestPyTorch(FitCase):
@@ -51,13 +53,15 @@ class PyTorch2(FitCase):
     environment = TORCH_2
 
     def test_a_report_says_what_the_memory_is(self):
-        (device,) = self.run_program(PROGRAM, env={"BATCH": "32"}).process["devices"]
+        process = self.run_program(PROGRAM, env={"BATCH": "32"}).process
+        self.assertEqual((process["verdict"], process["observations"]), ("healthy", []))
+        (device,) = process["devices"]
         makeup, logits_bytes = device["peak_makeup"], 32 * 100 * 2000 * 4
         named = [row["bytes"] for row in makeup["by_shape"] if row["shape"] or row["workspace"]]
         self.assertGreater(sum(named), 0.9 * device["peak_bytes"])
         self.assertEqual(makeup["by_module"][0]["name"], "layers.*.mlp")
         largest = makeup["by_shape"][0]
-        self.assertEqual((largest["shape"][-1], largest["dtype"], largest["bytes"]), (1024, "float32", 8 * 3200 * 4096))
+        self.assertEqual((largest["shape"], largest["dtype"], largest["count"]), ([3200, 2000], "float32", 3))
         purposes = by("purpose", makeup["by_purpose"])
         self.assertEqual(max(purposes, key=purposes.get), "saved-activations")
         self.assertAlmostEqual(purposes["loss"] / logits_bytes, 3, delta=0.2)
@@ -79,6 +83,15 @@ class PyTorch2(FitCase):
 
     def test_another_card(self):
         self.assertGreater(self.answer("--memory", "8G", status=0, BATCH="256")["fits_batch"], 1000)
+
+    def test_kinds_of_loop(self):
+        batches = {"evaluates_first": 400, "adversarial": 300, "contrastive": 12000, "without_modules": 256, "generates": 1500}
+        for loop, batch in batches.items():
+            with self.subTest(loop):
+                fit = self.answer(status=23, program=("torch_loops.py", loop), BATCH=str(batch))
+                self.assertEqual(fit["batch"], batch)
+                self.assertLess(fit["lent_bytes"], fit["needs_bytes"])
+                self.assert_is_about_the_largest(fit["fits_batch"], ("torch_loops.py", loop))
 
     def test_a_checkpoint_is_written_whole(self):
         result = self.fit(status=23, BATCH="256", CHECKPOINT="saved")
@@ -117,6 +130,9 @@ class PyTorch2(FitCase):
         fit = self.check("varying", 96, ["batch"], env={"SIM_CARD_BYTES": str(1600 * MIB)})
         self.assertGreater(fit["lent_bytes"], 1000 * MIB)
         self.assertIn("vary", fit["caveats"][0])
+
+    def test_a_model_whose_first_operator_takes_a_workspace(self):
+        self.check("convnet", 128, ["batch"], cap_bytes=500 * MIB)
 
     def test_expandable_segments_on_a_full_card(self):
         fit = self.check("unet", 96, ["batch"], env={"SIM_CARD_BYTES": str(1400 * MIB), **EXPANDABLE})

@@ -6,6 +6,7 @@ use super::Fit;
 use crate::driver;
 use crate::recorder::Recorder;
 use crate::sys::host_memory::Sampler;
+use crate::sys::thread;
 use foldhash::HashMap;
 use gpuleak_ledger::lock;
 
@@ -50,6 +51,12 @@ impl Fit {
     pub fn would_crowd_the_card(&self, recorder: &Recorder, bytes: u64) -> bool {
         let free_bytes = self.measure_room(recorder);
         bytes <= MOST_BYTES_FOR_RESERVE && free_bytes.is_some_and(|free_bytes| free_bytes < bytes + RESERVE_BYTES)
+    }
+
+    /// Whether a pool should be refused once, so that it empties its cache. With loans it would otherwise never run short.
+    pub fn is_hoarding(&self, recorder: &Recorder) -> bool {
+        let has_much_cached = |device| recorder.writer.cuda_bytes(device) / 3 * 2 > recorder.writer.peak_bytes(device);
+        !thread::current().segment_refused.get() && driver::current_device().is_some_and(has_much_cached)
     }
 
     /// Has `take` get so much from the host for the current device, if the host can spare it.

@@ -17,8 +17,11 @@ pub struct Tracer {
     shapes: HashMap<Shape, u32>,
     /// By address.
     pub modules: HashMap<usize, u32>,
-    /// For each model, the site and module of its first tensor. When those come again, it has been called again.
-    openings: HashMap<usize, (RecordId, usize)>,
+    /// For each model and each place that calls it, the site and module of its first tensor. When those come again, it has
+    /// been called again.
+    openings: HashMap<(usize, Option<u64>), (RecordId, usize)>,
+    /// The shape of the latest call's first tensor, until another operator makes one.
+    opened_with: Option<Option<Shape>>,
     calls: u32,
     optimizer_steps: u32,
     /// How many calls in a row have set no record, and the count of records before the latest began.
@@ -36,17 +39,24 @@ impl Tracer {
     /// If a call begins here, returns how many before it have set no record.
     pub fn allocated(&mut self, recorder: &Recorder, site: RecordId, address: u64, bytes: u64) -> Option<u32> {
         let calls = python::interpreter().and_then(|python| python.module_calls());
+        let shape = shape_being_made(bytes);
         // Checkpointing calls parts of a model again in the backward pass.
-        let is_opening = calls.filter(|_| recorder.backward_passes.load(Relaxed) == 0).is_some_and(|calls| {
-            *self.openings.entry(calls.outermost).or_insert((site, calls.innermost)) == (site, calls.innermost)
+        let is_first_operator = calls.filter(|_| recorder.backward_passes.load(Relaxed) == 0).is_some_and(|calls| {
+            let caller = (calls.outermost, python::interpreter().map(|python| python.module_caller()));
+            *self.openings.entry(caller).or_insert((site, calls.innermost)) == (site, calls.innermost)
         });
+        // That operator may go on to make others, such as a convolution's workspace.
+        let is_opening = is_first_operator && self.opened_with.as_ref().is_none_or(|first| *first == shape);
+        if is_opening || !is_first_operator {
+            self.opened_with = is_opening.then(|| shape.clone());
+        }
         let quiet_calls = is_opening.then(|| self.reached(recorder, Moment::Call)).flatten();
         let next = self.modules.len() as u32 + 1;
         let module = calls.map_or(0, |calls| *self.modules.entry(calls.innermost).or_insert(next));
         if self.is_cut {
             return quiet_calls;
         }
-        let shape = shape_being_made(bytes).map_or(0, |shape| {
+        let shape = shape.map_or(0, |shape| {
             self.shapes.get(&shape).copied().unwrap_or_else(|| {
                 self.add(&Event::Shape(shape.clone()));
                 self.shapes.insert(shape, self.shapes.len() as u32 + 1);

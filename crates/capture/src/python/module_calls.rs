@@ -2,6 +2,8 @@
 
 use super::Interpreter;
 use super::object::field;
+use foldhash::fast::FixedState;
+use std::hash::BuildHasher;
 
 /// Addresses that are never followed, since the modules may be gone by the time that they are named.
 #[derive(Clone, Copy, Default)]
@@ -24,5 +26,13 @@ impl Interpreter {
             }
         }
         calls[0].or(calls[1])
+    }
+
+    /// A hash of the frames around the outermost call of a module.
+    pub fn module_caller(&self) -> u64 {
+        self.frames().fold(0, |hash, frame| match frame.function().units.ends_with(b"_call_impl") {
+            true => 0,
+            false => FixedState::default().hash_one((hash, frame.fingerprint())),
+        })
     }
 }

@@ -56,11 +56,20 @@ impl Writer {
         self.record(id, site::WORDS).at(site::PYTHON_STACKS) != 0
     }
 
-    /// The device memory that is live through CUDA calls on `device`.
-    pub fn cuda_bytes(&self, device: u8) -> u64 {
+    fn device_figure(&self, device: u8, word: usize) -> u64 {
         let account =
             lock(&self.sites.accounts).get(&SiteKind::new(Layer::Cuda, Memory::Device, Some(device))).copied();
-        account.filter(|id| id.is_some()).map_or(0, |id| self.record(id, account::WORDS).at(account::CUDA))
+        account.filter(|id| id.is_some()).map_or(0, |id| self.record(id, account::WORDS).at(word))
+    }
+
+    /// The device memory that is live through CUDA calls on `device`.
+    pub fn cuda_bytes(&self, device: u8) -> u64 {
+        self.device_figure(device, account::CUDA)
+    }
+
+    /// The most that has been in use on `device`.
+    pub fn peak_bytes(&self, device: u8) -> u64 {
+        self.device_figure(device, account::IN_USE + account::PEAK)
     }
 
     /// What a site holds now.

@@ -23,6 +23,13 @@ fn excess_bytes(run: &NamedRecording, first: &NamedSite) -> u64 {
     reserved_bytes.saturating_sub(account.map_or(u64::MAX, |account| account.pool_peak_bytes))
 }
 
+/// Whether a line's segments are mostly filled by its own arrays, as those that a first step takes are.
+fn is_needed(run: &NamedRecording, segments: &[NamedSite]) -> bool {
+    let arrays = run.sites().filter(|it| it.site.kind.is_array() && it.located.place == segments[0].located.place);
+    let needed_bytes = arrays.map(|it| it.site.bytes_at_peak.max(it.site.live.bytes)).fold(0, u64::saturating_add);
+    needed_bytes > segments.iter().map(|it| it.site.live.bytes).fold(0, u64::saturating_add) / 2
+}
+
 pub fn judge<'a>(run: &'a NamedRecording, judged: &mut Judged<'a>) {
     let (loops, cutoff) = (Loops::of(run), Cutoff::end(run));
     let streams = run.recording.notes.uses.iter().max_by_key(|uses| uses.clock).map_or(&[][..], |uses| &uses.streams);
@@ -53,7 +60,7 @@ pub fn judge<'a>(run: &'a NamedRecording, judged: &mut Judged<'a>) {
             (finding.layer, finding.stored_at) = (pool, made_at);
             finding.bytes_per_second = bytes_per_second(run, &pile.growth).filter(|_| !pile.has_stopped);
             judged.leaks.push(Leak { finding, sites: vec![largest], is_certain: true, is_ongoing: !pile.has_stopped });
-        } else {
+        } else if !is_needed(run, &line) {
             let text = format!(
                 "{grew}, beyond what its arrays need. No leak: it is given back when the pool runs short. If others need it: {}",
                 pool.facts().against_hoarding

@@ -4,6 +4,7 @@ use super::replay::{NEVER, Scaling};
 use super::trace::{Tensor, Trace};
 use crate::model::Purpose;
 use foldhash::{HashMap, HashSet};
+use gpuleak_recording::Shape;
 use gpuleak_recording::trace::Moment;
 
 /// These take the batch second, unless told otherwise, and make their state so in any case.
@@ -13,6 +14,8 @@ const RECURRENT_CLASSES: [&str; 3] = ["LSTM", "GRU", "RNN"];
 #[derive(Default)]
 pub struct Inputs {
     pub batch: Option<u64>,
+    /// Of an input that has the batch.
+    pub shape: Option<Shape>,
     /// The first dimensions that a tensor of the batch may have: the batch, and its number of tokens.
     leads: HashSet<u64>,
     /// Whether their size changes from call to call.
@@ -34,14 +37,21 @@ fn given_at<'t>(trace: &'t Trace, time: u32) -> Vec<&'t Tensor<'t>> {
 }
 
 impl Inputs {
-    /// Those of the last call before `peak_time`.
+    /// Those of the last call before `peak_time`. If that model is given another's results, those of an earlier call.
     pub fn find(trace: &Trace, peak_time: u32, given_batch: Option<u64>) -> Self {
-        let time = trace.times(Moment::Call).rfind(|&time| time <= peak_time).or(trace.times(Moment::Call).next());
+        const MODELS: usize = 8;
+        let earlier = trace.times(Moment::Call).rev().filter(|&time| time <= peak_time).take(MODELS);
+        let found = earlier.map(|time| Self::at(trace, Some(time), given_batch)).find(|it| it.shape.is_some());
+        found.unwrap_or_else(|| Self::at(trace, trace.times(Moment::Call).next(), given_batch))
+    }
+
+    fn at(trace: &Trace, time: Option<u32>, given_batch: Option<u64>) -> Self {
         let inputs = match time {
             Some(time) => given_at(trace, time),
-            // Without modules nothing marks a call, so the first array that a backward pass needs stands for its inputs.
+            // Without modules nothing marks a call, so the first array that is made after one backward pass and needed in the
+            // next stands for its inputs.
             None => {
-                trace.times(Moment::Backward).next().and_then(|time| given_at(trace, time).pop()).into_iter().collect()
+                trace.times(Moment::Backward).nth(1).and_then(|time| given_at(trace, time).pop()).into_iter().collect()
             }
         };
         let made = trace.tensors.iter().filter(|it| it.span.born > time.unwrap_or(0) && is_data(it));
@@ -61,13 +71,14 @@ impl Inputs {
         let sites: HashSet<_> =
             inputs.iter().filter(of_batch).map(|it| (it.named.site.id, trace.dimensions(it).len())).collect();
         let alike = trace.tensors.iter().filter(|it| sites.contains(&(it.named.site.id, trace.dimensions(it).len())));
-        let (mut leads, mut bytes_by_call) = (HashSet::from_iter(batch), HashMap::<u32, u64>::default());
-        for (tensor, dimensions) in alike.map(|it| (it, trace.dimensions(it))) {
+        let (mut leads, mut counts) = (HashSet::from_iter(batch), HashMap::<&[u64], u32>::default());
+        for dimensions in alike.map(|it| trace.dimensions(it)) {
             leads.insert(dimensions[0].saturating_mul(dimensions[1]));
-            let most_bytes = bytes_by_call.entry(tensor.call).or_default();
-            *most_bytes = tensor.span.bytes.max(*most_bytes);
+            *counts.entry(dimensions).or_default() += 1;
         }
-        Self { batch, leads, vary: bytes_by_call.values().min() != bytes_by_call.values().max() }
+        let shape = inputs.iter().find(of_batch).and_then(|input| trace.shape_of(input)).cloned();
+        // One line may make several inputs, but then each of their shapes comes again.
+        Self { batch, shape, leads, vary: counts.len() > 1 && counts.values().any(|&count| count == 1) }
     }
 }
 
@@ -92,6 +103,10 @@ pub fn mark_scaling(trace: &mut Trace, inputs: &Inputs) {
         *made_in_call.entry(key(tensor)).or_default() += 1;
     }
     let (first_call, batch) = (trace.times(Moment::Call).next().unwrap_or(0), inputs.batch.unwrap_or(1));
+    let is_batchs = |size: &u64| [batch, 2 * batch].contains(size);
+    let is_a_width = weights.keys().flatten().any(is_batchs)
+        || inputs.shape.as_ref().is_none_or(|it| it.shape.iter().filter(|size| is_batchs(size)).count() != 1);
+    let square = if is_a_width { Scaling::MaybeSquare } else { Scaling::Square };
     let last_whole_call = trace.times(Moment::Call).rev().nth(1).unwrap_or(0);
     let is_of_no_step = |it: &Tensor| match it.is_in_module {
         true => it.span.died == NEVER && it.span.born < last_whole_call,
@@ -114,7 +129,7 @@ pub fn mark_scaling(trace: &mut Trace, inputs: &Inputs) {
             Some(&(count, dtype)) if dtype != trace.dtype(it) && !it.is_of_backward() => Scaling::Linear(
                 made_in_call.get(&key(it)).map_or(1.0, |&made| 1.0 - (count as f32 / made as f32).min(1.0)),
             ),
-            _ if batch > 1 && [batch, 2 * batch].iter().any(|&side| dimensions == [side, side]) => Scaling::Square,
+            _ if batch > 1 && [batch, 2 * batch].iter().any(|&side| dimensions == [side, side]) => square,
             _ if is_scratch || dimensions.iter().any(|size| size.is_multiple_of(batch)) => Scaling::Linear(1.0),
             _ if dimensions.iter().all(|&size| size == 1) => Scaling::Fixed,
             _ => Scaling::Unsure,

@@ -187,6 +187,8 @@ fn of_trace(
                 size(bytes)
             )
         }),
+        (inputs.shape.filter(|_| state.request.batch.is_none()))
+            .map(|shape| format!("The batch is read from the input {shape}. If yours is another, give --batch N.")),
         unmodelled
             .map(|name| format!("The pool's holes are not worked out for {name}, so more room is left for them.")),
     ];

@@ -15,6 +15,8 @@ pub enum Scaling {
     Linear(f32),
     /// It has the batch in two dimensions.
     Square,
+    /// The same, unless one of the two is a width that happens to equal the batch.
+    MaybeSquare,
     /// It is taken to grow with a larger batch, and not to shrink with a smaller one.
     Unsure,
 }
@@ -34,7 +36,8 @@ impl Span {
         let factor = match self.scaling {
             Scaling::Fixed => 1.0,
             Scaling::Linear(part) => 1.0 + f64::from(part) * (share - 1.0),
-            Scaling::Square => share * share.max(1.0),
+            Scaling::Square => share * share,
+            Scaling::MaybeSquare => share * share.max(1.0),
             Scaling::Unsure => share.max(1.0),
         };
         ((self.bytes as f64 * factor).round() as u64).min(1 << 42).next_multiple_of(ALIGNMENT_BYTES)
@@ -132,11 +135,12 @@ mod tests {
     #[test]
     fn only_what_follows_the_batch_is_scaled() {
         assert_eq!([100, 200, 900].map(|limit| largest(Scaling::Linear(1.0), limit)), [0, 5, 40]);
-        assert_eq!([200, 900].map(|limit| largest(Scaling::Square, limit)), [5, 20]);
+        assert_eq!([200, 900].map(|limit| largest(Scaling::Square, limit)), [7, 20]);
     }
 
     #[test]
     fn a_doubt_never_makes_the_batch_larger() {
         assert_eq!([200, 900].map(|limit| largest(Scaling::Unsure, limit)), [0, 40]);
+        assert_eq!([200, 900].map(|limit| largest(Scaling::MaybeSquare, limit)), [5, 20]);
     }
 }
