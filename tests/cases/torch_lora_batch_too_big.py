@@ -1,8 +1,8 @@
 """LoRA on a bf16 Llama, with a batch over three times too large. It fails early in the first forward pass.
 verdict: oom-working-set
+batch: 64
 never: [Mm]ixed precision
 """
-
 import os
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM

@@ -1,7 +1,7 @@
 """ResNet-50 in fp32 with too large a batch.
 verdict: oom-working-set
+batch: 96
 """
-
 import os
 import torch
 import torchvision

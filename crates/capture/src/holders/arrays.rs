@@ -71,7 +71,9 @@ fn eager_tensor_address(tensor: &Object, tally: &Tally) -> Option<u64> {
 /// exception we would swallow, and lets other threads change the heap.
 fn native(gil: Gil, class: Class, name: &CStr) -> Option<Object> {
     let member = class.object().hold(gil)?.attribute(name)?;
-    (!matches!(Seen::of(&member).class().name(), "function" | "property")).then_some(member)
+    let is_a = |object: &Object, class: &str| Seen::of(object).class().name() == class;
+    let getter = if is_a(&member, "property") { Some(member.attribute(c"fget")?) } else { None };
+    (!is_a(getter.as_ref().unwrap_or(&member), "function")).then_some(member)
 }
 
 /// An instance's attribute, passing by `__getattr__` and properties.
@@ -181,7 +183,7 @@ impl ArrayType {
         };
         let shape = dimensions.elements().take(MAX_RANK).map(|size| size.integer()).collect::<Option<_>>()?;
         // The `name` of NumPy's types is written in Python, but that of their scalars' class is not.
-        let scalar = Self { base: Seen::of(&dtype).class(), ..self }.get(gil, &dtype, c"type");
+        let scalar = native(gil, Seen::of(&dtype).class(), c"type");
         let name = scalar.and_then(|scalar| Seen::of(&scalar).as_class()?.name().rsplit('.').next().map(str::to_owned));
         Some(Shape { shape, dtype: name })
     }

@@ -1,0 +1,35 @@
+"""The cases whose batch is too large: the one that `gpuleak fit` names runs, and is at least 85% of the largest that does."""
+
+import json
+import os
+import shutil
+import sys
+import unittest
+
+import harness
+from case_labels import CASES, labels
+
+REAL_DRIVER = {"LD_PRELOAD": None, "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH")}
+TIMEOUT_S = 300
+
+
+def runs(case, batch):
+    result = harness.run([sys.executable, case], env={**REAL_DRIVER, "BATCH": str(batch)}, timeout=TIMEOUT_S)
+    assert result.status == 0 or "out of memory" in result.stderr, result.stderr
+    return result.status == 0
+
+
+@unittest.skipUnless(shutil.which("nvidia-smi"), "needs an NVIDIA GPU")
+class Fit(unittest.TestCase):
+    def test_the_cases(self):
+        batches = [(case, int(batch)) for case in CASES.glob("*.py") for batch in labels(case, "batch")]
+        self.assertGreaterEqual(len(batches), 2)
+        for case, batch in batches:
+            with self.subTest(case.name):
+                command = [harness.GPULEAK, "fit", "--json", sys.executable, case]
+                result = harness.run(command, env=REAL_DRIVER, timeout=TIMEOUT_S)
+                self.assertEqual(result.status, 23, result.stderr)
+                fit = json.loads(result.stdout)["processes"][0]["fit"]
+                self.assertEqual(fit["batch"], batch)
+                named = fit["fits_batch"]
+                self.assertEqual([runs(case, named), runs(case, named * 100 // 85 + 1)], [True, False])
