@@ -76,6 +76,8 @@ class Job:
         with tempfile.TemporaryDirectory() as folder:
             sizes = {"per_device_train_batch_size": self.batch, "gradient_accumulation_steps": self.accumulation}
             arguments = TrainingArguments(folder, **sizes, max_steps=STEPS, bf16=self.remedy == "precision", report_to=[])
+            # With several cards, it would take that many batches at once.
+            arguments._n_gpu = 1
             Trainer(model, arguments, train_dataset=[{"input_ids": row, "labels": row} for row in ids]).train()
 
     def lightning(self, model: nn.Module, loss: Callable[[int], Any]) -> None:

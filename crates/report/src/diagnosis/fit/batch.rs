@@ -115,6 +115,15 @@ pub fn mark_scaling(trace: &mut Trace, inputs: &Inputs) {
             it.span.died < first_call || is_lasting && !it.is_saved() && !it.is_of_backward()
         }
     };
+    let numbers = |dimensions: &[u64]| dimensions.iter().copied().fold(1, u64::saturating_mul);
+    let shows_batch = |dimensions: &&[u64]| dimensions.iter().any(|size| inputs.leads.contains(size));
+    let counts: HashSet<_> = trace.tensors.iter().map(|it| trace.dimensions(it)).filter(shows_batch).map(numbers).collect();
+    // Most widths are multiples of a batch of 32 too. So a multiple must come first, or be a reshaping of the batch.
+    let has_batch = |dimensions: &[u64]| match dimensions.iter().position(|size| size.is_multiple_of(batch)) {
+        None => false,
+        Some(0) => true,
+        Some(_) => shows_batch(&dimensions) || dimensions[0] > 1 && counts.contains(&numbers(dimensions)),
+    };
     let scaling = |it: &Tensor| {
         let dimensions = trace.dimensions(it);
         let is_led = dimensions.first().is_some_and(|lead| inputs.leads.contains(lead));
@@ -130,7 +139,7 @@ pub fn mark_scaling(trace: &mut Trace, inputs: &Inputs) {
                 made_in_call.get(&key(it)).map_or(1.0, |&made| 1.0 - (count as f32 / made as f32).min(1.0)),
             ),
             _ if batch > 1 && [batch, 2 * batch].iter().any(|&side| dimensions == [side, side]) => square,
-            _ if is_scratch || dimensions.iter().any(|size| size.is_multiple_of(batch)) => Scaling::Linear(1.0),
+            _ if is_scratch || has_batch(dimensions) => Scaling::Linear(1.0),
             _ if dimensions.iter().all(|&size| size == 1) => Scaling::Fixed,
             _ => Scaling::Unsure,
         }
