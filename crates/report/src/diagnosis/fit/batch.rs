@@ -1,6 +1,5 @@
-//! Finding the batch in a trace's shapes, and which tensors follow it.
+//! Finding the batch in a trace's shapes.
 
-use super::replay::{NEVER, Scaling};
 use super::trace::{Tensor, Trace};
 use crate::model::Purpose;
 use foldhash::{HashMap, HashSet};
@@ -17,12 +16,12 @@ pub struct Inputs {
     /// Of an input that has the batch.
     pub shape: Option<Shape>,
     /// The first dimensions that a tensor of the batch may have: the batch, and its number of tokens.
-    leads: HashSet<u64>,
+    pub leads: HashSet<u64>,
     /// Whether their size changes from call to call.
     pub vary: bool,
 }
 
-fn is_data(tensor: &Tensor) -> bool {
+pub fn is_data(tensor: &Tensor) -> bool {
     matches!(tensor.named.purpose, Purpose::Activations | Purpose::Other)
 }
 
@@ -80,70 +79,4 @@ impl Inputs {
         // One line may make several inputs, but then each of their shapes comes again.
         Self { batch, shape, leads, vary: counts.len() > 1 && counts.values().any(|&count| count == 1) }
     }
-}
-
-/// A shape's dimensions in any order, as a transposed copy has them too.
-fn unordered(dimensions: &[u64]) -> Vec<u64> {
-    let mut sorted: Vec<_> = dimensions.iter().copied().filter(|&size| size != 1).collect();
-    sorted.sort_unstable();
-    sorted
-}
-
-/// Sets each tensor's scaling.
-pub fn mark_scaling(trace: &mut Trace, inputs: &Inputs) {
-    // For each shape: how many weights have it, and their type.
-    let mut weights = HashMap::<Vec<u64>, (u32, Option<&str>)>::default();
-    for tensor in trace.tensors.iter().filter(|it| it.named.purpose == Purpose::Weights && it.span.died > trace.end / 2)
-    {
-        weights.entry(unordered(trace.dimensions(tensor))).or_insert((0, trace.dtype(tensor))).0 += 1;
-    }
-    let mut made_in_call = HashMap::<_, u32>::default();
-    let key = |it: &Tensor| (it.call, unordered(trace.dimensions(it)), trace.dtype(it));
-    for tensor in trace.tensors.iter().filter(|it| it.is_in_module && !it.is_of_backward()) {
-        *made_in_call.entry(key(tensor)).or_default() += 1;
-    }
-    let (first_call, batch) = (trace.times(Moment::Call).next().unwrap_or(0), inputs.batch.unwrap_or(1));
-    let is_batchs = |size: &u64| [batch, 2 * batch].contains(size);
-    let is_a_width = weights.keys().flatten().any(is_batchs)
-        || inputs.shape.as_ref().is_none_or(|it| it.shape.iter().filter(|size| is_batchs(size)).count() != 1);
-    let square = if is_a_width { Scaling::MaybeSquare } else { Scaling::Square };
-    let last_whole_call = trace.times(Moment::Call).rev().nth(1).unwrap_or(0);
-    let is_of_no_step = |it: &Tensor| match it.is_in_module {
-        true => it.span.died == NEVER && it.span.born < last_whole_call,
-        false => {
-            let is_lasting = it.span.died.min(trace.end) - it.span.born > (trace.end - first_call) / 2;
-            it.span.died < first_call || is_lasting && !it.is_saved() && !it.is_of_backward()
-        }
-    };
-    let numbers = |dimensions: &[u64]| dimensions.iter().copied().fold(1, u64::saturating_mul);
-    let shows_batch = |dimensions: &&[u64]| dimensions.iter().any(|size| inputs.leads.contains(size));
-    let counts: HashSet<_> = trace.tensors.iter().map(|it| trace.dimensions(it)).filter(shows_batch).map(numbers).collect();
-    // Most widths are multiples of a batch of 32 too. So a multiple must come first, or be a reshaping of the batch.
-    let has_batch = |dimensions: &[u64]| match dimensions.iter().position(|size| size.is_multiple_of(batch)) {
-        None => false,
-        Some(0) => true,
-        Some(_) => shows_batch(&dimensions) || dimensions[0] > 1 && counts.contains(&numbers(dimensions)),
-    };
-    let scaling = |it: &Tensor| {
-        let dimensions = trace.dimensions(it);
-        let is_led = dimensions.first().is_some_and(|lead| inputs.leads.contains(lead));
-        // cuDNN keeps a recurrent layer's activations in an array of bytes.
-        let is_scratch = trace.shape_of(it).is_none() || dimensions.len() == 1 && trace.dtype(it) == Some("uint8");
-        match weights.get(&unordered(dimensions)) {
-            _ if !is_data(it) && it.named.purpose != Purpose::Gradients => Scaling::Fixed,
-            Some(_) if !is_led || it.is_gradient() => Scaling::Fixed,
-            _ if is_of_no_step(it) && !is_led => Scaling::Fixed,
-            _ if it.is_gradient() => Scaling::Unsure,
-            // Autocast copies each weight once a call. The other tensors of that shape are activations.
-            Some(&(count, dtype)) if dtype != trace.dtype(it) && !it.is_of_backward() => Scaling::Linear(
-                made_in_call.get(&key(it)).map_or(1.0, |&made| 1.0 - (count as f32 / made as f32).min(1.0)),
-            ),
-            _ if batch > 1 && [batch, 2 * batch].iter().any(|&side| dimensions == [side, side]) => square,
-            _ if is_scratch || has_batch(dimensions) => Scaling::Linear(1.0),
-            _ if dimensions.iter().all(|&size| size == 1) => Scaling::Fixed,
-            _ => Scaling::Unsure,
-        }
-    };
-    let scalings: Vec<_> = trace.tensors.iter().map(scaling).collect();
-    trace.tensors.iter_mut().zip(scalings).for_each(|(tensor, scaling)| tensor.span.scaling = scaling);
 }

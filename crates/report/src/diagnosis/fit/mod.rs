@@ -6,6 +6,7 @@ mod plain;
 mod pool;
 mod remedies;
 mod replay;
+mod scaling;
 mod trace;
 
 use super::remedies::settings::Settings;
@@ -132,7 +133,7 @@ fn of_trace(
         Replay::new(trace.tensors.iter().map(|it| Span { bytes: it.block_bytes, ..it.span })).peak(1.0);
     let inputs =
         batch::Inputs::find(&trace, peak_time, state.request.batch.filter(|batch| (1..1 << 32).contains(batch)));
-    batch::mark_scaling(&mut trace, &inputs);
+    scaling::mark(&mut trace, &inputs);
     let settings = Settings(&state.settings);
     let unmodelled = UNMODELLED_SETTINGS.into_iter().find(|name| settings.pytorch_has(name));
     let is_expandable = settings.pytorch_has("expandable_segments:True");

@@ -31,14 +31,14 @@ pub struct Span {
 }
 
 impl Span {
-    /// Its size at `share` times the batch.
-    fn bytes_at(&self, share: f64) -> u64 {
+    /// Its size at `share` times the batch. With a `doubt` under 1, an unsure tensor goes part of the way with the batch.
+    fn bytes_at(&self, share: f64, doubt: f64) -> u64 {
         let factor = match self.scaling {
             Scaling::Fixed => 1.0,
             Scaling::Linear(part) => 1.0 + f64::from(part) * (share - 1.0),
             Scaling::Square => share * share,
             Scaling::MaybeSquare => share * share.max(1.0),
-            Scaling::Unsure => share.max(1.0),
+            Scaling::Unsure => doubt * share.max(1.0) + (1.0 - doubt) * share,
         };
         ((self.bytes as f64 * factor).round() as u64).min(1 << 42).next_multiple_of(ALIGNMENT_BYTES)
     }
@@ -71,31 +71,33 @@ impl Replay {
     /// The most that is live at once at `share` times the batch, and when that is last reached.
     pub fn peak(&self, share: f64) -> (u64, u32) {
         let live = self.events.iter().scan(0u64, |live_bytes, &(time, is_birth, span)| {
-            let bytes = self.spans[span as usize].bytes_at(share);
+            let bytes = self.spans[span as usize].bytes_at(share, 1.0);
             *live_bytes = if is_birth { live_bytes.saturating_add(bytes) } else { live_bytes.saturating_sub(bytes) };
             Some((*live_bytes, time))
         });
         live.max().unwrap_or_default()
     }
 
-    fn runs_in(&self, mut pool: Pool, share: f64) -> Option<()> {
+    fn runs_in(&self, mut pool: Pool, share: f64, doubt: f64) -> Option<()> {
         let mut addresses = vec![0; self.spans.len()];
         for &(_, is_birth, span) in &self.events {
             match is_birth {
-                true => addresses[span as usize] = pool.allocate(self.spans[span as usize].bytes_at(share))?,
+                true => addresses[span as usize] = pool.allocate(self.spans[span as usize].bytes_at(share, doubt))?,
                 false => pool.free(addresses[span as usize]),
             }
         }
         Some(())
     }
 
-    /// Where a pool leaves holes turns on small things, so it must get by in several ways and at several limits.
+    /// Where a pool leaves holes turns on small things, so it must get by in several ways, at several limits and with
+    /// several sizes of what is unsure.
     pub fn fits(&self, share: f64, limit: Limit) -> bool {
         let ways =
             if limit.is_expandable { &[Segments::Expandable][..] } else { &[Segments::Rising, Segments::Falling] };
         let limits = [1.0, 0.5, 0.0].map(|part| (limit.bytes as f64 * (1.0 - part * limit.margin)) as u64);
-        self.peak(share).0 <= limits[0]
-            && limits.iter().all(|&bytes| ways.iter().all(|&way| self.runs_in(Pool::new(way, bytes), share).is_some()))
+        let doubts = if share < 1.0 { &[1.0, 0.75, 0.5, 0.25, 0.0][..] } else { &[1.0] };
+        let runs = |bytes, way| doubts.iter().all(|&doubt| self.runs_in(Pool::new(way, bytes), share, doubt).is_some());
+        self.peak(share).0 <= limits[0] && limits.iter().all(|&bytes| ways.iter().all(|&way| runs(bytes, way)))
     }
 
     /// The largest batch up to `most` that fits, where the trace's is `batch`. 0 if none does.

@@ -20,6 +20,7 @@ pub struct Tensor<'a> {
     shape: u32,
     pub is_in_module: bool,
     pub module: Option<&'a ModuleName>,
+    pub is_of_convolution: bool,
     /// How many calls of a model had begun at its birth.
     pub call: u32,
     /// The numbers of the backward passes that it was made in and freed in.
@@ -78,13 +79,16 @@ impl<'a> Trace<'a> {
                     let named = run.site(site).filter(|named| named.site.kind.device == Some(device));
                     positions.push(named.map(|_| trace.tensors.len()));
                     let asked_bytes = trace.shape(shape).and_then(Shape::bytes).unwrap_or(bytes).min(bytes);
+                    let name = state.modules.get((module as usize).wrapping_sub(1)).and_then(Option::as_ref);
+                    let node = named.and_then(|named| run.shape_of(named.site)?.node.as_ref());
                     trace.tensors.extend(named.map(|named| Tensor {
                         named,
                         span: Span { born: time, died: NEVER, bytes: asked_bytes, scaling: Scaling::Fixed },
                         block_bytes: bytes,
                         shape,
                         is_in_module: module > 0,
-                        module: state.modules.get((module as usize).wrapping_sub(1)).and_then(Option::as_ref),
+                        module: name,
+                        is_of_convolution: node.or(name.map(|name| &name.class)).is_some_and(|it| it.contains("Conv")),
                         call,
                         made_in_backward: backward,
                         freed_in_backward: None,
