@@ -23,7 +23,7 @@ struct Signs<'a> {
     inputs: &'a Inputs,
     /// How many numbers the tensors have that plainly show the batch.
     counts: HashSet<u64>,
-    /// The first dimensions that such tensors have when they are flattened or reshaped.
+    /// The first dimensions that such tensors have when they are flattened or reshaped, and that none has as a width.
     firsts: HashSet<u64>,
 }
 
@@ -34,7 +34,8 @@ impl<'a> Signs<'a> {
         let counts: HashSet<_> = plain().map(|shape| numbers(shape)).collect();
         let flattened = plain().flat_map(|shape| (1..=shape.len()).map(|rank| numbers(&shape[..rank])));
         let reshaped = shapes.iter().filter(|shape| counts.contains(&numbers(shape))).filter_map(|shape| shape.first());
-        Self { inputs, firsts: flattened.chain(reshaped.copied()).collect(), counts }
+        let widths: HashSet<_> = plain().flat_map(|shape| &shape[1..]).collect();
+        Self { inputs, firsts: flattened.chain(reshaped.copied()).filter(|it| !widths.contains(it)).collect(), counts }
     }
 
     fn show_batch(&self, dimensions: &[u64]) -> bool {
