@@ -23,6 +23,7 @@ struct Signs<'a> {
     inputs: &'a Inputs,
     /// How many numbers the tensors have that plainly show the batch.
     counts: HashSet<u64>,
+    most_numbers: u64,
     /// The first dimensions that such tensors have when they are flattened or reshaped, and that none has as a width.
     firsts: HashSet<u64>,
 }
@@ -35,15 +36,22 @@ impl<'a> Signs<'a> {
         let flattened = plain().flat_map(|shape| (1..=shape.len()).map(|rank| numbers(&shape[..rank])));
         let reshaped = shapes.iter().filter(|shape| counts.contains(&numbers(shape))).filter_map(|shape| shape.first());
         let widths: HashSet<_> = plain().flat_map(|shape| &shape[1..]).collect();
-        Self { inputs, firsts: flattened.chain(reshaped.copied()).filter(|it| !widths.contains(it)).collect(), counts }
+        Self {
+            inputs,
+            firsts: flattened.chain(reshaped.copied()).filter(|it| !widths.contains(it)).collect(),
+            most_numbers: counts.iter().copied().max().unwrap_or(0),
+            counts,
+        }
     }
 
     fn show_batch(&self, dimensions: &[u64]) -> bool {
         let Some(batch) = self.inputs.batch else { return !dimensions.is_empty() };
         let Some(position) = dimensions.iter().position(|size| size.is_multiple_of(batch)) else { return false };
+        // The other two signs can be chance. A small tensor costs little if it stays in doubt.
+        let is_large = numbers(dimensions) >= self.most_numbers / 20;
         dimensions.iter().any(|size| self.inputs.leads.contains(size))
-            || position == 0 && self.firsts.contains(&dimensions[0])
-            || dimensions[0] > 1 && self.counts.contains(&numbers(dimensions))
+            || is_large && position == 0 && self.firsts.contains(&dimensions[0])
+            || is_large && dimensions[0] > 1 && self.counts.contains(&numbers(dimensions))
     }
 }
 
