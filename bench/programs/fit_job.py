@@ -75,7 +75,8 @@ class Job:
         ids = torch.randint(fit_models.WORDS, (STEPS * self.batch * self.accumulation, 256))
         with tempfile.TemporaryDirectory() as folder:
             sizes = {"per_device_train_batch_size": self.batch, "gradient_accumulation_steps": self.accumulation}
-            arguments = TrainingArguments(folder, **sizes, max_steps=STEPS, bf16=self.remedy == "precision", report_to=[])
+            is_narrow = self.remedy == "precision"
+            arguments = TrainingArguments(folder, **sizes, max_steps=STEPS, bf16=is_narrow, report_to=[])
             # With several cards, it would take that many batches at once.
             arguments._n_gpu = 1
             Trainer(model, arguments, train_dataset=[{"input_ids": row, "labels": row} for row in ids]).train()
@@ -95,7 +96,8 @@ class Job:
         task = Task()
         task.model = model
         quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-        lightning.Trainer(devices=1, max_steps=STEPS, accumulate_grad_batches=self.accumulation, **quiet).fit(task, range(9999))
+        trainer = lightning.Trainer(devices=1, max_steps=STEPS, accumulate_grad_batches=self.accumulation, **quiet)
+        trainer.fit(task, range(9999))
 
     def peak_bytes(self) -> int:
         torch.backends.cudnn.enabled = self.cudnn
@@ -123,7 +125,8 @@ def answer(settings: str) -> None:
         with contextlib.redirect_stdout(sys.stderr):
             result: int | str | None = Job(**json.loads(settings)).peak_bytes()
     except Exception as error:
-        result = None if any(sign in str(error) for sign in ("out of memory", "ALLOC_FAILED")) else traceback.format_exc()
+        has_run_out = any(sign in str(error) for sign in ("out of memory", "ALLOC_FAILED"))
+        result = None if has_run_out else traceback.format_exc()
     print(json.dumps(result), flush=True)
 
 

@@ -1,4 +1,4 @@
-"""The models that `gpuleak fit` is measured on. Each function gives a model, and a function from a batch size to a loss."""
+"""The models that `gpuleak fit` is measured on. Each comes with a function from a batch size to a loss."""
 
 from __future__ import annotations
 

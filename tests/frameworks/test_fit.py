@@ -85,7 +85,7 @@ class PyTorch2(FitCase):
         self.assertGreater(self.answer("--memory", "8G", status=0, BATCH="256")["fits_batch"], 1000)
 
     def test_kinds_of_loop(self):
-        batches = {"evaluates_first": 400, "adversarial": 300, "contrastive": 12000, "without_modules": 256, "generates": 1500}
+        batches = dict(evaluates_first=400, adversarial=300, contrastive=12000, without_modules=256, generates=1500)
         for loop, batch in batches.items():
             with self.subTest(loop):
                 fit = self.answer(status=23, program=("torch_loops.py", loop), BATCH=str(batch))
@@ -107,15 +107,15 @@ class PyTorch2(FitCase):
     def check(self, model, batch, remedies, env=None, **job):
         """The answer is right, and has these remedies among those that are enough."""
         job, python = {"model": model, "batch": batch, "cudnn": False, **job}, self.environment.python
-        roomy = harness.environment({"LD_PRELOAD": None, "LD_LIBRARY_PATH": self.stub_folder, "PYTHONWARNINGS": "ignore"})
-        with fit_trials.Reruns(python, {**roomy, **(env or {})}) as reruns:
+        plain = {"LD_PRELOAD": None, "LD_LIBRARY_PATH": self.stub_folder, "PYTHONWARNINGS": "ignore"}
+        with fit_trials.Reruns(python, harness.environment({**plain, **(env or {})})) as reruns:
             trial = fit_trials.check(fit_trials.ask(python, reruns.environment, job), job, reruns)
         self.assertEqual((trial.fit["batch"], list(trial.mistakes())), (batch, []))
         self.assertLessEqual(set(remedies), {remedy["kind"] for remedy, _ in trial.applied})
         return trial.fit
 
     def test_remedies_for_activations(self):
-        self.check("mlp", 16384, ["batch", "accumulation", "checkpointing", "precision"], cap_bytes=1400 * MIB)
+        self.check("mlp", 16384, ["batch", "accumulation", "checkpointing", "precision"], cap_bytes=1550 * MIB)
 
     def test_an_optimizer_that_no_batch_makes_room_for(self):
         self.assertEqual(self.check("wide", 512, ["optimizer-temporaries"], cap_bytes=1050 * MIB)["fits_share"], 0)

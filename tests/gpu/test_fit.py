@@ -1,4 +1,4 @@
-"""The cases whose batch is too large: the one that `gpuleak fit` names runs, and is at least 85% of the largest that does."""
+"""The batch that `gpuleak fit` names for a case runs, and is at least 85% of the largest that does."""
 
 import json
 import os

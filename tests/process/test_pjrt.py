@@ -49,7 +49,8 @@ class Pjrt(unittest.TestCase):
         for mode, mib, request_mib, is_named in [("destroy", 1200, 1200, True), ("too-big", 100, 600, False)]:
             with self.subTest(mode):
                 finding = self.process(mode, status=1, PJRT_TEMPORARY_MIB=str(mib))["findings"][0]
-                self.assertEqual((finding["bytes"], "temporaries" in finding["evidence"]), (request_mib * MIB, is_named))
+                self.assertEqual(finding["bytes"], request_mib * MIB)
+                self.assertEqual("temporaries" in finding["evidence"], is_named)
 
     def test_an_error_that_comes_late(self):
         for name, slot in [("asked for", "12"), ("awaited", "13"), ("called back", "14")]:

@@ -11,7 +11,8 @@ BATCH = int(os.environ["BATCH"])
 
 
 def network(inputs, outputs):
-    return nn.Sequential(nn.Linear(inputs, 1024), nn.ReLU(), nn.Linear(1024, 1024), nn.GELU(), nn.Linear(1024, outputs)).cuda()
+    layers = [nn.Linear(inputs, 1024), nn.ReLU(), nn.Linear(1024, 1024), nn.GELU(), nn.Linear(1024, outputs)]
+    return nn.Sequential(*layers).cuda()
 
 
 def numbers(*shape):

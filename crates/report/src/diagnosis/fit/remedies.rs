@@ -11,6 +11,8 @@ use std::collections::BTreeSet;
 
 /// An estimate is only called enough with this share of the limit to spare.
 const ESTIMATE_MARGIN: f64 = 0.12;
+/// Some operators make 32-bit copies of 16-bit inputs, which a 32-bit trace does not show.
+const PRECISION_MARGIN: f64 = 0.2;
 /// A change that is not enough is left out unless it saves one part in this many.
 const LITTLE: u64 = 20;
 
@@ -42,7 +44,8 @@ impl Step<'_> {
 
     /// Nothing is said of enough where the estimate is too near the limit to tell.
     fn estimated(&self, kind: RemedyKind, text: impl Into<String>, changed: &Replay) -> Remedy {
-        let remedy = self.priced(kind, text, changed, 1.0, Limit { margin: ESTIMATE_MARGIN, ..self.limit });
+        let margin = if kind == RemedyKind::Precision { PRECISION_MARGIN } else { ESTIMATE_MARGIN };
+        let remedy = self.priced(kind, text, changed, 1.0, Limit { margin, ..self.limit });
         let enough = remedy.enough.filter(|&enough| enough || remedy.peak_bytes > Some(self.limit.bytes));
         Remedy { estimate: true, enough, ..remedy }
     }
