@@ -61,7 +61,7 @@ class MissingHooks(unittest.TestCase):
         for library, losses in [
             ("libc10_cuda.so", ["PyTorch's tensors", "MemPool", "out-of-memory events", "exceptions"]),
             ("libtorch_cpu.so", ["backward passes"]),
-            ("libtorch_cuda.so", ["workspaces"]),
+            ("libtorch_cuda.so", ["workspaces", "shapes"]),
             ("cupy/cuda/memory.abi3.so", ["CuPy's arrays"]),
             ("xla_cuda_future.so", ["JAX's arrays"]),
             ("libtensorflow_framework.so.9", ["TensorFlow's tensors"]),
