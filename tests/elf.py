@@ -30,11 +30,11 @@ def imported(elf: Path) -> list[tuple[str, str]]:
     return re.findall(r" U ([^@\s]+)@*(\S*)", symbols)
 
 
-def defined(elf: Path) -> set[str]:
-    symbols = _output("nm", "--dynamic", "--defined-only", "--no-sort", elf)
+def defined(*elf: Path) -> set[str]:
+    symbols = _output("nm", "--dynamic", "--defined-only", "--no-sort", *elf)
     return set(re.findall(r"^\S+ \S ([^@\s]+)", symbols, re.MULTILINE))
 
 
-def called_through_plt(elf: Path) -> set[str]:
+def called_through_plt(*elf: Path) -> set[str]:
     """The calls that a preloaded library can take over."""
-    return set(re.findall(r"JUMP_SLOT +\S+ +([^@\s]+)", _output("readelf", "--wide", "--relocs", elf)))
+    return set(re.findall(r"JUMP_SLOT +\S+ +([^@\s]+)", _output("readelf", "--wide", "--relocs", *elf)))
