@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import socket
 import unittest
 from pathlib import Path
 
@@ -11,6 +12,12 @@ from environments import Environment
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 # The first import of a framework compiles thousands of Python files.
 TIMEOUT_S = 300
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
 
 
 class FrameworkCase(unittest.TestCase):

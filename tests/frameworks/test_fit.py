@@ -1,11 +1,10 @@
 """Shapes, modules and `gpuleak fit`, against the real PyTorch allocator."""
 
 import json
-import socket
 import sys
 
 import harness
-from framework_case import PROGRAMS, TIMEOUT_S
+from framework_case import PROGRAMS, TIMEOUT_S, free_port
 from harness import MIB
 from test_pytorch import TORCH_2, TORCH_NEWEST, PyTorchCase
 
@@ -98,9 +97,7 @@ class PyTorch2(FitCase):
         self.assertEqual((result.folder / "saved").stat().st_size, 30 * MIB)
 
     def test_the_rank_that_needs_most_answers_for_all(self):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        port = free_port()
         launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={port}"]
         self.assertRegex(self.fit(status=23, launcher=launcher, BATCH="64").stdout, "rank 1.* Batch 128 does not fit")
 

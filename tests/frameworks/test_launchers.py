@@ -2,12 +2,11 @@
 
 import json
 import os
-import socket
 
 import harness
 import stubs
 from environments import Environment
-from framework_case import PROGRAMS, TIMEOUT_S, FrameworkCase
+from framework_case import PROGRAMS, TIMEOUT_S, FrameworkCase, free_port
 from test_pytorch import TORCH_2
 
 OPEN_MPI = Environment("open-mpi", conda=("python=3.11", "openmpi"))
@@ -29,9 +28,7 @@ class Launchers(FrameworkCase):
     def test_torchrun_twice_in_one_folder(self):
         environment, folder = TORCH_2.make(), harness.temporary_folder()
         env = {"LD_LIBRARY_PATH": stubs.build(environment.name, environment.files("torch/lib/*.so"))}
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        port = free_port()
         for ranks in (2, 3):
             launcher = [environment.folder / "bin" / "torchrun", f"--nproc-per-node={ranks}", f"--master-port={port}"]
             result = harness.run([*launcher, PROGRAMS / "torch_rank.py"], env=env, folder=folder, timeout=TIMEOUT_S)

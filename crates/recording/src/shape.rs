@@ -39,6 +39,11 @@ const PYTORCH_TYPES: [(&str, u64); 30] = [
     ("uint64", 8),
 ];
 
+/// How many numbers an array of these dimensions has.
+pub fn numbers(dimensions: &[u64]) -> u64 {
+    dimensions.iter().copied().fold(1, u64::saturating_mul)
+}
+
 /// Such as `float32[32, 128]`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -63,14 +68,9 @@ impl Shape {
             .map_or(u8::MAX, |code| code as u8)
     }
 
-    /// How many numbers it has.
-    pub fn count(&self) -> u64 {
-        self.shape.iter().copied().fold(1, u64::saturating_mul)
-    }
-
-    /// Their size, if the type is known.
+    /// Its size, if the type is known.
     pub fn bytes(&self) -> Option<u64> {
-        Some(self.count().saturating_mul(PYTORCH_TYPES.get(usize::from(self.type_code()))?.1))
+        Some(numbers(&self.shape).saturating_mul(PYTORCH_TYPES.get(usize::from(self.type_code()))?.1))
     }
 }
 

@@ -127,6 +127,11 @@ pub struct Device {
 }
 
 impl Device {
+    /// The most that the program may have: its room, or its cap if that is lower.
+    pub fn limit_bytes(&self) -> Option<u64> {
+        self.room_bytes().into_iter().chain(self.cap_bytes).min()
+    }
+
     /// What the program's arrays and blocks could have had: the card, less the context and other processes.
     pub fn room_bytes(&self) -> Option<u64> {
         use RowKind::{Arrays, Blocks, Cache, Free, Lent, Library};

@@ -22,7 +22,7 @@ impl From<Option<&Shape>> for ArrayShape {
 impl ArrayShape {
     /// Such as `float32[32, 128]`.
     pub fn text(&self) -> Option<String> {
-        Some(format!("{}{:?}", self.dtype.as_deref().unwrap_or_default(), self.shape.as_ref()?))
+        Some(Shape { shape: self.shape.clone()?, dtype: self.dtype.clone() }.to_string())
     }
 }
 

@@ -47,7 +47,7 @@ pub(super) fn write_peak(page: &mut Page, device: &Device, detail: &Detail) {
     if device.peak_bytes == 0 {
         return;
     }
-    let room = device.room_bytes().into_iter().chain(device.cap_bytes).min();
+    let room = device.limit_bytes();
     let headroom = room.map(|room| format!(", with {} to spare", size(room.saturating_sub(device.peak_bytes))));
     page.line(1, format_args!("Peak {}{}:", size(device.peak_bytes), headroom.unwrap_or_default()));
     holdings(page, 2, &device.at_peak, detail.items);

@@ -38,15 +38,14 @@ pub fn judge(
     error: Option<&OutOfMemory>,
     finding: Option<&mut Finding>,
 ) -> Fit {
-    let limit_bytes = |device: &Device| device.room_bytes().into_iter().chain(device.cap_bytes).min();
     let Some(error) = error else {
         let tightest =
-            devices.iter().min_by_key(|it| limit_bytes(it).unwrap_or(u64::MAX).saturating_sub(it.peak_bytes));
+            devices.iter().min_by_key(|it| it.limit_bytes().unwrap_or(u64::MAX).saturating_sub(it.peak_bytes));
         let needs_bytes = tightest.filter(|_| !super::has_failed(run)).map(|device| device.peak_bytes);
-        let (device, limit_bytes) = (tightest.map(|device| device.index), tightest.and_then(limit_bytes));
+        let (device, limit_bytes) = (tightest.map(|device| device.index), tightest.and_then(Device::limit_bytes));
         return Fit { device, fits: needs_bytes.map(|_| true), needs_bytes, limit_bytes, ..Fit::default() };
     };
-    let limit_bytes = devices.iter().find(|device| Some(device.index) == error.device).and_then(limit_bytes);
+    let limit_bytes = devices.iter().find(|device| Some(device.index) == error.device).and_then(Device::limit_bytes);
     let mut fit = Fit { device: error.device, fits: Some(false), limit_bytes, ..Fit::default() };
     let Some(finding) = finding.filter(|_| error.layer == Layer::PyTorch) else { return fit };
     if let Some(remedy) = finding.remedies.iter_mut().find(|remedy| remedy.kind == RemedyKind::Batch) {

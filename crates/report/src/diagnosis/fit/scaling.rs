@@ -5,6 +5,7 @@ use super::replay::{NEVER, Scaling};
 use super::trace::{Tensor, Trace};
 use crate::model::Purpose;
 use foldhash::{HashMap, HashSet};
+use gpuleak_recording::shape::numbers;
 use gpuleak_recording::trace::Moment;
 
 /// A shape's dimensions in any order, as a transposed copy has them too.
@@ -12,10 +13,6 @@ fn unordered(dimensions: &[u64]) -> Vec<u64> {
     let mut sorted: Vec<_> = dimensions.iter().copied().filter(|&size| size != 1).collect();
     sorted.sort_unstable();
     sorted
-}
-
-fn numbers(dimensions: &[u64]) -> u64 {
-    dimensions.iter().copied().fold(1, u64::saturating_mul)
 }
 
 /// What tells a dimension that holds the batch from a width. With a batch of 32, most widths are multiples of it too.
