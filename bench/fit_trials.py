@@ -25,7 +25,10 @@ class Reruns:
 
     def __init__(self, python: str | Path, environment: Mapping[str, str]) -> None:
         self.environment, pipe = environment, subprocess.PIPE
-        self.server = subprocess.Popen([python, JOB], env=environment, stdin=pipe, stdout=pipe, text=True)
+        # A job's errors come back as its answer.
+        self.server = subprocess.Popen(
+            [python, JOB], env=environment, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True
+        )
 
     def __enter__(self) -> Reruns:
         return self

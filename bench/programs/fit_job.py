@@ -7,11 +7,13 @@ fit_job.py            runs one for each line of input, each in a new process, wi
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import functools
 import json
 import os
 import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,6 +35,15 @@ def checkpoint_blocks(module: nn.Module) -> None:
             checkpoint_blocks(child)
 
 
+def wait_for_turn(path: str) -> None:
+    """Has the card until the process ends. The file says how many bytes are in use while no job runs."""
+    descriptor = os.open(path, os.O_RDONLY)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    idle_bytes = int(os.read(descriptor, 100))
+    while torch.cuda.device_memory_used(0) > idle_bytes + (64 << 20):
+        time.sleep(0.02)
+
+
 @dataclass
 class Job:
     model: str
@@ -45,6 +56,8 @@ class Job:
     remedy: str = ""
     # The simulated driver has no cuDNN.
     cudnn: bool = True
+    # Jobs that name the same file start side by side, but take turns on the card.
+    turns: str = ""
 
     def optimizer(self, model: nn.Module) -> torch.optim.Optimizer:
         trained = [weight for weight in model.parameters() if weight.requires_grad]
@@ -115,6 +128,8 @@ class Job:
             torch.set_default_dtype(torch.bfloat16)
         elif self.remedy == "precision":
             loss = torch.autocast("cuda", torch.bfloat16)(loss)
+        if self.turns:
+            wait_for_turn(self.turns)
         getattr(self, self.loop)(model.cuda(), loss)
         return int(torch.cuda.max_memory_allocated())
 

@@ -25,9 +25,15 @@ fn grant(real: impl Real, out: Out<u64>, bytes: u64, kind: fn(u64) -> Loan, take
     };
     process::starting(|_| ());
     let is_crowded = fit::with(|fit, recorder| fit.would_crowd_the_card(recorder, bytes)) == Some(true);
-    let is_hoarding = pools::is_pytorch_growing() && fit::with(|fit, recorder| fit.is_hoarding(recorder)) == Some(true);
-    let is_lent = is_crowded && !is_hoarding && pools::is_pytorch_growing() && borrow().is_some();
-    let status = match (!is_lent).then(|| if is_crowded && is_hoarding { OUT_OF_MEMORY } else { real() }) {
+    let is_pool = pools::is_pytorch_growing();
+    // A pool that hoards is refused once, so that it empties its cache and asks again.
+    let is_hoarding = is_pool && fit::with(|fit, recorder| fit.is_hoarding(recorder)) == Some(true);
+    let answer = match is_crowded && is_pool {
+        true if is_hoarding => Some(OUT_OF_MEMORY),
+        true if borrow().is_some() => None,
+        _ => Some(real()),
+    };
+    let status = match answer {
         None => SUCCESS,
         Some(OUT_OF_MEMORY) if !is_hoarding && borrow().is_some() => SUCCESS,
         Some(SUCCESS) => {

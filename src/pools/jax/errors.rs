@@ -21,25 +21,37 @@ fn requested_bytes(message: &str) -> Option<u64> {
     }
 }
 
-/// `temporary_bytes` are those of the computation that failed.
-pub fn note(recorder: &Recorder, failure: &Failure, temporary_bytes: Option<u64>) {
+/// What the plug-in was doing when it failed.
+#[derive(Clone, Copy)]
+pub enum During {
+    /// It tunes kernels on buffers of the size of the computation's temporaries.
+    Compiling,
+    /// A computation whose temporaries take so many bytes.
+    Running(u64),
+    Other,
+}
+
+pub fn note(recorder: &Recorder, failure: &Failure, during: During) {
     if is_out_of_memory(failure) {
         PLUGIN.of(recorder).has_run_out.store(true, Relaxed);
         let device = messages::number_after(&failure.message, "device ordinal ").unwrap_or(LATEST_DEVICE.load(Relaxed));
-        let bytes = requested_bytes(&failure.message);
-        // The message rounds its size to two decimals.
-        let temporary_bytes = temporary_bytes.filter(|own| bytes.is_some_and(|said| said.abs_diff(*own) <= own / 100));
-        let kind = SiteKind::new(Layer::Jax, Memory::Device, Some(device));
-        recorder.pool_refused(SiteKind { workspace: temporary_bytes.is_some(), ..kind }, temporary_bytes.or(bytes));
+        let said = requested_bytes(&failure.message);
+        let (workspace, bytes) = match during {
+            // The message rounds its size to two decimals.
+            During::Running(own) if said.is_some_and(|said| said.abs_diff(own) <= own / 100) => (true, Some(own)),
+            During::Compiling => (true, said),
+            _ => (false, said),
+        };
+        recorder.pool_refused(SiteKind { workspace, ..SiteKind::new(Layer::Jax, Memory::Device, Some(device)) }, bytes);
     }
 }
 
 /// One error reaches the program by many ways and many times, so only the first counts here.
-fn note_if_first(error: Error) {
+fn note_if_first(error: Error, during: During) {
     let Some((table, _)) = TABLES.get().filter(|_| error != 0) else { return };
     recorder::if_started(|recorder| {
         if !PLUGIN.of(recorder).has_run_out.load(Relaxed) {
-            note(recorder, &table.failure(error), None);
+            note(recorder, &table.failure(error), during);
         }
     });
 }
@@ -51,13 +63,13 @@ fn call(slot: usize, arguments: Arguments) -> Error {
 /// Before PJRT 0.107 every error is read through this. Later ones have a table of their own, so they are also looked
 /// at where they are handed over.
 pub extern "C-unwind" fn message(arguments: Arguments) -> Error {
-    note_if_first(arguments.get(SUBJECT));
+    note_if_first(arguments.get(SUBJECT), During::Other);
     call(slot::ERROR_MESSAGE, arguments)
 }
 
 pub extern "C-unwind" fn returns<const SLOT: usize>(arguments: Arguments) -> Error {
     let error = call(SLOT, arguments);
-    note_if_first(error);
+    note_if_first(error, if SLOT == slot::COMPILE { During::Compiling } else { During::Other });
     error
 }
 
@@ -74,7 +86,7 @@ pub extern "C-unwind" fn on_ready(arguments: Arguments) -> Error {
             let [callback, context] = *Box::from_raw(theirs as *mut [usize; 2]);
             (std::mem::transmute::<usize, Callback>(callback), context)
         };
-        note_if_first(error);
+        note_if_first(error, During::Other);
         callback(error, context);
     }
 

@@ -5,6 +5,7 @@ mod errors;
 mod pjrt;
 
 use super::needs::{Caller, Callers};
+use errors::During;
 use gpuleak_capture::process;
 use gpuleak_capture::recorder::{self, CudaRequest, PerRecording, Recorder};
 use gpuleak_capture::sys::lookup::Library;
@@ -109,7 +110,7 @@ fn forward(slot: usize, arguments: Arguments, record: impl FnOnce(&Recorder, &Ta
     let Some((table, _)) = TABLES.get() else { return 0 };
     let error = table.call(slot, arguments);
     process::starting(|recorder| {
-        if error == 0 { record(recorder, table) } else { errors::note(recorder, &table.failure(error), None) }
+        if error == 0 { record(recorder, table) } else { errors::note(recorder, &table.failure(error), During::Other) }
     });
     error
 }
@@ -209,7 +210,7 @@ extern "C-unwind" fn execute(arguments: Arguments) -> Error {
         };
         let failed = &PLUGIN.of(recorder).failed_buffers;
         if !buffers(inputs, input_count).any(|input| failed.contains_key(&input)) {
-            errors::note(recorder, &failure, temporary_bytes);
+            errors::note(recorder, &failure, temporary_bytes.map_or(During::Other, During::Running));
         }
         outputs().for_each(|buffer| _ = failed.insert(buffer, ()));
     })

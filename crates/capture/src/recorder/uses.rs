@@ -138,19 +138,25 @@ pub struct UsedBlock {
 fn summary(blocks: &[UsedBlock], last_allocation: u64, clock: u64, launches: u64) -> SiteUse {
     let mut sum = SiteUse { site: RecordId(blocks[0].charge.site), clock, ..SiteUse::default() };
     let made_by = |clock: u64| blocks.partition_point(|block| block.birth <= clock);
+    // A pile's newest blocks may be the step's own, which it reads. In the share that is read they weigh no more than others.
+    let older = blocks.get(..blocks.len().saturating_sub(PILE_BLOCKS)).filter(|older| older.len() >= PILE_BLOCKS);
+    let most_bytes = older.and_then(|older| older.iter().map(|block| block.charge.bytes).max()).unwrap_or(u64::MAX);
+    let (mut weight, mut read_weight) = (0, 0);
     for (index, block) in blocks.iter().enumerate() {
         let bytes = block.charge.bytes;
         sum.bytes += bytes;
+        weight += u128::from(bytes.min(most_bytes));
         let Some(touch) = block.touch else { continue };
         let [last, earlier] = touch.reads(block.birth);
         sum.seen_bytes += bytes;
-        sum.read_bytes += if last >= last_allocation { bytes } else { 0 };
+        read_weight += if last >= last_allocation { u128::from(bytes.min(most_bytes)) } else { 0 };
         sum.revisited_bytes += if made_by(last) > index + PILE_BLOCKS { bytes } else { 0 };
         let is_reread = made_by(earlier) > index + PILE_BLOCKS && made_by(last) >= made_by(earlier) + PILE_BLOCKS;
         sum.reread_bytes += if is_reread { bytes } else { 0 };
         sum.last_clock = sum.last_clock.max(touch.clock());
         sum.last_launches = sum.last_launches.max(touch.launches(launches));
     }
+    sum.read_bytes = (u128::from(sum.bytes) * read_weight / weight.max(1)) as u64;
     SiteUse { seen_bytes: if blocks.iter().any(|block| block.has_escaped) { 0 } else { sum.seen_bytes }, ..sum }
 }
 
@@ -317,5 +323,25 @@ impl Recorder {
     /// Looks at the uses of all blocks, unless there have been none.
     pub fn sample_uses(&self) -> Option<Uses> {
         self.uses.has_any.load(Relaxed).then(|| self.note_uses(self.used_blocks()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Charge, UsedBlock, summary};
+    use gpuleak_ledger::Touches;
+
+    #[test]
+    fn a_temporary_that_is_read_does_not_make_the_pile_beside_it_read() {
+        let block = |birth: u64, bytes: u64, used: u64| {
+            let mut touches = Touches::default();
+            touches.note(birth, used, 0, false);
+            let (charge, touch) = (Charge::new(1, bytes), Some(touches.at(birth)));
+            UsedBlock { address: birth, charge, birth, touch, has_escaped: false }
+        };
+        let kept = (1..=100).map(|birth| block(birth, 512, birth));
+        let blocks: Vec<_> = kept.chain([block(101, 1 << 24, 102), block(102, 512, 102)]).collect();
+        let sum = summary(&blocks, 102, 102, 0);
+        assert_eq!(sum.read_bytes, sum.bytes / 102);
     }
 }

@@ -4,8 +4,8 @@ use super::{NamedRecording, NamedSite};
 use crate::grouped;
 use crate::model::{CodeOrigin, MakerBytes, MakerKind, Makeup, Purpose, PurposeBytes, Routine, ShapeBytes};
 use crate::words;
-use gpuleak_recording::Shape;
 use gpuleak_recording::notes::{Container, HolderKind, ModuleName};
+use gpuleak_recording::{Layer, Shape};
 use std::cmp::Reverse;
 
 const ROWS: usize = 100;
@@ -42,7 +42,9 @@ type Maker = (String, MakerKind);
 
 fn maker(run: &NamedRecording, part: &Part) -> Maker {
     let mut inner = part.named.located.stack.iter().take_while(|frame| frame.origin != CodeOrigin::User);
-    let function = || inner.find(|frame| frame.module.is_none())?.function.clone();
+    // The frame that hands JAX's work to its compiler is the same for every operator.
+    let names_operator = part.named.site.kind.layer != Layer::Jax;
+    let function = || inner.find(|frame| names_operator && frame.module.is_none())?.function.clone();
     let line = || words::position(&part.named.located.place);
     let node = run.shape_of(part.named.site).and_then(|noted| noted.node.clone());
     match (part.purpose, part.module) {

@@ -66,6 +66,8 @@ fn usage(run: &NamedRecording, cutoff: &Cutoff, sites: &[NamedSite], held: &Held
     let share = |part: fn(&SiteUse) -> u64| sum(&part) as f64 / sum(&|it| it.bytes).max(1) as f64;
     // A look from before the last allocation cannot have seen a read after it.
     let live_read_bytes = sum(&|it| if it.clock.min(it.last_clock) >= held.until { it.read_bytes } else { 0 });
+    // The look may have come while temporaries were live beside the pile.
+    let live_read_bytes = live_read_bytes.min((share(|it| it.read_bytes) * held.amount.bytes as f64).ceil() as u64);
     let freed_read_bytes = match sites {
         [only] if held.released_at.is_some() && !cutoff.is_error() => {
             (held.then.bytes / held.then.blocks.max(1)).saturating_mul(only.site.freed_read_blocks)

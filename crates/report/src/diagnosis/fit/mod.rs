@@ -190,6 +190,8 @@ fn of_trace(
         }),
         (inputs.shape.filter(|_| state.request.batch.is_none()))
             .map(|shape| format!("The batch is read from the input {shape}. If yours is another, give --batch N.")),
+        (scales && replay.peak(largest as f64 / parts as f64).0 > limit_bytes && largest > 0)
+            .then(|| "At that size cuDNN has no room for some workspaces, and takes slower algorithms.".into()),
         unmodelled
             .map(|name| format!("The pool's holes are not worked out for {name}, so more room is left for them.")),
     ];

@@ -37,9 +37,10 @@ impl Step<'_> {
         share: f64,
         limit: Limit,
     ) -> Remedy {
-        let peak_bytes = changed.peak(share).0;
+        let fits = changed.fits(share, limit);
+        let peak_bytes = changed.peak_within(share, if fits { limit.bytes } else { u64::MAX }).0;
         let remedy = Remedy::new(kind, text, Some(self.replay.peak(1.0).0.saturating_sub(peak_bytes)));
-        Remedy { peak_bytes: Some(peak_bytes), enough: Some(changed.fits(share, limit)), ..remedy }
+        Remedy { peak_bytes: Some(peak_bytes), enough: Some(fits), ..remedy }
     }
 
     /// Nothing is said of enough where the estimate is too near the limit to tell.

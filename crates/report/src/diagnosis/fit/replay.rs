@@ -19,6 +19,10 @@ pub enum Scaling {
     MaybeSquare,
     /// It is taken to grow with a larger batch, and not to shrink with a smaller one.
     Unsure,
+    /// It has reached a ceiling, and only shrinks once the batch is this many times smaller.
+    Capped(f32),
+    /// A convolution's workspace. It follows the batch, but cuDNN takes a slower algorithm where there is no room for it.
+    Optional,
 }
 
 /// One tensor's life, in the times of the trace.
@@ -36,6 +40,8 @@ impl Span {
         let factor = match self.scaling {
             Scaling::Fixed => 1.0,
             Scaling::Linear(part) => 1.0 + f64::from(part) * (share - 1.0),
+            Scaling::Optional => share,
+            Scaling::Capped(times) => (share * f64::from(times)).min(share.max(1.0)),
             Scaling::Square => share * share,
             Scaling::MaybeSquare => share * share.max(1.0),
             Scaling::Unsure => doubt * share.max(1.0) + (1.0 - doubt) * share,
@@ -70,20 +76,38 @@ impl Replay {
 
     /// The most that is live at once at `share` times the batch, and when that is last reached.
     pub fn peak(&self, share: f64) -> (u64, u32) {
+        self.peak_within(share, u64::MAX)
+    }
+
+    /// The same, without the optional workspaces that would take it past `room_bytes`.
+    pub fn peak_within(&self, share: f64, room_bytes: u64) -> (u64, u32) {
         let live = self.events.iter().scan(0u64, |live_bytes, &(time, is_birth, span)| {
-            let bytes = self.spans[span as usize].bytes_at(share, 1.0);
-            *live_bytes = if is_birth { live_bytes.saturating_add(bytes) } else { live_bytes.saturating_sub(bytes) };
-            Some((*live_bytes, time))
+            let span = self.spans[span as usize];
+            let bytes = span.bytes_at(share, 1.0);
+            let after = if is_birth { live_bytes.saturating_add(bytes) } else { live_bytes.saturating_sub(bytes) };
+            // A workspace lasts for one call, in which nothing else of any size is made.
+            if span.scaling == Scaling::Optional {
+                return Some((if is_birth && after <= room_bytes { after } else { *live_bytes }, time));
+            }
+            *live_bytes = after;
+            Some((after, time))
         });
         live.max().unwrap_or_default()
     }
 
     fn runs_in(&self, mut pool: Pool, share: f64, doubt: f64) -> Option<()> {
-        let mut addresses = vec![0; self.spans.len()];
-        for &(_, is_birth, span) in &self.events {
-            match is_birth {
-                true => addresses[span as usize] = pool.allocate(self.spans[span as usize].bytes_at(share, doubt))?,
-                false => pool.free(addresses[span as usize]),
+        let mut addresses = vec![None; self.spans.len()];
+        for &(_, is_birth, index) in &self.events {
+            let (span, address) = (self.spans[index as usize], &mut addresses[index as usize]);
+            let bytes = span.bytes_at(share, doubt);
+            match (is_birth, span.scaling) {
+                // How much the next algorithm wants is in doubt too.
+                (true, Scaling::Optional) => {
+                    let sizes = [1.0, 0.75 * doubt, 0.25 * doubt].map(|part| (bytes as f64 * part) as u64);
+                    *address = sizes.into_iter().find_map(|bytes| pool.allocate(bytes));
+                }
+                (true, _) => *address = Some(pool.allocate(bytes)?),
+                (false, _) => address.iter().for_each(|&address| pool.free(address)),
             }
         }
         Some(())
@@ -97,7 +121,7 @@ impl Replay {
         let limits = [1.0, 0.5, 0.0].map(|part| (limit.bytes as f64 * (1.0 - part * limit.margin)) as u64);
         let doubts = if share < 1.0 { &[1.0, 0.75, 0.5, 0.25, 0.0][..] } else { &[1.0] };
         let runs = |bytes, way| doubts.iter().all(|&doubt| self.runs_in(Pool::new(way, bytes), share, doubt).is_some());
-        self.peak(share).0 <= limits[0] && limits.iter().all(|&bytes| ways.iter().all(|&way| runs(bytes, way)))
+        self.peak_within(share, 0).0 <= limits[0] && limits.iter().all(|&bytes| ways.iter().all(|&way| runs(bytes, way)))
     }
 
     /// The largest batch up to `most` that fits, where the trace's is `batch`. 0 if none does.
@@ -105,7 +129,7 @@ impl Replay {
         const TRIES: usize = 12;
         let share = |other: u64| other as f64 / batch as f64;
         let most = most.unwrap_or(batch.saturating_mul(MOST_GROWTH));
-        let without_holes = last_where(most, |other| self.peak(share(other)).0 <= limit.bytes);
+        let without_holes = last_where(most, |other| self.peak_within(share(other), 0).0 <= limit.bytes);
         // A batch may fit where a smaller one does not, so those near the top are tried one by one.
         let falling = std::iter::successors(Some(without_holes), |&it| it.checked_sub((it / 50).max(1)));
         let near: Vec<_> = falling.take(TRIES).collect();
@@ -138,6 +162,12 @@ mod tests {
     fn only_what_follows_the_batch_is_scaled() {
         assert_eq!([100, 200, 900].map(|limit| largest(Scaling::Linear(1.0), limit)), [0, 5, 40]);
         assert_eq!([200, 900].map(|limit| largest(Scaling::Square, limit)), [7, 20]);
+    }
+
+    #[test]
+    fn a_capped_buffer_shrinks_late_and_an_optional_one_never_stands_in_the_way() {
+        assert_eq!([200, 900].map(|limit| largest(Scaling::Capped(2.5), limit)), [2, 40]);
+        assert!(largest(Scaling::Optional, 120) > 1000);
     }
 
     #[test]

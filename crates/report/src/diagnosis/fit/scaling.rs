@@ -1,7 +1,7 @@
 //! Which of a trace's tensors follow the batch.
 
 use super::batch::{Inputs, is_data};
-use super::replay::{NEVER, Scaling};
+use super::replay::{NEVER, Scaling, Span};
 use super::trace::{Tensor, Trace};
 use crate::model::Purpose;
 use foldhash::{HashMap, HashSet};
@@ -84,7 +84,7 @@ pub fn mark(trace: &mut Trace, inputs: &Inputs) {
         let is_led = dimensions.first().is_some_and(|lead| inputs.leads.contains(lead));
         // cuDNN keeps a recurrent layer's activations in an array of bytes.
         let is_scratch = trace.shape_of(it).is_none() || dimensions.len() == 1 && trace.dtype(it) == Some("uint8");
-        match weights.get(&unordered(dimensions)) {
+        match weights.get(&unordered(dimensions)).filter(|_| !is_scratch) {
             _ if !is_data(it) && it.named.purpose != Purpose::Gradients => Scaling::Fixed,
             Some(_) if !is_led || it.is_gradient() => Scaling::Fixed,
             _ if is_of_no_step(it) && !is_led => Scaling::Fixed,
@@ -94,7 +94,8 @@ pub fn mark(trace: &mut Trace, inputs: &Inputs) {
                 made_in_call.get(&key(it)).map_or(1.0, |&made| 1.0 - (count as f32 / made as f32).min(1.0)),
             ),
             _ if batch > 1 && [batch, 2 * batch].iter().any(|&side| dimensions == [side, side]) => square,
-            // A library sizes a workspace as it sees fit. Only cuDNN does with less if it must.
+            _ if trace.shape_of(it).is_none() && !it.is_saved() && it.is_of_convolution => Scaling::Optional,
+            // A library sizes a workspace as it sees fit.
             _ if is_scratch && !it.is_saved() && !it.is_of_convolution => Scaling::Unsure,
             _ if is_scratch || signs.show_batch(dimensions) => Scaling::Linear(1.0),
             _ if dimensions.iter().all(|&size| size == 1) => Scaling::Fixed,
@@ -103,4 +104,26 @@ pub fn mark(trace: &mut Trace, inputs: &Inputs) {
     };
     let scalings: Vec<_> = trace.tensors.iter().map(scaling).collect();
     trace.tensors.iter_mut().zip(scalings).for_each(|(tensor, scaling)| tensor.span.scaling = scaling);
+    mark_reductions(trace);
+}
+
+/// A reduction across many rows, such as a bias's gradient, takes a buffer and then a few semaphores. The buffer is twice
+/// as large as the input, up to a ceiling that depends on the card (`Reduce.cuh`).
+fn mark_reductions(trace: &mut Trace) {
+    const MOST_SEMAPHORE_BYTES: u64 = 64 << 10;
+    let mut live = Vec::<Span>::new();
+    for index in 1..trace.tensors.len() {
+        let (buffer, next) = (trace.tensors[index - 1], trace.tensors[index]);
+        let is_scratch = |it: &Tensor| trace.shape_of(it).is_none() && it.span.died != NEVER;
+        if !is_scratch(&buffer) {
+            live.extend(matches!(buffer.span.scaling, Scaling::Linear(_)).then_some(buffer.span));
+        } else if is_scratch(&next) && next.span.bytes <= MOST_SEMAPHORE_BYTES && next.span.died < buffer.span.died {
+            live.retain(|input| input.died > buffer.span.born);
+            let ratios = || live.iter().map(|input| 2.0 * input.bytes as f32 / buffer.span.bytes as f32);
+            // The trace does not say which is the input. Unless one has just that size, the largest is the safe guess.
+            let ratio = ratios().find(|ratio| (0.97..1.03).contains(ratio)).or_else(|| ratios().reduce(f32::max));
+            let ratio = ratio.filter(|&ratio| ratio > 0.97);
+            trace.tensors[index - 1].span.scaling = ratio.map_or(Scaling::Unsure, |it| Scaling::Capped(it.max(1.0)));
+        }
+    }
 }
