@@ -7,7 +7,7 @@
 /// The expression must forward `call` and give its result. No argument may be a float. The rows follow one of:
 ///
 /// - `pub static TABLE: Provider -> Result;` for functions that `dlsym` and `cuGetProcAddress` hand out too.
-/// - `linked;` for a framework's functions, which are only linked to.
+/// - `linked;` for a framework's functions, which are only linked to. A symbol that a macro makes is `name(SYMBOL) as`.
 /// - `linked if has_known_abi;` for those whose arguments depend on the release. Given the real function's address, that
 ///   says whether the row is right for it. Any other release's is jumped to, with its arguments untouched.
 macro_rules! hooks {
@@ -24,6 +24,9 @@ macro_rules! hooks {
         $(hooks!(
             @row $name [hooks!(@symbol $name $($symbol)?)] Framework [usize] [0] [] [] ($($argument: $type),*) $call [$body]
         );)*
+    };
+    (linked; $($name:ident ($symbol:expr) as $arguments:tt => |$call:ident| $body:expr;)*) => {
+        $(hooks!(@row $name [$symbol] Framework [usize] [0] [] [] $arguments $call [$body]);)*
     };
     (linked if $guard:ident; $($name:ident $arguments:tt => |$call:ident| $body:expr;)*) => {
         $(hooks!(@row $name [stringify!($name)] Framework [usize] [0] [0 1 2 3] [$guard] $arguments $call [$body]);)*

@@ -99,7 +99,7 @@ fn tear_down(recorder: &Recorder, owner: Owner, blocks: Vec<(u64, Block)>) {
     recorder.overheads.end_context(owner);
     recorder.note_teardown();
     for (address, block) in blocks {
-        recorder.segments.remove(address, 1);
+        recorder.remove_segments(address, 1);
         super::imports::OPENED.of(recorder).remove(&address);
         recorder.freed(address, block.charge, Release::Teardown);
     }

@@ -37,11 +37,11 @@ pub fn release(call: Call<impl Real>, handle: u64) -> Status {
 }
 
 pub fn unmap(call: Call<impl Real>, address: u64, bytes: u64) -> Status {
-    let segments = recorder::if_started(|recorder| recorder.segments.remove(address, bytes)).unwrap_or_default();
+    let segments = recorder::if_started(|recorder| recorder.remove_segments(address, bytes)).unwrap_or_default();
     // The segments' sites must still hold them when their kind is looked up.
     let settle = |recorder: &Recorder, status| match status {
         SUCCESS => recorder.unmapped(&segments),
-        _ => segments.iter().for_each(|&(start, segment)| recorder.segments.insert(start, segment)),
+        _ => segments.iter().for_each(|&(start, segment)| recorder.add_segment(start, segment)),
     };
     end(call, |memory| memory.take_mappings(address, bytes), settle)
 }

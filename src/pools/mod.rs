@@ -5,6 +5,7 @@ mod jax;
 mod mxnet;
 mod needs;
 mod pytorch;
+mod rmm;
 mod tensorflow;
 mod theano;
 
@@ -16,10 +17,21 @@ use gpuleak_recording::{Layer, Memory, Role};
 use needs::Callers;
 use std::ffi::CStr;
 
+/// Each has the report say what is lost of its framework, if that is among the callers and gets around a hook.
+const CHECKS: [fn(&Recorder, &Callers); 7] = [
+    pytorch::note_missing_hooks,
+    cupy::note_missing_hooks,
+    jax::note_missing_hooks,
+    mxnet::note_missing_hooks,
+    rmm::note_missing_hooks,
+    tensorflow::note_missing_hooks,
+    theano::note_missing_hooks,
+];
+
 /// The recorder's [`gpuleak_capture::recorder::Classifier`].
 pub fn claim(recorder: &Recorder, request: &CudaRequest, stack: &[usize]) -> Option<(Layer, Role)> {
     let callers = Callers::of(stack);
-    note_missing_hooks(recorder, &callers);
+    CHECKS.iter().for_each(|check| check(recorder, &callers));
     let in_pool = thread::current().in_pool.get();
     // Pinned host pools are not followed, so their blocks are judged as CUDA's, unless tensors turn out to lie in them.
     if request.memory == Memory::Pinned && in_pool != Some(Layer::PyTorch) {
@@ -31,16 +43,7 @@ pub fn claim(recorder: &Recorder, request: &CudaRequest, stack: &[usize]) -> Opt
         .or(in_pool.map(|pool| (pool, Role::Segment)))
         .or_else(of_pytorch)
         .or_else(|| jax::claim(request, &callers))
-}
-
-/// Has the report say what is lost of each framework among `callers` that gets around one of its hooks.
-fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
-    pytorch::note_missing_hooks(recorder, callers);
-    cupy::note_missing_hooks(recorder, callers);
-    jax::note_missing_hooks(recorder, callers);
-    mxnet::note_missing_hooks(recorder, callers);
-    tensorflow::note_missing_hooks(recorder, callers);
-    theano::note_missing_hooks(recorder, callers);
+        .or_else(|| rmm::claim(stack))
 }
 
 /// For a plug-in's entry point, which is only ever fetched with `dlsym`: what to hand out in place of the real one.

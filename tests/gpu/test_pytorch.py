@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import harness
+import snapshot_checks
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 
@@ -38,3 +39,6 @@ class RealPyTorch(unittest.TestCase):
                 self.assertEqual(result.stdout, "True\n", result.stderr)
                 found = (result.process["verdict"], result.process["findings"][0]["line"])
                 self.assertEqual(found, ("oom-too-big-request", harness.line_of(PROGRAMS / "first_uses.py", "REQUEST")))
+
+    def test_a_snapshot_agrees_with_pytorchs_own(self):
+        snapshot_checks.check(self, sys.executable, {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH")})

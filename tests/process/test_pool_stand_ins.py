@@ -99,3 +99,35 @@ class OldTensorFlow(unittest.TestCase):
         process = self.process("nightly")
         self.assertEqual([(site["segment"], site["live_bytes"]) for site in process["sites"]], [(False, 100 * MIB)])
         self.assertIn("TensorFlow", " ".join(process["blind_spots"]))
+
+
+class Rmm(unittest.TestCase):
+    """The real one links its own CUDA runtime, which needs a real GPU: see tests/cases."""
+
+    def process(self, mode, release="_RMM_26_10", **settings):
+        define = f"-DRELEASE={release}"
+        library = build_with_runtime("rmm_stand_in.cpp", "-shared", "-DLIBRARY", define, "-lstdc++", name=f"librmm{release}.so")
+        return run([build("rmm_stand_in.cpp", define, library, "-lstdc++", name=f"rmm_user{release}"), mode], env=settings).process
+
+    def test_buffers_with_and_without_a_pool(self):
+        live_bytes = 30 * MIB + 200 * 100_000
+        for settings, reserved_bytes in [({}, 100 * MIB), ({"NO_POOL": "1"}, live_bytes)]:
+            with self.subTest(settings):
+                process = self.process("leak", **settings)
+                (leak,), (device,) = process["findings"], process["devices"]
+                self.assertEqual((leak["layer"], leak["line"]), ("rmm", line_of("rmm_stand_in.cpp", "LEAK")))
+                figures = [device[f"{name}_bytes"] for name in ("peak", "pool_live", "pool_reserved")]
+                self.assertEqual(figures, [live_bytes, live_bytes, reserved_bytes])
+                self.assertEqual(self.process("healthy", **settings)["verdict"], "healthy")
+
+    def test_each_refusal_is_one_error(self):
+        for mode, settings, mib in [("buffer", {}, 80), ("scratch", {}, 80), ("buffer", {"NO_POOL": "1"}, 1_000_000)]:
+            with self.subTest(mode, **settings):
+                (error,) = self.process(mode, **settings)["out_of_memory"]
+                self.assertEqual((error["layer"], error["request_bytes"]), ("rmm", mib * MIB))
+                self.assertEqual(error["line"], line_of("rmm_stand_in.cpp", mode.upper()))
+
+    def test_an_unknown_release_is_a_blind_spot(self):
+        process = self.process("leak", release="_RMM_99_2")
+        self.assertIn("RMM's buffers cannot be seen", " ".join(process["blind_spots"]))
+        self.assertEqual(process["devices"][0]["peak_bytes"], 100 * MIB)

@@ -21,6 +21,11 @@ impl Segments {
         starts.into_iter().filter_map(|start| segments.remove_entry(&start)).collect()
     }
 
+    /// How many there are.
+    pub fn count(&self) -> usize {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).len()
+    }
+
     /// Every segment, by address.
     pub fn all(&self) -> Vec<(u64, Charge)> {
         self.0

@@ -1,6 +1,7 @@
 //! One row of facts for each layer. All that differs between frameworks, outside their adapters, is here.
 
 use crate::Layer;
+use std::ffi::CStr;
 
 /// What is particular to a layer.
 pub struct Facts {
@@ -10,6 +11,8 @@ pub struct Facts {
     pub packages: &'static [&'static str],
     /// Whether its arrays are known by their addresses, and not by handles.
     pub has_addresses: bool,
+    /// The Python class of its arrays and the attribute that gives an address, where it is that simple.
+    pub array_class: Option<(&'static str, &'static CStr)>,
     /// Whether its pool may ask CUDA for a segment on another thread than the one that wants the array.
     pub grows_on_other_threads: bool,
     /// The variables that set up its pool.
@@ -26,6 +29,7 @@ const CUDA: Facts = Facts {
     title: "CUDA",
     packages: &["cuda", "numba", "numba_cuda", "numpy", "triton"],
     has_addresses: true,
+    array_class: None,
     grows_on_other_threads: false,
     settings: &[],
     host_copies: "copies on the host",
@@ -69,6 +73,7 @@ impl Layer {
             Self::Theano => &Facts {
                 title: "Theano",
                 packages: &["pygpu", "theano"],
+                array_class: Some(("pygpu.gpuarray.GpuArray", c"gpudata")),
                 against_hoarding: "Lower gpuarray.preallocate (or lib.cnmem) in THEANO_FLAGS.",
                 against_fragmentation: "Set gpuarray.preallocate=-1 in THEANO_FLAGS, which turns the cache off.",
                 ..CUDA
@@ -102,6 +107,15 @@ impl Layer {
                 packages: &["tensorflow"],
                 against_hoarding: "Set TF_FORCE_GPU_ALLOW_GROWTH=true.",
                 against_fragmentation: "Set TF_GPU_ALLOCATOR=cuda_malloc_async.",
+                ..CUDA
+            },
+            Self::Rmm => &Facts {
+                title: "RMM",
+                packages: &["cudf", "cugraph", "cuml", "cuvs", "dask_cudf", "pylibcudf", "pylibraft", "rmm"],
+                array_class: Some(("rmm.pylibrmm.device_buffer.DeviceBuffer", c"ptr")),
+                host_copies: "copies on the host (.to_pandas(), .copy_to_host())",
+                against_hoarding: "Lower RMM's initial_pool_size and maximum_pool_size, or have the other library allocate from RMM too.",
+                against_fragmentation: "Use rmm.mr.CudaAsyncMemoryResource, or start the pool at its full size.",
                 ..CUDA
             },
         }

@@ -54,6 +54,9 @@ pub mod header {
     pub const LAUNCHES: usize = 9;
     /// One more than the clock from which on every use of a block was seen, or 0 if uses were not followed.
     pub const USES_SEEN_SINCE: usize = 11;
+    /// How many events there have been, and at how many the live blocks are next to be listed.
+    pub const EVENTS: usize = 12;
+    pub const NEXT_LIST: usize = 13;
     /// A series of the milliseconds since the recording began.
     pub const TIMELINE: usize = 16;
     pub const WORDS: usize = 32;
@@ -75,6 +78,29 @@ pub mod kind {
     pub const SHARE: u32 = 11;
     /// The next words of the [`crate::trace`].
     pub const TRACE: u32 = 13;
+    /// The next part of the ring of [`crate::events`].
+    pub const EVENTS: u32 = 14;
+    pub const BLOCK_LIST: u32 = 15;
+}
+
+/// The live arrays and segments at one moment, each in the two words of an event.
+pub mod block_list {
+    /// Of all that follows, written last.
+    pub const CHECKSUM: usize = 1;
+    /// The number of the out-of-memory error that this is of, or 0.
+    pub const ERROR: usize = 2;
+    /// The header's count of events at that moment.
+    pub const EVENT_COUNT: usize = 3;
+    /// How many blocks follow, and how many events after those. Only an error's list has events.
+    pub const BLOCKS: usize = 4;
+    pub const EVENTS: usize = 5;
+    pub const DATA: usize = 6;
+    /// Stands in `BLOCKS` where there were too many.
+    pub const TOO_MANY: u64 = u64::MAX;
+
+    pub fn checksum(words: impl Iterator<Item = u64>) -> u64 {
+        words.fold(1, |sum, word| (sum.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    }
 }
 
 /// Text, and the crash record, are a byte count followed by the bytes.

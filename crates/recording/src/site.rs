@@ -42,6 +42,8 @@ stored_enum! {
         Jax = 5,
         /// TensorFlow's BFC allocator.
         TensorFlow = 6,
+        /// The buffers of RAPIDS' memory manager.
+        Rmm = 7,
     }
 }
 

@@ -6,8 +6,8 @@ use super::heap::{Class, Seen};
 use super::tally::{Extent, Tally};
 use crate::python::api::{Gil, Object};
 use crate::sys::{lookup, thread};
-use gpuleak_recording::Shape;
 use gpuleak_recording::shape::MAX_RANK;
+use gpuleak_recording::{Layer, Shape};
 use std::ffi::CStr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,8 +19,9 @@ enum Framework {
     Jax,
     Numba,
     MxNet,
-    Theano,
     TensorFlow,
+    /// This attribute is the address.
+    Plain(&'static CStr),
 }
 
 /// A kind of array.
@@ -36,11 +37,10 @@ fn framework_of(class_name: &str) -> Option<Framework> {
         "cupy._core.core._ndarray_base" | "cupy._core.core.ndarray" | "cupy.core.core.ndarray" => Framework::CuPy,
         "DeviceNDArrayBase" => Framework::Numba,
         "NDArrayBase" => Framework::MxNet,
-        "pygpu.gpuarray.GpuArray" => Framework::Theano,
         "tensorflow.python.framework.ops.EagerTensor" | "EagerTensor" => Framework::TensorFlow,
         _ if class_name.starts_with("jaxlib.") && class_name.ends_with(".ArrayImpl") => Framework::Jax,
         _ if class_name.starts_with("mxnet.") && class_name.ends_with(".NDArrayBase") => Framework::MxNet,
-        _ => return None,
+        _ => Framework::Plain(Layer::all().filter_map(|it| it.facts().array_class).find(|it| it.0 == class_name)?.1),
     })
 }
 
@@ -145,7 +145,7 @@ impl ArrayType {
                 self.call(gil, array, c"const_data_ptr").or_else(|| self.call(gil, array, c"data_ptr"))?.integer()
             }
             Framework::CuPy => self.get(gil, array, c"data")?.attribute(c"ptr")?.integer(),
-            Framework::Theano => self.get(gil, array, c"gpudata")?.integer(),
+            Framework::Plain(attribute) => self.get(gil, array, attribute)?.integer(),
             Framework::Jax => buffer_asked_about(|| drop(self.call(gil, array, c"is_deleted"))),
             Framework::Numba => {
                 let memory = stored(gil, array, c"gpu_data")?;

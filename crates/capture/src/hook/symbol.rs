@@ -37,7 +37,12 @@ pub struct Wrapper(pub *const ());
 // SAFETY: it points at code, and is never dereferenced.
 unsafe impl Sync for Wrapper {}
 
+/// The first two fields are all that a call reads, and share a cache line.
+#[repr(C, align(64))]
 pub struct Entry {
+    /// A few of its [`BINDINGS`]. A framework's hot functions have few callers.
+    recent_bindings: Memo<1>,
+    targets: [AtomicUsize; SLOTS],
     pub symbol: &'static CStr,
     name: &'static str,
     pub provider: Provider,
@@ -45,7 +50,6 @@ pub struct Entry {
     pub since: i32,
     /// One for each slot, or none for a symbol that is only ever linked to.
     wrappers: &'static [Wrapper],
-    targets: [AtomicUsize; SLOTS],
 }
 
 /// The slot, plus one, that each call site of an exported symbol is bound to.
@@ -56,7 +60,7 @@ impl Entry {
         let (name, _) = symbol.split_at(symbol.len() - 1);
         let Ok(symbol) = CStr::from_bytes_with_nul(symbol.as_bytes()) else { panic!("not a C string") };
         let targets = [const { AtomicUsize::new(0) }; SLOTS];
-        Self { symbol, name, provider, since, wrappers, targets }
+        Self { recent_bindings: Memo::new(), targets, symbol, name, provider, since, wrappers }
     }
 
     pub fn name(&self) -> &'static str {
@@ -104,7 +108,7 @@ impl Entry {
     pub fn target_for(&'static self, caller: usize) -> Option<usize> {
         let key = (std::ptr::from_ref(self) as usize, caller, modules::unloads());
         let hash = foldhash::fast::FixedState::default().hash_one(key);
-        match BINDINGS.get(hash).map(|slot| self.target_in((slot as usize - 1) % SLOTS)) {
+        match self.recent_bindings.get(hash).map(|slot| self.target_in((slot as usize - 1) % SLOTS)) {
             Some(target @ 1..) => Some(target),
             _ => self.bind(hash, caller),
         }
@@ -112,6 +116,10 @@ impl Entry {
 
     #[cold]
     fn bind(&self, hash: u64, caller: usize) -> Option<usize> {
+        if let Some(slot) = BINDINGS.get(hash) {
+            self.recent_bindings.insert(hash, slot);
+            return Some(self.target_in((slot as usize - 1) % SLOTS)).filter(|&target| target != 0);
+        }
         let _errno = crate::sys::SavedErrno::new();
         let target = lookup::as_linked_from(caller, self.symbol)?;
         if let Some(slot) = self.slot_for(target) {

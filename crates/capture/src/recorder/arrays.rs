@@ -30,7 +30,7 @@ impl Recorder {
     pub fn array_allocated(&self, kind: SiteKind, address: u64, bytes: u64) -> RecordId {
         thread::current().segment_refused.set(false);
         let site = self.array_site(kind, bytes);
-        if let Some(stale) = self.arrays.insert(address, self.charge(site, bytes)) {
+        if let Some(stale) = self.arrays.insert(address, self.charge_at(address, site, bytes)) {
             rare_path();
             self.released(stale, Release::Freed);
         }
@@ -41,15 +41,15 @@ impl Recorder {
     pub fn array_freed(&self, address: u64) {
         match self.arrays.take(address) {
             Ok(charge) => self.freed(address, charge, Release::Freed),
-            Err(Some(sleeper)) => self.sleeper_freed(sleeper),
+            Err(Some(sleeper)) => self.sleeper_freed(address, sleeper),
             Err(None) => {}
         }
     }
 
     #[cold]
-    fn sleeper_freed(&self, Sleeper { charge, asleep_bytes }: Sleeper) {
+    fn sleeper_freed(&self, address: u64, Sleeper { charge, asleep_bytes }: Sleeper) {
         let why = self.true_cause(RecordId(charge.site), Release::Freed);
-        self.writer.released_asleep(RecordId(charge.site), charge.bytes, asleep_bytes, why);
+        self.writer.released_at(address, RecordId(charge.site), charge.bytes, asleep_bytes, why);
     }
 
     /// Every site that holds memory now, without what is asleep.

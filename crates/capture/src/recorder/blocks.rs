@@ -24,12 +24,18 @@ pub struct CudaRequest {
 }
 
 impl Recorder {
-    #[inline(always)]
+    /// Counts a block that has no address yet.
     pub fn charge(&self, site: RecordId, bytes: u64) -> Charge {
+        self.charge_at(0, site, bytes)
+    }
+
+    #[inline(always)]
+    pub(super) fn charge_at(&self, address: u64, site: RecordId, bytes: u64) -> Charge {
         if rarely(!site.is_some()) {
             return Charge::new(0, bytes);
         }
-        let counted = self.writer.allocated(site, bytes);
+        self.list_blocks_if_due();
+        let counted = self.writer.allocated_at(address, site, bytes);
         self.alarms.allocated(self, site, bytes, counted);
         Charge { site: site.0, born: counted.clock as u32, bytes }
     }
@@ -56,7 +62,7 @@ impl Recorder {
         self.uses.note_memory(address, charge.bytes);
         if self.is_segment(charge) {
             thread::current().new_segment.set(RecordId(charge.site));
-            self.segments.insert(address, charge);
+            self.add_segment(address, charge);
         }
     }
 
@@ -72,20 +78,31 @@ impl Recorder {
     pub fn take_block(&self, address: u64) -> Option<Block> {
         let block = self.blocks.take(address)?;
         if self.is_segment(block.charge) {
-            self.segments.remove(address, 1);
+            self.remove_segments(address, 1);
         }
         Some(block)
     }
 
     /// Returns how many blocks the site had, if that was a record and this is the first of them to go.
     #[inline(always)]
-    fn count_release(&self, charge: Charge, why: Release) -> u64 {
+    fn count_release(&self, address: u64, charge: Charge, why: Release) -> u64 {
         let site = RecordId(charge.site);
-        if site.is_some() { self.writer.released(site, charge.bytes, self.true_cause(site, why)) } else { 0 }
+        if site.is_some() {
+            self.writer.released_at(address, site, charge.bytes, 0, self.true_cause(site, why))
+        } else {
+            0
+        }
     }
 
     pub fn released(&self, charge: Charge, why: Release) {
-        self.count_release(charge, why);
+        self.count_release(0, charge, why);
+    }
+
+    #[inline(always)]
+    fn list_blocks_if_due(&self) {
+        if rarely(self.writer.is_list_due()) {
+            self.list_blocks(None);
+        }
     }
 
     /// Counts the end of a block, with the uses of the address. No lock of the recorder may be held.
@@ -94,9 +111,10 @@ impl Recorder {
         if self.is_logging_frees() {
             self.log_free(address, charge);
         }
-        if rarely(self.count_release(charge, why) >= PILE_BLOCKS as u64) {
+        if rarely(self.count_release(address, charge, why) >= PILE_BLOCKS as u64) {
             self.look_before_release();
         }
+        self.list_blocks_if_due();
     }
 
     /// Undoes [`Self::take_block`] and [`Self::freed`], after CUDA has refused the free.

@@ -22,6 +22,7 @@ pub struct Failures {
     retries: Postscripts,
     /// For the slow parts of a snapshot, so that thousands of errors stay cheap.
     details: Budget<500, 20>,
+    lists: Budget<500, 20>,
     /// The size of the last segment that CUDA refused.
     refused_segment_bytes: AtomicU64,
     /// One more than the clock at that moment, until an error has been put down to it.
@@ -133,6 +134,7 @@ impl Recorder {
         self.alarms.ran_out(self);
         let number = self.failures.snapshots.take(&self.writer, |number| Note::OutOfMemory(describe(number)));
         self.failures.latest_number.fetch_max(number, Relaxed);
+        self.failures.lists.spend(&self.writer, || self.list_blocks(Some(number)));
         number
     }
 

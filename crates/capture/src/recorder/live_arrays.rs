@@ -104,6 +104,11 @@ impl LiveArrays {
         self.table().sleepers.iter().map(|(_, sleeper)| sleeper).collect()
     }
 
+    /// How many are awake.
+    pub fn count(&self) -> usize {
+        self.table().awake.len()
+    }
+
     /// In no order.
     pub fn all(&self) -> Vec<(u64, Charge)> {
         let table = self.table();

@@ -8,6 +8,7 @@ mod budget;
 mod card;
 mod driver_pools;
 mod early;
+mod events;
 mod failures;
 mod handles;
 mod live_arrays;

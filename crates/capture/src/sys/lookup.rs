@@ -76,6 +76,16 @@ pub fn extent(address: usize) -> Option<std::ops::Range<usize>> {
     }
 }
 
+/// The mangled name of the exported function that `address` lies in.
+pub fn exported_name_at(address: usize) -> Option<String> {
+    // SAFETY: the result is valid for writes, and the name is null or in a loaded table.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(address as *const c_void, &mut info);
+        (!info.dli_sname.is_null()).then(|| CStr::from_ptr(info.dli_sname).to_string_lossy().into_owned())
+    }
+}
+
 /// A C library function that we export too. Once looked up, it is safe to use in a signal handler.
 pub struct Next(&'static CStr, OnceNonZeroUsize);
 

@@ -3,15 +3,14 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const WAYS: usize = 4;
-const SETS: usize = 8192;
 const VALUE_BITS: u32 = 25;
 const VALUE_MASK: u64 = (1 << VALUE_BITS) - 1;
 
 /// A cache of fixed size, so a program that makes new code for ever cannot make it grow.
 ///
-/// An entry keeps the upper 39 bits of its hash and is placed by the lower 13, so two keys are confused only if 52 bits
-/// agree.
-pub struct Memo([Set; SETS]);
+/// An entry keeps the upper 39 bits of its hash and is placed by the lower ones, so at the usual size two keys are
+/// confused only if 52 bits agree.
+pub struct Memo<const SETS: usize = 8192>([Set; SETS]);
 
 /// The alignment keeps a set within one cache line.
 #[repr(align(32))]
@@ -28,7 +27,7 @@ impl Default for Box<Memo> {
     }
 }
 
-impl Memo {
+impl<const SETS: usize> Memo<SETS> {
     /// For a static. The value is too large for a small thread's stack.
     pub const fn new() -> Self {
         Self([const { Set([const { AtomicU64::new(0) }; _]) }; _])

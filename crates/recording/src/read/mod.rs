@@ -1,6 +1,7 @@
 //! Reading a recording. Any file is safe to read: damage costs what it touches and is reported.
 
 mod error;
+mod events;
 mod file;
 mod limits;
 mod notes;
@@ -10,6 +11,7 @@ mod shares;
 mod site;
 
 pub use error::Error;
+pub use events::{Recent, Unlisted};
 pub use file::open_regular;
 pub use notes::Notes;
 pub use site::{Account, Site};

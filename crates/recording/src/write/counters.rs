@@ -2,6 +2,7 @@
 
 use super::{Writer, gauges};
 use crate::Amount;
+use crate::events::{Action, Event};
 use crate::layout::{Gap, RecordId, Words, account, series, site};
 use gpuleak_linux::hint::rarely;
 use std::sync::atomic::AtomicU64;
@@ -80,14 +81,21 @@ impl Writer {
         Some(result)
     }
 
-    /// Counts a new block.
+    /// Counts a new block that has no address yet.
     #[inline(always)]
     pub fn allocated(&self, id: RecordId, bytes: u64) -> Counted {
+        self.allocated_at(0, id, bytes)
+    }
+
+    /// Counts a new block.
+    #[inline(always)]
+    pub fn allocated_at(&self, address: u64, id: RecordId, bytes: u64) -> Counted {
         let counted = self.change_site(
             id,
             #[inline(always)]
             |words, account| {
                 let clock = self.advance_clock();
+                self.log(Event { action: Action::Allocated, site: id, address, bytes });
                 let live = add_block(words, site::LIVE, bytes);
                 if rarely(add_block(words, site::ALLOCATED, bytes).blocks == 1) {
                     words.set(site::FIRST_ALLOCATION_CLOCK, clock);
@@ -119,15 +127,16 @@ impl Writer {
         counted.unwrap_or_default()
     }
 
-    /// Counts a block that went away. If it is the first to go since its site set a record of blocks, returns that. Else 0.
+    /// Counts a block that went away, whose address does not matter.
     #[inline(always)]
     pub fn released(&self, id: RecordId, bytes: u64, why: Release) -> u64 {
-        self.released_asleep(id, bytes, 0, why)
+        self.released_at(0, id, bytes, 0, why)
     }
 
-    /// As [`Self::released`], for a block of which `asleep_bytes` are off the card already.
+    /// Counts a block that went away, of which `asleep_bytes` were off the card already. If it is the first to go since
+    /// its site set a record of blocks, returns that. Else 0.
     #[inline(always)]
-    pub fn released_asleep(&self, id: RecordId, bytes: u64, asleep_bytes: u64, why: Release) -> u64 {
+    pub fn released_at(&self, address: u64, id: RecordId, bytes: u64, asleep_bytes: u64, why: Release) -> u64 {
         let record_blocks = self.change_site(
             id,
             #[inline(always)]
@@ -137,6 +146,10 @@ impl Writer {
                 if rarely(why == Release::AtShutdown) {
                     add_block(words, site::FREED_AT_SHUTDOWN, bytes);
                     return 0;
+                }
+                // What the last teardown took stays in the figures too.
+                if why == Release::Freed {
+                    self.log(Event { action: Action::Freed, site: id, address, bytes });
                 }
                 if asleep_bytes > 0 {
                     words.set(site::ASLEEP_BYTES, words.at(site::ASLEEP_BYTES) - asleep_bytes);
@@ -169,6 +182,7 @@ impl Writer {
                 let freed = amount_at(words, site::FREED_AT_SHUTDOWN);
                 return set_amount(words, site::FREED_AT_SHUTDOWN, freed.less(Amount { bytes, blocks: 1 }));
             }
+            self.log(Event { action: Action::Allocated, site: id, address: 0, bytes });
             let live = add_block(words, site::LIVE, bytes);
             self.update_series(&words[site::SERIES..][..series::WORDS], self.clock(), live.bytes - bytes, live);
         });

@@ -2,6 +2,7 @@
 
 mod counters;
 mod crash;
+mod events;
 mod file;
 mod file_loss;
 mod gauges;
@@ -42,6 +43,7 @@ pub struct Writer {
     /// The words in use. The header says so too, but others can write there.
     committed: AtomicUsize,
     counting: lock::Lock,
+    events: events::Events,
     histories: AtomicUsize,
     spare_histories: Mutex<Vec<RecordId>>,
     sites: sites::Sites,
@@ -82,6 +84,7 @@ impl Writer {
             appending: Mutex::default(),
             committed: AtomicUsize::new(header::WORDS),
             counting: lock::Lock::default(),
+            events: events::Events::default(),
             histories: AtomicUsize::new(0),
             spare_histories: Mutex::default(),
             sites: sites::Sites::default(),

@@ -2,8 +2,10 @@
 
 mod exposition;
 pub mod output;
+mod pickle;
 mod pprof;
 mod prometheus;
+mod pytorch;
 
 use crate::{reading, recordings};
 use anyhow::{Context, Result, bail};
@@ -38,6 +40,8 @@ enum Format {
     Prometheus,
     /// A heap profile for pprof and flame graph viewers
     Pprof,
+    /// A snapshot of one process for PyTorch's memory_viz
+    Pytorch,
     /// A copy of one recording that has its native frames' names, to read on another machine
     Recording,
 }
@@ -50,6 +54,10 @@ impl Export {
             Format::Prometheus => (self.gather(prometheus::Job::add)?.render().into_bytes(), 0o644),
             Format::Pprof if is_for_terminal => bail!("a pprof profile is binary. Add --output gpu.pb.gz, or pipe it"),
             Format::Recording if is_for_terminal => bail!("a recording is binary. Add --output FILE, or pipe it"),
+            Format::Pytorch if is_for_terminal => {
+                bail!("a snapshot is binary. Add --output snapshot.pickle, or pipe it")
+            }
+            Format::Pytorch => (self.snapshot()?, 0o600),
             Format::Recording => (self.named_copy()?, 0o600),
             Format::Pprof => (self.gather(pprof::Builder::add)?.finish()?, 0o600),
         };
@@ -60,10 +68,23 @@ impl Export {
         Ok(ExitCode::SUCCESS)
     }
 
+    fn only_recording(&self) -> Result<PathBuf> {
+        match &recordings::find(self.target.as_deref())?[..] {
+            [path] => Ok(path.clone()),
+            paths => bail!("the job has {} recordings. Name one of them; gpuleak ls lists them", paths.len()),
+        }
+    }
+
+    fn snapshot(&self) -> Result<Vec<u8>> {
+        let (recording, process) = reading::one(&self.only_recording()?, &mut Symbolizer::default(), &self.own)?;
+        let (bytes, moment) = pytorch::snapshot(&recording, &process)?;
+        crate::warn(&format!("the snapshot is of {} {moment}. It opens at pytorch.org/memory_viz", process.title()));
+        Ok(bytes)
+    }
+
     fn named_copy(&self) -> Result<Vec<u8>> {
-        let paths = recordings::find(self.target.as_deref())?;
-        let [path] = &paths[..] else { bail!("the job has {} recordings. Name one of them", paths.len()) };
-        let recording = Recording::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let path = self.only_recording()?;
+        let recording = Recording::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
         Ok(recording.copy_with(&Namer::new(&recording, &mut Symbolizer::default(), &[]).into_note()))
     }
 

@@ -121,7 +121,8 @@ impl Replay {
         let limits = [1.0, 0.5, 0.0].map(|part| (limit.bytes as f64 * (1.0 - part * limit.margin)) as u64);
         let doubts = if share < 1.0 { &[1.0, 0.75, 0.5, 0.25, 0.0][..] } else { &[1.0] };
         let runs = |bytes, way| doubts.iter().all(|&doubt| self.runs_in(Pool::new(way, bytes), share, doubt).is_some());
-        self.peak_within(share, 0).0 <= limits[0] && limits.iter().all(|&bytes| ways.iter().all(|&way| runs(bytes, way)))
+        self.peak_within(share, 0).0 <= limits[0]
+            && limits.iter().all(|&bytes| ways.iter().all(|&way| runs(bytes, way)))
     }
 
     /// The largest batch up to `most` that fits, where the trace's is `batch`. 0 if none does.
