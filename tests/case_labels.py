@@ -50,10 +50,11 @@ class Run:
     # Settings and arguments.
     variant: str
     is_fixed: bool = False
+    is_under_fit: bool = False
 
     @property
     def name(self) -> str:
-        return re.sub(r"\W+", "-", f"{self.source.stem} {self.variant}".strip())
+        return re.sub(r"\W+", "-", f"{self.source.stem} {'fit' if self.is_under_fit else self.variant}".strip())
 
     @property
     def settings(self) -> dict[str, str]:
@@ -66,6 +67,9 @@ class Run:
     def mistakes(self, process: Json, truths: list[Json]) -> list[str]:
         if self.is_fixed:
             checks: list[Check] = [("verdict", process["verdict"], "healthy"), ("failed", has_failed(process), False)]
+        elif self.is_under_fit:
+            fit, batch = process["fit"], int(labels(self.source, "batch")[0])
+            checks = [("batch", fit["batch"], batch), ("a smaller one fits", 0 < (fit["fits_batch"] or 0) < batch, True)]
         else:
             checks = [*self._against_labels(process), *self._against_truths(process, truths)]
         for device in process["devices"]:
@@ -114,4 +118,5 @@ class Run:
 def all_runs() -> list[Run]:
     sources = sorted(path for path in CASES.iterdir() if path.suffix in (".py", ".cu"))
     runs = [Run(source, variant) for source in sources for variant in labels(source, "environment") or [""]]
+    runs += [Run(source, "", is_under_fit=True) for source in sources if labels(source, "batch")]
     return runs + [Run(source, variant, is_fixed=True) for source in sources for variant in labels(source, "fixed")]

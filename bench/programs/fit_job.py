@@ -140,7 +140,8 @@ def answer(settings: str) -> None:
         with contextlib.redirect_stdout(sys.stderr):
             result: int | str | None = Job(**json.loads(settings)).peak_bytes()
     except Exception as error:
-        has_run_out = any(sign in str(error) for sign in ("out of memory", "ALLOC_FAILED"))
+        # On a full card, cuDNN calls its own failed allocations internal errors.
+        has_run_out = any(sign in str(error) for sign in ("out of memory", "ALLOC_FAILED", "STATUS_INTERNAL_ERROR"))
         result = None if has_run_out else traceback.format_exc()
     print(json.dumps(result), flush=True)
 

@@ -5,7 +5,7 @@
 //! program's own list of hooks stays as it is. A table entry's name is its C signature, which checks the ABI.
 
 use super::needs::Callers;
-use gpuleak_capture::python::api::{Gil, Method, Object, Raw, StaticObject};
+use gpuleak_capture::python::api::{FastFunction, Gil, Method, Object, Raw, StaticObject};
 use gpuleak_capture::recorder::{self, Recorder};
 use gpuleak_capture::sys::{modules, thread};
 use gpuleak_capture::{driver, process};
@@ -28,14 +28,14 @@ static OURS_ALONE: StaticObject = StaticObject::empty();
 static POINTER_KEYWORD: StaticObject = StaticObject::empty();
 static SIZE_KEYWORD: StaticObject = StaticObject::empty();
 
-static METHODS: [Method; 6] = [
-    Method::new(c"malloc_preprocess", ignore),
-    Method::new(c"malloc_postprocess", after_malloc),
-    Method::new(c"alloc_preprocess", before_segment),
-    Method::new(c"alloc_postprocess", after_segment),
+const METHODS: [(&CStr, FastFunction); 6] = [
+    (c"malloc_preprocess", ignore),
+    (c"malloc_postprocess", after_malloc),
+    (c"alloc_preprocess", before_segment),
+    (c"alloc_postprocess", after_segment),
     // Before, since another thread may be given the address as soon as it is back in the pool.
-    Method::new(c"free_preprocess", before_free),
-    Method::new(c"free_postprocess", ignore),
+    (c"free_preprocess", before_free),
+    (c"free_postprocess", ignore),
 ];
 
 /// From Python 3.15 a module may have either of two entry points. Both take nothing and return a pointer.
@@ -68,7 +68,8 @@ fn install(gil: Gil) -> Option<()> {
     let table = gil.import(c"cupy.cuda.memory_hook")?.attribute(c"__pyx_capi__")?;
     table.item(HAS_HOOKS.0)?.capsule_pointer(HAS_HOOKS.1)?;
     REAL_GET_HOOKS.store(table.item(GET_HOOKS.0)?.capsule_pointer(GET_HOOKS.1)?, Relaxed);
-    HOOK.set(gil.namespace(&METHODS)?);
+    let methods = METHODS.into_iter().map(|(name, function)| Method::fast(gil, name, function));
+    HOOK.set(gil.namespace(methods.collect::<Option<Vec<_>>>()?.leak())?);
     OURS_ALONE.set(with_our_hook(gil, gil.new_dict()?)?);
     POINTER_KEYWORD.set(gil.interned(c"mem_ptr")?);
     SIZE_KEYWORD.set(gil.interned(c"mem_size")?);
@@ -101,13 +102,24 @@ extern "C-unwind" fn get_hooks(skip_dispatch: c_int) -> Raw {
     }
 }
 
-/// Runs `handle` on the integer keyword arguments of these names, and returns `None` to Python.
-fn with_keywords<const N: usize>(keywords: Raw, names: [&StaticObject; N], handle: impl FnOnce([u64; N])) -> Raw {
+/// Runs `handle` on the `wanted` ones among a call's integer keyword arguments, and returns `None` to Python.
+fn with_keywords<const N: usize>(
+    values: *const Raw,
+    names: Raw,
+    wanted: [&StaticObject; N],
+    handle: impl FnOnce([u64; N]),
+) -> Raw {
     // SAFETY: only Python calls the methods, with the GIL, and the API was found before they were made.
     let Some(gil) = (unsafe { Gil::assume() }) else { return null_mut() };
-    // SAFETY: the caller keeps its keywords alive.
-    let keywords = unsafe { gil.borrow(keywords) };
-    let values = names.map(|name| keywords.as_ref()?.entry_for(&name.get(gil)?)?.integer());
+    // SAFETY: the caller keeps its arguments alive. The names are strings, and each has a value.
+    let values = wanted.map(|wanted| unsafe {
+        let (names, wanted) = (gil.borrow(names)?, wanted.get(gil)?);
+        let find = |is_it: &dyn Fn(Raw) -> bool| names.elements().position(|name| is_it(name.raw()));
+        // Cython interns its names too, so comparing texts is seldom needed.
+        let index = find(&|name| name == wanted.raw())
+            .or_else(|| find(&|name| (gil.api.PyUnicode_Compare)(name, wanted.raw()) == 0))?;
+        gil.borrow(*values.add(index))?.integer()
+    });
     if values.iter().all(Option::is_some) {
         handle(values.map(Option::unwrap_or_default));
     } else {
@@ -116,20 +128,20 @@ fn with_keywords<const N: usize>(keywords: Raw, names: [&StaticObject; N], handl
     gil.none()
 }
 
-extern "C-unwind" fn ignore(_: Raw, _: Raw, keywords: Raw) -> Raw {
-    with_keywords(keywords, [], |[]| {})
+extern "C-unwind" fn ignore(_: Raw, values: *const Raw, positional: usize, names: Raw) -> Raw {
+    with_keywords(values.wrapping_add(positional), names, [], |[]| {})
 }
 
-extern "C-unwind" fn before_segment(_: Raw, _: Raw, keywords: Raw) -> Raw {
-    with_keywords(keywords, [], |[]| thread::current().in_pool.set(Some(Layer::CuPy)))
+extern "C-unwind" fn before_segment(_: Raw, values: *const Raw, positional: usize, names: Raw) -> Raw {
+    with_keywords(values.wrapping_add(positional), names, [], |[]| thread::current().in_pool.set(Some(Layer::CuPy)))
 }
 
-extern "C-unwind" fn after_segment(_: Raw, _: Raw, keywords: Raw) -> Raw {
-    with_keywords(keywords, [], |[]| thread::current().in_pool.set(None))
+extern "C-unwind" fn after_segment(_: Raw, values: *const Raw, positional: usize, names: Raw) -> Raw {
+    with_keywords(values.wrapping_add(positional), names, [], |[]| thread::current().in_pool.set(None))
 }
 
-extern "C-unwind" fn after_malloc(_: Raw, _: Raw, keywords: Raw) -> Raw {
-    with_keywords(keywords, [&POINTER_KEYWORD, &SIZE_KEYWORD], |[address, bytes]| {
+extern "C-unwind" fn after_malloc(_: Raw, values: *const Raw, positional: usize, names: Raw) -> Raw {
+    with_keywords(values.wrapping_add(positional), names, [&POINTER_KEYWORD, &SIZE_KEYWORD], |[address, bytes]| {
         process::starting(|recorder| match (address, recorder.kind_in_segment(Layer::CuPy, address)) {
             _ if bytes == 0 => {}
             (0, _) => {
@@ -142,8 +154,8 @@ extern "C-unwind" fn after_malloc(_: Raw, _: Raw, keywords: Raw) -> Raw {
     })
 }
 
-extern "C-unwind" fn before_free(_: Raw, _: Raw, keywords: Raw) -> Raw {
-    with_keywords(keywords, [&POINTER_KEYWORD], |[address]| {
+extern "C-unwind" fn before_free(_: Raw, values: *const Raw, positional: usize, names: Raw) -> Raw {
+    with_keywords(values.wrapping_add(positional), names, [&POINTER_KEYWORD], |[address]| {
         recorder::if_started(|recorder| {
             recorder.kind_in_segment(Layer::CuPy, address).map(|_| recorder.array_freed(address))
         });

@@ -33,6 +33,14 @@ def page_of(target: str | Path) -> Path:
     return file
 
 
+def texts(page: Any, selector: str) -> list[str]:
+    return list(page.locator(selector).all_text_contents())
+
+
+def focused(page: Any) -> str:
+    return str(page.locator(":focus").text_content())
+
+
 class BrowserCase(unittest.TestCase):
     """A test fails if its page logs anything, opens a dialog or asks for anything but itself."""
 
@@ -54,8 +62,8 @@ class BrowserCase(unittest.TestCase):
         page.on("console", lambda message: self.events.append(message.text))
         page.on("pageerror", lambda error: self.events.append(str(error)))
         page.on("dialog", lambda dialog: (self.events.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda request: self.events.append(request.url))
-        self.addCleanup(self.assertEqual, self.events, [file.as_uri()])
+        page.on("request", lambda request: request.url.startswith(file.as_uri()) or self.events.append(request.url))
+        self.addCleanup(self.assertEqual, self.events, [])
         self.addCleanup(page.close)
         page.goto(file.as_uri())
         page.wait_for_selector(".plot svg")

@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 
-from browser_case import BrowserCase, page_of
+from browser_case import BrowserCase, focused, page_of, texts
 from exported import leaking_job, many_lines_job, pooled_job
 from harness import MIB, build_with_driver, build_with_runtime, environment, line_of, run, temporary_folder
 from simulator import link_to
@@ -17,14 +17,6 @@ MOST_BYTES = 5_000_000
 @functools.cache
 def leak_page():
     return page_of(leaking_job())
-
-
-def texts(page, selector):
-    return page.locator(selector).all_text_contents()
-
-
-def focused(page):
-    return page.locator(":focus").text_content()
 
 
 def data_of(page):
@@ -42,9 +34,9 @@ class Report(BrowserCase):
         line = f"leak.c:{line_of('leak.c', 'LEAKS')}"
         self.assertRegex(page.inner_text("main"), r"^LEAK on GPU 0: 60 MiB kept")
         self.assertIn(line, page.text_content(".finding"))
-        self.assertIn(line, texts(page, ".legend > li")[0])
+        self.assertIn(line, texts(page, "#timeline .legend > li")[0])
         self.assertRegex(page.text_content("#card-0"), r"60 MiB.*free")
-        page.focus(".plot")
+        page.focus("#timeline .plot")
         page.keyboard.press("End")
         self.assertRegex(page.inner_text("#tip"), rf"(?s){line}.*60 MiB")
         page.keyboard.press("Home")
@@ -94,7 +86,7 @@ class Report(BrowserCase):
         self.assertAlmostEqual(request / hole, 400 / 249, delta=0.02)
         page.locator(".map .used").first.dispatch_event("pointermove")
         self.assertRegex(page.text_content("#tip"), rf"out.c:{line_of('pool_running_out.c', 'PINS')} .*1 MiB")
-        self.assertEqual(page.text_content(".plot .error"), "out of memory")
+        self.assertEqual(page.text_content("#timeline .error"), "out of memory")
 
     def test_a_map_is_bounded_and_counts_the_rest(self):
         recording = run_with_pool("pool_many_pieces.c")
@@ -133,8 +125,8 @@ class Report(BrowserCase):
         for name in names:
             self.assertIn(name, page.text_content("#flame"))
             self.assertIn(name, page.text_content("#command"))
-        self.assertIn(names[0][:20], page.text_content(".plot svg"))
-        page.locator(".plot").press("Home")
+        self.assertIn(names[0][:20], page.text_content("#timeline svg"))
+        page.locator("#timeline .plot").press("Home")
         self.assertIn(f"mark: {names[0]}", page.text_content("#tip"))
         self.assertRegex(page.text_content(".finding"), r"^<b onclick=alert\(1\)>&amp;.py:3 .*# </script><!--")
         self.assertEqual((page.locator("script").count(), page.locator("img, [onclick]").count()), (2, 0))
@@ -143,7 +135,7 @@ class Report(BrowserCase):
         page = self.open(leak_page())
         self.assertIn("TrustedHTML", page.evaluate("try { document.body.innerHTML = '' } catch (e) { e.message }"))
         self.assertEqual(page.evaluate("fetch('data:,').then(() => 'fetched', () => 'refused')"), "refused")
-        del self.events[1:]
+        self.events.clear()
 
     def test_the_rank_picker(self):
         folder = temporary_folder()
@@ -151,7 +143,7 @@ class Report(BrowserCase):
             job = {"GPULEAK_JOB": "88", "RANK": str(rank)}
             run([build_with_driver("rank.c"), "llol"], env=job, folder=folder)
         page = self.open(page_of(folder / "gpuleak-out"))
-        self.assertEqual(page.text_content("h1"), "OOM-TOO-BIG-REQUEST in rank 2; LEAK in ranks 0-1, 3")
+        self.assertEqual(page.text_content("h1"), "OUT OF MEMORY (request too big) in rank 2; LEAK in ranks 0-1, 3")
         self.assertEqual(len(texts(page, "#job .finding")), 2)
         self.assertIn("First to run out: rank 2", page.text_content("#job"))
         self.assertIn("OUT OF MEMORY", page.text_content("#verdict"))

@@ -106,7 +106,7 @@ class Rmm(unittest.TestCase):
 
     def process(self, mode, release="_RMM_26_10", **settings):
         define = f"-DRELEASE={release}"
-        library = build_with_runtime("rmm_stand_in.cpp", "-shared", "-DLIBRARY", define, "-lstdc++", name=f"librmm{release}.so")
+        library = build_with_runtime("rmm_stand_in.cpp", "-shared", "-g0", "-DLIBRARY", define, "-lstdc++", name=f"librmm{release}.so")
         return run([build("rmm_stand_in.cpp", define, library, "-lstdc++", name=f"rmm_user{release}"), mode], env=settings).process
 
     def test_buffers_with_and_without_a_pool(self):

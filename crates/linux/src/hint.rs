@@ -1,4 +1,4 @@
-//! Telling the compiler which way a branch goes.
+//! Telling the compiler which way a branch goes, and the processor what is read next.
 //!
 //! Between two hooks, a framework runs enough code to make the processor forget them. Code that runs straight on is
 //! fetched again from fewer cache lines, and needs no predicted jump.
@@ -16,5 +16,17 @@ pub fn rarely(condition: bool) -> bool {
         true
     } else {
         false
+    }
+}
+
+/// Starts to fetch the cache line at `address`, which may be anything.
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
 }

@@ -6,7 +6,7 @@
 
 use crate::clock::{COARSE_BITS, COARSE_BUCKETS, Grid, MAX_CLOCK, RECENT_TICKS, coarse_level, tick_of, tick_start};
 use crate::layout::Words;
-use gpuleak_linux::hint::rarely;
+use gpuleak_linux::hint::{prefetch, rarely};
 use std::sync::atomic::AtomicU64;
 
 const CURSOR: usize = 1;
@@ -109,6 +109,15 @@ impl History<'_> {
             self.set_cursor(tick, level + 1);
         }
         wanted_level
+    }
+
+    /// Fetches side by side what storing `tick` will touch. Else the slots wait for the cursor.
+    #[inline(always)]
+    pub fn prefetch(&self, tick: u64) {
+        let level = coarse_level(tick_start(tick));
+        for slot in [CURSOR, coarse_slot(tick_start(tick) >> level, level), recent_slot(tick)] {
+            prefetch(self.0.as_ptr().wrapping_add(slot) as usize);
+        }
     }
 
     /// Stores `range` for every tick from the cursor up to, but not including, `end_tick`.

@@ -1,6 +1,6 @@
 //! Figures and names in words.
 
-use crate::model::{Ending, Frame, How, Place, Purpose, Remedy};
+use crate::model::{Ending, Frame, How, Place, Purpose, Remedy, ShapeBytes};
 use gpuleak_recording::Memory;
 
 /// `text` with control characters, and those that reorder text, spelled out.
@@ -69,6 +69,15 @@ pub fn purpose(purpose: Purpose) -> &'static str {
         Purpose::OptimizerTemporaries => "optimizer's temporaries",
         Purpose::Graphs => "CUDA graphs' pools",
         Purpose::Cache => "pool cache",
+    }
+}
+
+/// Arrays of one shape, such as `3 x float32[64, 256]`.
+pub fn arrays(row: &ShapeBytes) -> String {
+    match (row.shape.text(), row.count) {
+        (Some(shape), Some(count)) => format!("{count} x {shape}"),
+        (Some(shape), None) => format!("up to {shape}"),
+        (None, _) => if row.workspace { "workspaces" } else { "shape not seen" }.into(),
     }
 }
 

@@ -68,7 +68,7 @@ unsafe extern "C-unwind" fn alloc(storage: usize, handle: *mut Handle) {
     };
     std::mem::forget(unmet);
     if address != 0 && request.bytes != 0 {
-        process::array_allocated(request.kind(), address, request.bytes);
+        process::array_allocated(|| request.kind(), address, request.bytes);
     }
 }
 

@@ -71,14 +71,16 @@ fn on_usage(call: Call<impl FnOnce() -> usize>, address: u64, bytes: i64, device
 #[inline(never)]
 fn count_tensor(address: u64, bytes: i64, device: u16) {
     match tensors_on(device) {
-        Some(mut kind) if bytes > 0 => {
-            if rarely(growth::must_look_beneath()) {
-                kind.memory = growth::look_beneath(address, bytes as u64);
-            }
-            match rarely(fit::is_asked_for()) {
-                true => _ = process::starting(|recorder| fit::tensor_allocated(recorder, kind, address, bytes as u64)),
-                false => process::array_allocated(kind, address, bytes as u64),
-            }
+        Some(kind) if bytes > 0 && rarely(growth::must_look_beneath() | fit::is_asked_for()) => {
+            count_unusual_tensor(kind, address, bytes as u64);
+        }
+        Some(SiteKind { device, .. }) if bytes > 0 => {
+            // The kind is made where it is used, so that it stays in registers.
+            process::array_allocated(
+                move || SiteKind::new(Layer::PyTorch, Memory::Device, device),
+                address,
+                bytes as u64,
+            );
         }
         Some(_) if bytes < 0 => {
             recorder::array_freed(address);
@@ -88,6 +90,18 @@ fn count_tensor(address: u64, bytes: i64, device: u16) {
         }
         _ => {}
     }
+}
+
+#[cold]
+#[inline(never)]
+fn count_unusual_tensor(mut kind: SiteKind, address: u64, bytes: u64) {
+    if growth::must_look_beneath() {
+        kind.memory = growth::look_beneath(address, bytes);
+    }
+    process::starting(|recorder| match fit::is_asked_for() {
+        true => fit::tensor_allocated(recorder, kind, address, bytes),
+        false => _ = recorder.array_allocated(kind, address, bytes),
+    });
 }
 
 /// cuBLAS's workspace comes from the tensors' pool, on the line of a matrix product.

@@ -33,10 +33,3 @@ pub fn privileged_instruction() {
     // SAFETY: it touches no memory.
     unsafe { asm!("hlt") };
 }
-
-/// Starts to fetch the cache line at `address`, which may be anything.
-#[inline(always)]
-pub fn prefetch(address: usize) {
-    // SAFETY: a prefetch never faults.
-    unsafe { std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address as *const i8) };
-}

@@ -38,10 +38,10 @@ pub fn starting_lightly(record: impl FnOnce(&'static Recorder)) {
 
 /// Counts a framework's array against the calling stack, and starts the recording if need be.
 #[inline(always)]
-pub fn array_allocated(kind: SiteKind, address: u64, bytes: u64) {
+pub fn array_allocated(kind: impl FnOnce() -> SiteKind, address: u64, bytes: u64) {
     starting_lightly(
         #[inline(always)]
-        |recorder| _ = recorder.array_allocated(kind, address, bytes),
+        move |recorder| _ = recorder.array_allocated(kind(), address, bytes),
     );
 }
 

@@ -42,7 +42,7 @@ api! {
     PyException_GetTraceback(Raw) -> Raw;
     PyObject_GenericGetDict(Raw, Raw) -> Raw;
     PyUnicode_InternFromString(*const c_char) -> Raw;
-    PyDict_GetItem(Raw, Raw) -> Raw;
+    PyUnicode_Compare(Raw, Raw) -> c_int;
     PyDict_GetItemString(Raw, *const c_char) -> Raw;
     PyDict_Next(Raw, *mut isize, *mut Raw, *mut Raw) -> c_int;
     PyTuple_New(isize) -> Raw;
@@ -82,20 +82,41 @@ impl Api {
 #[repr(C)]
 pub struct Method {
     name: *const c_char,
-    function: extern "C-unwind" fn(Raw, Raw, Raw) -> Raw,
+    function: *const (),
     flags: c_int,
     doc: *const c_char,
 }
 
-// SAFETY: it points only at static text.
+// SAFETY: it points only at static text and code.
 unsafe impl Sync for Method {}
 
 impl Method {
     pub const fn new(name: &'static CStr, function: extern "C-unwind" fn(Raw, Raw, Raw) -> Raw) -> Self {
         const VARARGS_AND_KEYWORDS: c_int = 3;
-        Self { name: name.as_ptr(), function, flags: VARARGS_AND_KEYWORDS, doc: std::ptr::null() }
+        Self {
+            name: name.as_ptr(),
+            function: function as *const (),
+            flags: VARARGS_AND_KEYWORDS,
+            doc: std::ptr::null(),
+        }
+    }
+
+    /// For one that is called so often that a dictionary of keywords would cost too much.
+    pub fn fast(gil: Gil, name: &'static CStr, function: FastFunction) -> Option<Self> {
+        const FASTCALL: c_int = 0x80;
+        // In 3.6 the flag for keywords is implied, and not allowed.
+        let keywords = if gil.import(c"sys")?.attribute(c"hexversion")?.integer()? < 0x0307_0000 { 0 } else { 2 };
+        Some(Self {
+            name: name.as_ptr(),
+            function: function as *const (),
+            flags: FASTCALL | keywords,
+            doc: std::ptr::null(),
+        })
     }
 }
+
+/// It gets its module, the values, how many of those are positional, and a tuple of the others' names or null.
+pub type FastFunction = extern "C-unwind" fn(Raw, *const Raw, usize, Raw) -> Raw;
 
 /// Proof that this thread holds the GIL. A call that fails gives `None` and leaves no exception set.
 #[derive(Clone, Copy)]
@@ -253,12 +274,6 @@ impl Object {
     pub fn entry(&self, key: &CStr) -> Option<Self> {
         // SAFETY: the GIL is held, the function checks the type, and the result is borrowed.
         unsafe { self.gil.borrow((self.gil.api.PyDict_GetItemString)(self.raw(), key.as_ptr())) }
-    }
-
-    /// The same, without making a string of the key first.
-    pub fn entry_for(&self, key: &Self) -> Option<Self> {
-        // SAFETY: as for `entry`.
-        unsafe { self.gil.borrow((self.gil.api.PyDict_GetItem)(self.raw(), key.raw())) }
     }
 
     /// The dictionary of an instance's attributes, without asking its class.

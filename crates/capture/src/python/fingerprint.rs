@@ -6,7 +6,7 @@ use super::layout::{Layout, Position};
 use super::object::field;
 use super::{Interpreter, generations};
 use crate::sys::thread;
-use gpuleak_linux::hint::rarely;
+use gpuleak_linux::hint::{prefetch, rarely};
 
 const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
@@ -19,18 +19,20 @@ fn mix(hash: u64, value: u64) -> u64 {
 /// Takes each frame into a hash, from `frame` outwards.
 ///
 /// # Safety
-/// `frame` must be a live frame of the calling thread, with its link to the previous one at `link_offset`.
+/// `frame` must be a live frame of the calling thread, with its link to the previous one at the first of `offsets`. The
+/// other is that of its instruction.
 #[inline(always)]
-unsafe fn hash_frames(mut frame: usize, link_offset: usize, take: impl Fn(u64, usize) -> u64) -> u64 {
+unsafe fn hash_frames(mut frame: usize, offsets: [usize; 2], take: impl Fn(u64, usize) -> u64) -> u64 {
     let mut hash = (generations::epoch() + 1).wrapping_mul(MULTIPLIER);
     let last_frames = &thread::current().last_frames;
     // Each frame that counts may follow one of the interpreter's own.
     for depth in 0..2 * MAX_FRAMES + 2 {
         // Since the last array the frames have left the nearest cache, but most lie where they did. So they can be
         // fetched side by side, where following the links would wait for each in turn.
-        crate::arch::prefetch(last_frames[depth % last_frames.len()].replace(frame).wrapping_add(link_offset));
+        let last = last_frames[depth % last_frames.len()].replace(frame);
+        offsets.into_iter().for_each(|offset| prefetch(last.wrapping_add(offset)));
         // SAFETY: this thread is here, so its frames stand still.
-        (hash, frame) = (take(hash, frame), unsafe { field(frame, link_offset) });
+        (hash, frame) = (take(hash, frame), unsafe { field(frame, offsets[0]) });
         if frame == 0 {
             break;
         }
@@ -48,7 +50,7 @@ unsafe fn hash_with_code(layout: &Layout, innermost: usize) -> u64 {
     let &Layout { frame_code, frame_instruction, frame_previous, .. } = layout;
     // SAFETY: as the caller promises.
     unsafe {
-        hash_frames(innermost, frame_previous, |hash, frame| {
+        hash_frames(innermost, [frame_previous, frame_instruction], |hash, frame| {
             mix(mix(hash, field(frame, frame_code)), field::<u64>(frame, frame_instruction) & bits)
         })
     }
@@ -67,7 +69,9 @@ impl Interpreter {
                 return Some(hash_with_code(self.layout, innermost));
             }
             // It points into the code object, and so tells that too.
-            Some(hash_frames(innermost, frame_previous, |hash, frame| mix(hash, field(frame, frame_instruction))))
+            Some(hash_frames(innermost, [frame_previous, frame_instruction], |hash, frame| {
+                mix(hash, field(frame, frame_instruction))
+            }))
         }
     }
 }

@@ -164,7 +164,7 @@ impl Recorder {
     /// `find` runs under a lock.
     #[inline(always)]
     pub fn used(&self, find: impl FnOnce(&mut Toucher)) {
-        let by = Use { clock: self.writer.clock(), launches: self.writer.launches(), is_copied: false };
+        let by = Use { clock: self.writer.clock(), launches: self.watched_launches(), is_copied: false };
         if rarely(!self.uses.has_any.load(Relaxed)) {
             self.uses.has_any.store(true, Relaxed);
         }
@@ -186,7 +186,12 @@ impl Recorder {
     /// Counts launches.
     pub fn launched(&self, count: u64) {
         self.writer.add_launches(count);
-        self.uses.windows.advance(self.writer.launches(), self.writer.clock());
+        self.uses.windows.launched(count, self.writer.launches(), self.writer.clock());
+    }
+
+    #[inline]
+    fn watched_launches(&self) -> u64 {
+        self.uses.windows.watched_of(self.writer.launches())
     }
 
     /// Has all launches watched for a while, since the program does something new.
@@ -282,7 +287,7 @@ impl Recorder {
 
     /// Sums up `blocks` by site, and stores that as the latest look.
     pub fn note_uses(&self, mut blocks: Vec<UsedBlock>) -> Uses {
-        let (clock, launches) = (self.writer.clock(), self.writer.launches());
+        let (clock, launches) = (self.writer.clock(), self.watched_launches());
         blocks.retain(|block| block.charge.site != 0);
         blocks.sort_unstable_by_key(|block| (block.charge.site, block.birth));
         let noted = &mut *lock(&self.uses.noted);
@@ -307,7 +312,8 @@ impl Recorder {
         sites.sort_by_key(|sum| (Reverse(sum.bytes), sum.site));
         sites.drain(NOTED_SITES.min(sites.len())..).for_each(|sum| _ = noted.piles.remove(&sum.site));
         let streams = noted.streams.iter().map(|(&site, streams)| (site, streams.len() as u64));
-        let uses = Uses { clock, sites, streams: streams.filter(|&(_, count)| count > 1).collect() };
+        let uses =
+            Uses { clock, launches: Some(launches), sites, streams: streams.filter(|&(_, count)| count > 1).collect() };
         self.writer.add_note_to(&mut noted.ring, &Note::Uses(uses.clone()));
         uses
     }

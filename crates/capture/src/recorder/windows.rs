@@ -1,13 +1,13 @@
 //! When launches' arguments are read. That costs a launch-bound step about 2%, and teaches little once a job is steady.
 //!
 //! So all launches are watched for a while after any news: a new site or kernel, or a site that holds more than ever.
-//! After that, one window in eight is.
+//! After that, one window in sixteen is.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// In launches. The period is a prime, so that the windows move through a step of any length.
 const AFTER_NEWS: u64 = 8192;
-const WINDOW: u64 = 1024;
+const WINDOW: u64 = 512;
 const PERIOD: u64 = 8191;
 
 #[derive(Default)]
@@ -17,6 +17,7 @@ pub struct Windows {
     news: AtomicU64,
     /// The clock from which all launches have been watched.
     since: AtomicU64,
+    unwatched: AtomicU64,
 }
 
 impl Windows {
@@ -29,13 +30,28 @@ impl Windows {
         self.since.load(Relaxed)
     }
 
+    /// How many of so many launches were watched. Uses are dated by this, so that a rest makes nothing look idle.
+    #[inline]
+    pub fn watched_of(&self, launches: u64) -> u64 {
+        launches.saturating_sub(self.unwatched.load(Relaxed))
+    }
+
+    /// Notes `count` more launches, which make `launches` in all.
+    #[inline]
+    pub fn launched(&self, count: u64, launches: u64, clock: u64) {
+        if !self.is_watching() {
+            self.unwatched.store(self.unwatched.load(Relaxed) + count, Relaxed);
+        }
+        self.advance(launches, clock);
+    }
+
     pub fn note_news(&self, launches: u64, clock: u64) {
         self.news.store(launches, Relaxed);
         self.advance(launches, clock);
     }
 
     #[inline]
-    pub fn advance(&self, launches: u64, clock: u64) {
+    fn advance(&self, launches: u64, clock: u64) {
         let quiet = launches.saturating_sub(self.news.load(Relaxed));
         let should_rest = quiet >= AFTER_NEWS && (quiet - AFTER_NEWS) % PERIOD < PERIOD - WINDOW;
         if should_rest == self.is_watching() {
@@ -50,13 +66,14 @@ mod tests {
     use super::Windows;
 
     #[test]
-    fn a_steady_job_is_watched_for_an_eighth_and_news_ends_a_rest() {
+    fn a_steady_job_is_watched_for_a_sixteenth_and_news_ends_a_rest() {
         let windows = Windows::default();
         let watched = |launches: std::ops::Range<u64>| {
-            launches.inspect(|&now| windows.advance(now, now)).filter(|_| windows.is_watching()).count()
+            launches.inspect(|&now| windows.launched(1, now, now)).filter(|_| windows.is_watching()).count()
         };
         assert_eq!(watched(0..8192), 8192);
-        assert_eq!(watched(8192..8192 + 10 * 8191 + 5), 10 * 1024);
+        assert_eq!(watched(8192..8192 + 10 * 8191 + 5), 10 * 512);
+        assert_eq!(windows.watched_of(8192 + 10 * 8191 + 5), 8193 + 10 * 512);
         windows.note_news(100_000, 7);
         assert_eq!((windows.is_watching(), windows.watched_since()), (true, 7));
         assert_eq!(watched(100_000..110_000), 8192);

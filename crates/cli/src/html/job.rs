@@ -1,10 +1,10 @@
 //! A job: what its processes show together, and the list to pick one from.
 
-use super::names;
+use super::{findings, names};
 use gpuleak_report::grouped;
 use gpuleak_report::model::{FoldedFinding, Job, Process, Report};
 use gpuleak_report::views::page::Page;
-use gpuleak_report::views::{job, summary};
+use gpuleak_report::views::{fit, job, summary};
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 use std::collections::{HashMap, HashSet};
@@ -34,7 +34,7 @@ pub fn list(order: &[&Process], mut details: HashMap<String, Value>) -> Value {
             "rank": process.rank,
             "pid": process.pid,
             "verdict": process.verdict,
-            "headline": summary::headline(process),
+            "headline": if process.fit.measured { fit::headline(&process.fit) } else { summary::headline(process) },
             "peakBytes": process.peak_bytes(),
             "detail": details.remove(&process.recording),
         })
@@ -53,7 +53,7 @@ fn finding(folded: &FoldedFinding, processes: &[Process]) -> Value {
         "bytes": folded.most_bytes,
         "evidence": format!("{}: {}", process.title(), largest.evidence),
         "heldBy": largest.held_by,
-        "advice": largest.advice,
+        "remedies": findings::remedies(&largest.remedies),
     })
 }
 

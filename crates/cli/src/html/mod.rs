@@ -4,11 +4,14 @@
 
 mod document;
 mod errors;
+mod findings;
 mod flame;
 mod job;
+mod makeup;
 mod names;
 mod process;
 mod sites;
+mod step;
 mod timeline;
 
 use crate::reading;

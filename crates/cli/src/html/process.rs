@@ -1,10 +1,11 @@
 //! One process in full. No list in it is longer than `limit` allows.
 
 use super::names::Names;
-use super::{errors, flame, sites, timeline};
+use super::{errors, findings, flame, makeup, sites, step, timeline};
 use gpuleak_recording::Memory;
 use gpuleak_recording::read::Recording;
-use gpuleak_report::model::{CardRow, Device, FailedFree, Finding, How, Mark, Process, RowKind, Site, json_name};
+use gpuleak_report::diagnosis::out_of_memory_events;
+use gpuleak_report::model::{CardRow, Device, How, Mark, OutOfMemory, Process, RowKind, Site};
 use gpuleak_report::{grouped, words};
 use serde_json::{Value, json};
 use std::cmp::Reverse;
@@ -14,31 +15,6 @@ const DEEPEST_STACK: usize = 200;
 const LINES_PER_ROW: usize = 3;
 /// Every kind of memory on 16 GPUs.
 const MOST_SPACES: usize = 48;
-
-fn advice(finding: &Finding) -> String {
-    let edit = finding.stored_at.iter().map(|place| format!("Edit {}.", words::position(place)));
-    edit.chain(finding.remedies.iter().map(words::remedy)).collect::<Vec<_>>().join(" ")
-}
-
-fn finding<'a>(finding: &'a Finding, names: &mut Names<'a>) -> Value {
-    json!({
-        "kind": finding.kind,
-        "line": names.line(&finding.place),
-        "via": finding.via.as_ref().map(|via| names.line(via)),
-        "bytes": finding.amount.bytes,
-        "evidence": finding.evidence,
-        "heldBy": finding.held_by,
-        "advice": advice(finding),
-        "stack": names.stack(&finding.stack),
-    })
-}
-
-fn failed_free<'a>(free: &'a FailedFree, names: &mut Names<'a>) -> Value {
-    let owner = free.allocated_at.as_ref().map(|place| format!("; allocated at {}", words::position(place)));
-    let (call, fault) = (free.call.as_deref().unwrap_or("A free"), json_name(free.fault));
-    let evidence = format!("{call} failed ({fault}){}", owner.unwrap_or_default());
-    json!({"kind": "failed free", "line": names.line(&free.place), "evidence": evidence, "stack": names.stack(&free.stack)})
-}
 
 fn card<'a>(device: &'a Device, names: &mut Names<'a>) -> Value {
     let row = |row: &'a CardRow| {
@@ -69,10 +45,23 @@ fn spaces(process: &Process) -> Vec<Vec<&Site>> {
     spaces
 }
 
-fn space<'a>(recording: &Recording, process: &Process, all: &[&'a Site], limit: usize, names: &mut Names<'a>) -> Value {
+fn space<'a>(
+    recording: &Recording,
+    process: &'a Process,
+    all: &[&'a Site],
+    limit: usize,
+    names: &mut Names<'a>,
+) -> Value {
     let (memory, device) = (all[0].memory, all[0].device);
     let account = recording.accounts.iter().find(|account| (account.memory, account.device) == (memory, device));
     let card = process.devices.iter().find(|it| memory == Memory::Device && Some(it.index) == device);
+    let is_here = |error: &&OutOfMemory| (error.memory, error.device) == (memory, device);
+    let error = process.out_of_memory.last().filter(is_here).filter(|_| process.verdict.is_out_of_memory());
+    let noted = out_of_memory_events(recording).into_iter().find(|it| Some(it.number) == error.map(|it| it.number));
+    let of_fit = process.fit.makeup.as_ref().filter(|_| card.is_some() && process.fit.device == device);
+    let makeup = (of_fit.map(|it| (it, "at a step's peak")))
+        .or(error.map(|it| (&it.makeup, "at the error")))
+        .or(card.map(|it| (&it.peak_makeup, "at the peak")));
     json!({
         "where": words::whereabouts(memory, device),
         "memory": memory,
@@ -80,8 +69,11 @@ fn space<'a>(recording: &Recording, process: &Process, all: &[&'a Site], limit: 
         "peakBytes": account.map(|account| account.peak_bytes),
         "totalBytes": card.and_then(|card| card.total_bytes),
         "timeline": timeline::stacked(recording, process, all, names),
+        "step": step::describe(recording, all, noted, limit, names),
+        "makeup": makeup.and_then(|(makeup, moment)| makeup::describe(makeup, moment, limit)),
+        "use": makeup::use_of(process, all, error, names),
         "flame": flame::tree(all, limit * 2),
-        "sites": sites::table(process, all, limit, names),
+        "sites": sites::table(process, all, error, limit, names),
     })
 }
 
@@ -93,12 +85,7 @@ fn ending(process: &Process) -> String {
 
 pub fn describe(recording: &Recording, process: &Process, limit: usize) -> Value {
     let (names, items) = (&mut Names::new(limit.clamp(8, DEEPEST_STACK)), limit.min(ITEMS));
-    let mut findings: Vec<_> = process.findings.iter().take(items).map(|it| finding(it, names)).collect();
-    findings.extend(process.failed_frees.iter().take(items).map(|it| failed_free(it, names)));
-    let observations = process.observations.iter().take(items);
-    findings
-        .extend(observations.map(|it| json!({"kind": it.kind, "line": names.line(&it.place), "evidence": it.text})));
-    let all_findings = process.findings.len() + process.failed_frees.len() + process.observations.len();
+    let (findings, omitted_findings) = findings::describe(process, items, names);
     let mut spaces = spaces(process);
     let omitted_spaces = spaces.split_off(spaces.len().min(limit).min(MOST_SPACES)).len();
     let limit_each = limit.div_ceil(spaces.len().max(1));
@@ -111,7 +98,8 @@ pub fn describe(recording: &Recording, process: &Process, limit: usize) -> Value
         "hasExited": process.end.how == How::Exit,
         "crash": names.stack(&process.end.stack),
         "allocations": process.allocations,
-        "omittedFindings": all_findings - findings.len(),
+        "omittedFindings": omitted_findings,
+        "fit": findings::fit(&process.fit),
         "findings": findings,
         "blindSpots": process.blind_spots.iter().take(ITEMS).collect::<Vec<_>>(),
         "marks": process.marks.iter().map(mark).collect::<Value>(),

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 pub struct Uses {
     /// When, in allocations.
     pub clock: u64,
+    /// How many launches had been watched by then.
+    pub launches: Option<u64>,
     /// The sites that hold most, and those that held a pile at an earlier look.
     pub sites: Vec<SiteUse>,
     /// For sites of segments, how many different streams were the first to use one.
@@ -38,6 +40,6 @@ pub struct SiteUse {
     pub reread_bytes: u64,
     /// The latest use of any, in allocations.
     pub last_clock: u64,
-    /// How many kernels had been launched by then.
+    /// How many launches had been watched by then.
     pub last_launches: u64,
 }

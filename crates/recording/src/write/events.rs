@@ -2,7 +2,8 @@
 
 use super::{Need, Writer, lock};
 use crate::events::{CHUNK_EVENTS, CHUNKS, Event, KEPT_EVENTS, lap_of};
-use crate::layout::{RecordId, Words, block_list, header, kind};
+use crate::layout::{CACHE_LINE_WORDS, RecordId, WORD_BYTES, Words, block_list, header, kind};
+use gpuleak_linux::hint::prefetch;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -45,6 +46,8 @@ impl Writer {
             let [place, size] = event.pack(lap_of(number));
             words.set(0, place);
             words.set(1, size);
+            // The next lock would wait for a store that missed the caches.
+            prefetch(words.as_ptr() as usize + 2 * CACHE_LINE_WORDS * WORD_BYTES);
         }
         self.file.header().set(header::EVENTS, number.wrapping_add(1));
     }

@@ -41,7 +41,9 @@ impl Writer {
         if id.is_some() {
             let stretches =
                 [(open_tick + 1, PackedRange(words.at(series::OPEN_RANGE))), (end_tick, PackedRange::flat(level))];
-            History(self.record(id, history::WORDS)).extend_by(stretches);
+            let history = History(self.record(id, history::WORDS));
+            history.prefetch(open_tick);
+            history.extend_by(stretches);
         }
     }
 

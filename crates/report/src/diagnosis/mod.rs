@@ -116,6 +116,7 @@ impl NamedSite<'_> {
 
     fn finding(self, kind: Verdict, amount: Amount, evidence: String, remedies: Vec<Remedy>) -> Finding {
         Finding {
+            is_request: false,
             kind,
             place: self.located.place.clone(),
             via: self.located.via.clone(),

@@ -30,6 +30,9 @@ pub struct Fit {
     pub makeup: Option<Makeup>,
     /// The ways to make it fit, with those that are enough first.
     pub remedies: Vec<Remedy>,
+    /// What a step would need at some shares of the batch, the smallest first.
+    #[serde(skip)]
+    pub needs_by_share: Vec<(f64, u64)>,
     /// What the answer rests on, or why there is none.
     pub caveats: Vec<String>,
 }

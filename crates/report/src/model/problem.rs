@@ -98,6 +98,9 @@ pub struct Finding {
     pub holders: Vec<HolderBytes>,
     /// The other lines that allocate a part of it, the largest first.
     pub other_lines: Vec<Holding>,
+    /// Whether it is about the request that failed, and not about memory that is held.
+    #[serde(skip)]
+    pub is_request: bool,
     /// The site that holds the most of it.
     #[serde(skip)]
     pub site: RecordId,

@@ -6,7 +6,8 @@ use super::page::Page;
 use crate::model::Fit;
 use crate::words::{self, count, size};
 
-fn headline(fit: &Fit) -> String {
+/// The answer in two sentences.
+pub fn headline(fit: &Fit) -> String {
     let (Some(needs_bytes), Some(fits)) = (fit.needs_bytes, fit.fits) else {
         return "cannot tell what the work needs.".into();
     };

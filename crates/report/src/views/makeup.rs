@@ -27,11 +27,7 @@ pub fn write(page: &mut Page, depth: usize, makeup: &Makeup, detail: &Detail) {
         );
     }
     for (index, row) in makeup.by_shape.iter().take(detail.items).enumerate() {
-        let what = match (row.shape.text(), row.count) {
-            (Some(shape), Some(count)) => format!("{count} x {shape}"),
-            (Some(shape), None) => format!("up to {shape}"),
-            (None, _) => if row.workspace { "workspaces" } else { "shape not seen" }.into(),
-        };
+        let what = words::arrays(row);
         let makers = if row.workspace { String::new() } else { row.made_by.join(", ") };
         page.line(
             depth,

@@ -45,13 +45,12 @@ fn problem(process: &Process, first: &Finding) -> String {
         .findings
         .iter()
         .filter(|other| (other.kind, other.memory, other.device) == (first.kind, first.memory, first.device));
-    let total = alike.clone().map(|finding| finding.amount).sum::<Amount>();
-    let last_request_bytes = process.out_of_memory.last().and_then(|error| error.request_bytes).unwrap_or(0);
+    let total = alike.clone().filter(|finding| !finding.is_request).map(|finding| finding.amount).sum::<Amount>();
     let cause = match first.kind {
         Verdict::OomTooBigRequest => format!("one request of {} can never fit", size(first.amount.bytes)),
-        Verdict::OomLeak => format!("a leak had taken {}", size(first.amount.bytes)),
+        Verdict::OomLeak => format!("a leak had taken {}", size(total.bytes)),
         Verdict::OomRetained => {
-            format!("it would fit but for {} that nothing uses", size(total.bytes.saturating_sub(last_request_bytes)))
+            format!("it would fit but for {} that nothing uses", size(total.bytes))
         }
         Verdict::OomNeighbour => "other processes hold too much of the card".into(),
         Verdict::OomPoolReserved => "a pool sits on memory that it does not use".into(),

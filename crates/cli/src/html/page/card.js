@@ -15,18 +15,12 @@ const ROW_COLOURS = {
 };
 
 function cardSection(card, lines) {
-  const colour = (row) => ROW_COLOURS[row.kind] ?? OTHER_COLOUR;
-  const parts = card.rows.filter((row) => row.bytes > 0);
-  const known = sum(parts.map((row) => row.bytes));
-  const whole = Math.max(known, card.totalBytes);
-  const part = (row) => {
-    const style = { width: `${(100 * row.bytes) / whole}%`, background: colour(row) };
-    return html("i", { style, ...withTip(() => `${row.name} ${size(row.bytes)}, ${percent(row.bytes, whole)}`) });
-  };
+  const rows = card.rows.map((row) => ({ ...row, colour: ROW_COLOURS[row.kind] ?? OTHER_COLOUR }));
+  const knownBytes = sum(rows.map((row) => Math.max(row.bytes, 0)));
+  if (knownBytes === 0) return null;
   const entry = (row) => {
-    const label = [html("span.clipped", {}, swatch(colour(row)), row.name), html("span.figure", {}, size(row.bytes))];
-    if (row.lines.length === 0) return html("div.entry", {}, label);
-    return html("details", {}, html("summary.entry", {}, label), lines.holdings(row.lines));
+    if (row.lines.length === 0) return html("div.entry", {}, keyEntry(row));
+    return html("details", {}, html("summary.entry", {}, keyEntry(row)), lines.holdings(row.lines));
   };
   const earlier =
     card.earlierAtSeconds != null &&
@@ -35,8 +29,8 @@ function cardSection(card, lines) {
     `card-${card.index}`,
     `Where GPU ${card.index}'s memory went`,
     note([card.name, card.totalBytes && size(card.totalBytes)].filter(Boolean).join(", ")),
-    html("div.card", { "aria-hidden": true }, parts.map(part)),
-    html("div.entries", {}, card.rows.map(entry)),
+    splitBar(rows, Math.max(knownBytes, card.totalBytes)),
+    html("div.entries", {}, rows.map(entry)),
     card.asleepBytes > 0 &&
       note(`Besides, ${size(card.asleepBytes)} of arrays are asleep, off the card. The lines still count them as live.`),
     (earlier || card.caveat) && note(earlier, card.caveat),

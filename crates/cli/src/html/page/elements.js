@@ -46,12 +46,13 @@ function choice(label, options, initial, choose) {
 }
 
 /** A drop-down list. `choose` gets the position of the option. */
-function picker(label, options, choose) {
+function picker(label, options, picked, choose) {
   const onchange = (event) => choose(event.target.selectedIndex);
+  // The browser would put back an earlier choice, without what belongs to it.
   return html(
     "select",
-    { "aria-label": label, onchange },
-    options.map((text) => html("option", {}, text)),
+    { "aria-label": label, autocomplete: "off", onchange },
+    options.map((text, index) => html("option", { selected: index === picked ? "" : null }, text)),
   );
 }
 

@@ -43,6 +43,7 @@ function errorView(error, lines) {
   if (error.cardFreeBytes != null) shares.push(`free on the card ${size(error.cardFreeBytes)}`);
   const list = (title, holdings) =>
     holdings.length > 0 && html("div", {}, html("h3", {}, title), lines.holdings(holdings));
+  const lists = [list("Held then", error.holdings), list("Free space that each line pins", error.pinnedBy)];
   const noMap = error.isMapOmitted
     ? "This error's map is left out to keep the file small."
     : "No map of a pool was recorded for this error.";
@@ -51,15 +52,20 @@ function errorView(error, lines) {
     note(error.recovered && "The program recovered. ", shares.length > 0 && `At that moment: ${shares.join(", ")}.`),
     lines.foldedStack(error.stack),
     error.map ? segmentMap(error, lines) : note(noMap),
-    html("div.pair", {}, list("Held then", error.holdings), list("Free space that each line pins", error.pinnedBy)),
+    html("div.pair", {}, lines.arePinsTheCause ? lists.toReversed() : lists),
   ];
 }
 
 function errorsSection({ errors, errorCount }, lines) {
   if (errors.length === 0) return null;
-  const view = html("div", {}, errorView(errors[0], lines));
+  const numbers = errors.map((error) => error.number);
+  const picked = numbers.indexOf(state.oneOf("error", numbers));
+  const view = html("div", {}, errorView(errors[picked], lines));
   const name = (error) =>
     `Error ${number(error.number)} of ${number(errorCount)}, after ${duration(error.seconds)}${error.map ? ", with a map" : ""}`;
-  const show = (index) => put(view, errorView(errors[index], lines));
-  return panel("errors", "Out of memory", errors.length > 1 && picker("Error", errors.map(name), show), view);
+  const show = (index) => {
+    state.set({ error: numbers[index] });
+    put(view, errorView(errors[index], lines));
+  };
+  return panel("errors", "Out of memory", errors.length > 1 && picker("Error", errors.map(name), picked, show), view);
 }

@@ -6,7 +6,7 @@ const NARROWEST_SHARE = 0.002;
 const NARROWEST_LABELLED_SHARE = 0.02;
 
 class Flame {
-  constructor(space, lines) {
+  constructor(process, space, lines) {
     const { labels, boxes } = space.flame;
     this.root = { name: "all", position: "", widths: space.sites.total, children: [] };
     const nodes = [];
@@ -16,15 +16,17 @@ class Flame {
       nodes.push({ name, position, isOwn, widths, parent, children: [] });
       parent.children.push(nodes.at(-1));
     }
-    // A program that freed nearly everything has little to show at its end.
+    // A program that freed nearly everything has little to show at its end, and an error frees what filled the card.
     const [live, atPeak] = this.root.widths;
-    Object.assign(this, { lines, zoomed: this.root, measure: live * 10 >= atPeak ? 0 : 1 });
+    const usual = live * 10 < atPeak || process.verdict.startsWith("oom-") || process.detail.fit ? 1 : 0;
+    Object.assign(this, { lines, zoomed: this.root, measure: state.oneOf("width", [...MEASURES.keys()], usual) });
     this.view = html("div.flame", { onkeydown: (event) => this.press(event) });
     this.draw();
   }
 
   section() {
     const measure = choice("Width", MEASURES, `${this.measure}`, (index) => {
+      state.set({ width: index });
       Object.assign(this, { measure: Number(index), zoomed: this.root }).draw();
     });
     const help =

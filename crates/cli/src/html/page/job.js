@@ -3,7 +3,7 @@
 function jobSection(job) {
   const verdicts = job.verdicts.map(({ verdict, who }, index) => [
     index > 0 && "; ",
-    html(`span.${tone(verdict)}`, {}, verdict === "healthy" ? verdict : verdict.toUpperCase()),
+    html(`span.${tone(verdict)}`, {}, verdictName(verdict)),
     ` in ${who}`,
   ]);
   const card = (finding) => {
@@ -21,21 +21,30 @@ function jobSection(job) {
   );
 }
 
-/** A list for the keyboard, and for the pointer a bar for each process. The first of `processes` is picked. */
+/** A list for the keyboard, and for the pointer a bar for each process. Unless the address names one, the first of
+ * `processes` is shown. */
 function rankPicker(job, processes, show) {
   const sorted = processes.toSorted((a, b) => (a.rank ?? 2 ** 32) - (b.rank ?? 2 ** 32) || a.pid - b.pid);
   const describe = (process) =>
-    `${process.title}: ${process.verdict}, peak ${size(process.peakBytes)}${process.detail ? "" : " (in brief)"}`;
+    `${process.title}: ${verdictName(process.verdict)}, peak ${size(process.peakBytes)}${process.detail ? "" : " (in brief)"}`;
   const highest = Math.max(1, ...sorted.map((process) => process.peakBytes));
   const mark = (picked) => {
     list.selectedIndex = picked;
     bars.forEach((bar, index) => bar.classList.toggle("picked", index === picked));
   };
+  // Several runs of one job may have the same rank.
+  const seen = new Map();
+  const names = sorted.map(({ title }) => {
+    seen.set(title, (seen.get(title) ?? 0) + 1);
+    return `${title.replace(" ", "-")}${seen.get(title) > 1 ? `.${seen.get(title)}` : ""}`;
+  });
+  const first = names.indexOf(state.oneOf("show", names, names[sorted.indexOf(processes[0])]));
   const pick = (index) => {
+    state.set({ ...OF_A_PROCESS, show: names[index] });
     mark(index);
     show(sorted[index]);
   };
-  const list = picker("Rank", sorted.map(describe), pick);
+  const list = picker("Rank", sorted.map(describe), first, pick);
   const bars = sorted.map((process, index) =>
     html(
       `div.${tone(process.verdict)}`,
@@ -44,7 +53,8 @@ function rankPicker(job, processes, show) {
       sorted.length <= 32 && html("small", {}, `${process.rank ?? "·"}`),
     ),
   );
-  mark(sorted.indexOf(processes[0]));
+  mark(first);
+  show(sorted[first]);
   const omitted = job.processCount - sorted.length;
   return panel(
     "ranks",

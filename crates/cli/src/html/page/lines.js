@@ -15,12 +15,12 @@ class Lines {
   constructor(detail, space) {
     this.places = detail.lines;
     this.frames = detail.frames;
-    // Colour 0 is red, and is kept for the line that is blamed.
-    const blamed = detail.findings
-      .slice(0, 1)
-      .filter((first) => tone(first.kind) === "bad" || first.kind === "unfreed");
+    // Colour 0 is red, and is kept for the line that is blamed. Where a pool is in pieces, that is one which pins them.
+    this.arePinsTheCause = detail.findings[0]?.kind === "oom-fragmentation";
+    const problems = detail.findings.filter((it) => tone(it.kind) === "bad" || it.kind === "unfreed");
+    const blamed = (this.arePinsTheCause ? detail.errors[0].pinnedBy : problems.slice(0, 1)).map((it) => it.line);
     const charted = space?.timeline.bands.map((band) => band.line).filter((line) => line != null) ?? [];
-    const coloured = [...new Set([blamed[0]?.line, ...charted])].slice(0, COLOURS + 1);
+    const coloured = [...new Set([blamed[0], ...blamed, ...charted])].slice(0, COLOURS + 1);
     this.colours = new Map(coloured.map((line, index) => [this.places[line]?.position, `var(--line-${index})`]));
   }
 
@@ -36,11 +36,12 @@ class Lines {
     return quoted(this.places[line]);
   }
 
-  /** A line with its colour, on one row. */
+  /** A line with its colour. Where there is little room, its source is cut, but never its position. */
   labelled(line) {
     const place = this.places[line] ?? { position: "(no line known)" };
     const title = `${place.position}   ${place.source ?? ""}`;
-    return html("span.clipped", { title }, swatch(this.colour(line)), quoted(place, brief(place.position)));
+    const [position, , source] = quoted(place, brief(place.position));
+    return html("span.line", { title }, html("span", {}, swatch(this.colour(line)), position), " ", source);
   }
 
   holdings(holdings) {

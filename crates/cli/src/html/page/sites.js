@@ -14,64 +14,64 @@ const figureCells = (figures) => FIGURE_COLUMNS.map(([, index, spell]) => html("
 
 class SiteTable {
   constructor(sites, lines) {
-    const held = ({ figures: [live, atPeak] }) => Math.max(live, atPeak);
-    Object.assign(this, { sites, lines, terms: [], shown: FIRST_ROWS, order: (a, b) => held(b) - held(a) });
-    this.body = html("tbody");
+    Object.assign(this, { sites, lines, shown: FIRST_ROWS, opened: new Set(), body: html("tbody") });
+    const alphabetical = new Intl.Collator("en", { numeric: true }).compare;
+    const byText = (text) => (a, b) => alphabetical(text(a), text(b));
+    /** Each has its cell's tag, its title, its order, and the direction of a first click. */
+    this.columns = [
+      ["th", "Line", byText((site) => lines.places[site.line].position), "ascending"],
+      ["th.kind", "Kind", byText((site) => site.purpose ?? site.from), "ascending"],
+      ...FIGURE_COLUMNS.map(([title, at]) => ["th.figure", title, (a, b) => a.figures[at] - b.figures[at], "descending"]),
+    ];
+    this.headers = this.columns.map((column) => this.header(...column));
     this.status = html("p.note", { role: "status" });
-    const onclick = () => Object.assign(this, { shown: this.shown + MORE_ROWS }).draw();
-    this.more = html("button", { type: "button", onclick }, "Show more");
+    this.more = html("button", { type: "button", onclick: () => this.showMore() }, "Show more");
     this.draw();
   }
 
   section() {
     const oninput = ({ target }) => {
-      Object.assign(this, { terms: target.value.toLowerCase().split(/\s+/).filter(Boolean), shown: FIRST_ROWS }).draw();
+      state.set({ search: target.value || null });
+      Object.assign(this, { shown: FIRST_ROWS }).draw();
     };
     const search = html("input", {
       type: "search",
       "aria-label": "Search sites",
       placeholder: "Search lines, stacks, holders  ( / )",
+      autocomplete: "off",
+      value: state.get("search"),
       oninput,
     });
-    const alphabetical = new Intl.Collator("en", { numeric: true }).compare;
-    const byText = (text) => (a, b) => alphabetical(text(a), text(b));
-    this.headers = [
-      this.header(
-        "th",
-        "Line",
-        byText((site) => this.lines.places[site.line].position),
-        "ascending",
-      ),
-      this.header(
-        "th.kind",
-        "Kind",
-        byText((site) => site.purpose ?? site.from),
-        "ascending",
-      ),
-      ...FIGURE_COLUMNS.map(([title, at]) =>
-        this.header("th.figure", title, (a, b) => a.figures[at] - b.figures[at], "descending"),
-      ),
-    ];
     const table = html("table", {}, html("thead", {}, html("tr", {}, this.headers)), this.body);
-    return panel(
-      "sites",
-      "Sites",
-      search,
-      html("div.scrolls", {}, table),
-      html("div.heading", {}, this.status, this.more),
-    );
+    return panel("sites", "Sites", search, table, html("div.heading", {}, this.status, this.more));
   }
 
-  header(name, title, compare, firstDirection) {
+  header(tag, title, _order, firstDirection) {
     const onclick = () => {
-      const now = cell.getAttribute("aria-sort");
-      const direction = { ascending: "descending", descending: "ascending" }[now] ?? firstDirection;
-      this.headers.forEach((header) => header.removeAttribute("aria-sort"));
-      cell.setAttribute("aria-sort", direction);
-      Object.assign(this, { order: direction === "ascending" ? compare : (a, b) => compare(b, a) }).draw();
+      const other = { ascending: "descending", descending: "ascending" }[cell.getAttribute("aria-sort")];
+      state.set({ sort: title, order: other ?? firstDirection });
+      this.draw();
     };
-    const cell = html(name, { scope: "col" }, html("button", { type: "button", onclick }, title));
+    const cell = html(tag, { scope: "col" }, html("button", { type: "button", onclick }, title));
     return cell;
+  }
+
+  /** The button goes with the last rows, so the focus moves on to the first new one. */
+  showMore() {
+    const before = this.shown;
+    Object.assign(this, { shown: before + MORE_ROWS }).draw();
+    if (this.more.hidden) this.body.querySelectorAll(".site button")[before].focus();
+  }
+
+  /** Unless a column is picked, the rows stay as they came, with the blamed lines first. */
+  sorted(rows) {
+    const picked = this.columns.findIndex(([, title]) => title === state.get("sort"));
+    const direction = state.oneOf("order", ["descending", "ascending"]);
+    this.headers.forEach((cell) => cell.removeAttribute("aria-sort"));
+    if (picked < 0) return rows;
+    this.headers[picked].setAttribute("aria-sort", direction);
+    const order = this.columns[picked][2];
+    return rows.toSorted(direction === "ascending" ? order : (a, b) => order(b, a));
   }
 
   matches(site) {
@@ -82,33 +82,30 @@ class SiteTable {
     return this.terms.every((term) => (site.searched ??= searched().join("\n").toLowerCase()).includes(term));
   }
 
+  /** The site's row, and its stack if that is open. */
   row(site) {
-    let stack = null;
+    const stack = () => html("tr.opened", {}, html("td", { colspan: 6 }, this.lines.stack(site.stack)));
     const onclick = () => {
-      stack ??= html("tr.opened", {}, html("td", { colspan: 6 }, this.lines.stack(site.stack)));
-      if (stack.isConnected) stack.remove();
-      else row.after(stack);
-      opener.setAttribute("aria-expanded", stack.isConnected);
+      if (this.opened.delete(site)) row.nextSibling.remove();
+      else row.after(this.opened.add(site) && stack());
+      opener.setAttribute("aria-expanded", this.opened.has(site));
     };
     const opener = html(
       "button",
-      { type: "button", "aria-expanded": false, onclick },
+      { type: "button", "aria-expanded": this.opened.has(site) },
       this.lines.labelled(site.line),
+      site.pinsBytes > 0 && html("span.badge.bad", {}, `this line pins ${size(site.pinsBytes)}`),
       heldBy(site.heldBy),
     );
-    const row = html(
-      "tr.site",
-      {},
-      html("td", {}, opener),
-      html("td.kind", {}, site.purpose ?? site.from),
-      figureCells(site.figures),
-    );
-    return row;
+    const cells = [html("td", {}, opener), html("td.kind", {}, site.purpose ?? site.from), figureCells(site.figures)];
+    const row = html("tr.site", { onclick }, cells);
+    return [row, this.opened.has(site) && stack()];
   }
 
   draw() {
     const { rows, omitted, rest } = this.sites;
-    const found = rows.filter((site) => this.matches(site)).sort(this.order);
+    this.terms = (state.get("search") ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+    const found = this.sorted(rows.filter((site) => this.matches(site)));
     const shown = found.slice(0, this.shown);
     const others = html(
       "tr.rest",

@@ -1,19 +1,41 @@
 // The answer: the headline, and the findings behind it.
 
 const LISTED_FINDINGS = 4;
-const badge = (kind) => html(`span.badge.${tone(kind)}`, {}, kind);
+const badge = ({ kind, role }) =>
+  html(`span.badge.${tone(kind)}`, {}, role === "asked for" ? "the failed request" : kindName(kind));
 
-/** One row, which opens to show the evidence and the advice. */
-function findingCard(finding, place, ...extras) {
+/** Each remedy, with what it saves as a share of `wholeBytes`. */
+function remedyList(remedies = [], wholeBytes = 0) {
+  const most = Math.max(wholeBytes, ...remedies.map((remedy) => remedy.savesBytes));
+  const item = ({ text, savesBytes, peakBytes, enough, isEstimate }, index) => {
+    const about = isEstimate ? "about " : "";
+    const figures = [
+      savesBytes != null && `saves ${about}${size(savesBytes)}`,
+      peakBytes != null && `needs ${about}${size(peakBytes)}`,
+    ];
+    const mood = { true: "good", false: "doubtful" }[enough] ?? "unsure";
+    const price = savesBytes != null && [
+      html("span.note", {}, figures.filter(Boolean).join(", ")),
+      enough != null && html("span.badge", {}, enough ? "enough" : "not enough"),
+      html("div.meter", {}, html("i", { style: { width: percent(savesBytes, most) } })),
+    ];
+    return html(`li.${mood}`, {}, html("span", {}, html("b", {}, index ? "Or: " : "Fix: "), text), price && html("div.price", {}, price));
+  };
+  return remedies.length > 0 && html("ul.remedies", {}, remedies.map(item));
+}
+
+/** One row, which opens to show the evidence and the remedies. */
+function findingCard(finding, place, lead, tail) {
   const who = finding.who && html("span.note", {}, finding.who);
-  const bytes = finding.bytes > 0 && html("span.figure", {}, size(finding.bytes));
+  const bytes = finding.bytes > 0 && html("span.figure", {}, html("span.note", {}, finding.role), " ", size(finding.bytes));
   return html(
     `details.finding.${tone(finding.kind)}`,
     {},
-    html("summary.where", {}, html("span.quote", {}, quoted(place)), who, badge(finding.kind), bytes),
+    html("summary.where", {}, html("span.quote", {}, quoted(place)), who, badge(finding), bytes),
     html("p", {}, finding.evidence, finding.heldBy?.length > 0 && "; ", heldBy(finding.heldBy)),
-    finding.advice && html("p.advice", {}, finding.advice),
-    extras,
+    lead,
+    remedyList(finding.remedies, finding.role === "asked for" ? 0 : finding.bytes),
+    tail,
   );
 }
 
@@ -33,6 +55,12 @@ function findingList(cards, omitted) {
 function headline(process, tag) {
   const [first, ...rest] = process.headline.split(/(?<=\.) /);
   const [, problem, words] = first.match(/^(healthy|[A-Z ]*[A-Z]\b|)(.*)$/);
+  const answer = process.detail?.fit && rest.length > 0 && rest.pop();
+  if (answer) {
+    const mood = process.detail.fit.fits ? "good" : "bad";
+    const heading = html(`${tag}.headline`, {}, tag !== "h1" && `${process.title}: `, html(`span.${mood}`, {}, answer));
+    return [heading, html("p.lead", {}, first[0].toUpperCase(), first.slice(1))];
+  }
   const heading = html(
     `${tag}.headline`,
     {},
@@ -62,14 +90,19 @@ function verdictSection(process, lines, tag) {
     findingCard(
       finding,
       lines.places[finding.line],
-      finding.via != null && html("p", {}, "through ", lines.quoted(finding.via)),
+      [
+        finding.via != null && html("p", {}, "through ", lines.quoted(finding.via)),
+        finding.edit != null && html("p", {}, html("b", {}, "Edit "), lines.quoted(finding.edit)),
+      ],
       lines.foldedStack(finding.stack),
     );
   return html(
     "section",
     { id: "verdict", "aria-label": "Verdict" },
     html("div.answer", {}, html("div", {}, headline(process, tag)), keyFigures(process)),
-    !detail.hasExited && html("p.call-out", {}, `Process ${detail.pid} ${detail.ending}.`),
+    detail.fit?.remedies.length > 0 && html("div.panel", {}, remedyList(detail.fit.remedies, detail.fit.needsBytes)),
+    detail.fit?.caveats.map((text) => note(text)),
+    !detail.hasExited && !detail.fit && html("p.call-out", {}, `Process ${detail.pid} ${detail.ending}.`),
     lines.foldedStack(detail.crash, "Where it crashed"),
     findingList(detail.findings.map(card), detail.omittedFindings),
     detail.blindSpots.map((text) => html("p.call-out", {}, html("b", {}, "Not seen: "), text)),

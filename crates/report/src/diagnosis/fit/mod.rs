@@ -16,7 +16,7 @@ use crate::words::{count, size};
 use gpuleak_recording::notes::{self, OutOfMemory};
 use gpuleak_recording::trace::{Event, Moment};
 use gpuleak_recording::{End, Layer, Memory, Role, SiteKind};
-use replay::{Limit, Replay, Span};
+use replay::{Limit, Replay, Scaling, Span};
 use trace::Trace;
 
 /// The share of the limit that is kept clear: as a rule, and where the pool does not work as its model does.
@@ -141,7 +141,12 @@ fn of_trace(
     let (replay, parts) = (Replay::new(trace.spans()), inputs.batch.unwrap_or(PARTS));
     let fits = has_fitted || replay.fits(1.0, limit);
     let largest = if fits {
-        replay.largest_batch(parts, None, limit).max(parts)
+        // A larger batch is no gain if it costs cuDNN its workspaces.
+        let in_full = |it: Span| Span {
+            scaling: if it.scaling == Scaling::Optional { Scaling::Linear(1.0) } else { it.scaling },
+            ..it
+        };
+        Replay::new(trace.spans().map(in_full)).largest_batch(parts, None, limit).max(parts)
     } else {
         replay.largest_batch(parts, Some(parts - 1), limit)
     };
@@ -152,6 +157,7 @@ fn of_trace(
         (Some(fits), Some(needs_bytes), Some(limit_bytes), inputs.batch);
     fit.fits_share = scales.then_some(largest as f64 / parts as f64);
     fit.fits_batch = inputs.batch.map(|_| largest).filter(|&largest| scales && largest > 0);
+    fit.needs_by_share = if scales { replay.curve(largest as f64 / parts as f64, limit_bytes) } else { Vec::new() };
     fit.makeup = Some(trace.makeup_at(run, peak_time));
     if !fits {
         let version = run.holders.framework(Layer::PyTorch).and_then(|framework| framework.version.as_deref());

@@ -95,6 +95,16 @@ impl Replay {
         live.max().unwrap_or_default()
     }
 
+    /// The peak at shares of the batch from 0 to a little past both 1 and `fitting`, which are among them.
+    pub fn curve(&self, fitting: f64, limit_bytes: u64) -> Vec<(f64, u64)> {
+        const POINTS: u32 = 16;
+        let even = (0..=POINTS).map(|point| f64::from(point) / f64::from(POINTS) * 1.15 * fitting.max(1.0));
+        let mut shares: Vec<_> = even.chain([fitting, 1.0]).collect();
+        shares.sort_by(f64::total_cmp);
+        let room_bytes = |share: f64| if share <= fitting { limit_bytes } else { u64::MAX };
+        shares.into_iter().map(|share| (share, self.peak_within(share, room_bytes(share)).0)).collect()
+    }
+
     fn runs_in(&self, mut pool: Pool, share: f64, doubt: f64) -> Option<()> {
         let mut addresses = vec![None; self.spans.len()];
         for &(_, is_birth, index) in &self.events {
@@ -119,7 +129,8 @@ impl Replay {
         let ways =
             if limit.is_expandable { &[Segments::Expandable][..] } else { &[Segments::Rising, Segments::Falling] };
         let limits = [1.0, 0.5, 0.0].map(|part| (limit.bytes as f64 * (1.0 - part * limit.margin)) as u64);
-        let doubts = if share < 1.0 { &[1.0, 0.75, 0.5, 0.25, 0.0][..] } else { &[1.0] };
+        let doubts =
+            if share < 1.0 || self.peak(share).0 > limits[0] { &[1.0, 0.75, 0.5, 0.25, 0.0][..] } else { &[1.0] };
         let runs = |bytes, way| doubts.iter().all(|&doubt| self.runs_in(Pool::new(way, bytes), share, doubt).is_some());
         self.peak_within(share, 0).0 <= limits[0]
             && limits.iter().all(|&bytes| ways.iter().all(|&way| runs(bytes, way)))

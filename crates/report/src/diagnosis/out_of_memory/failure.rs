@@ -48,7 +48,7 @@ impl<'a> Failure<'a> {
             .map_or(format!("{call} ran out of memory"), |it| format!("asked for {}{shape}", size(it)));
         let amount = Amount { bytes: self.event.request_bytes.unwrap_or(0), blocks: 1 };
         let finding = self.request.finding(verdict, amount, format!("{asked}{circumstances}"), remedies);
-        Finding { layer: self.event.layer, memory: self.event.memory, ..finding }
+        Finding { layer: self.event.layer, memory: self.event.memory, is_request: true, ..finding }
     }
 
     pub fn innocent_request(&self, verdict: Verdict) -> Finding {

@@ -146,7 +146,8 @@ fn idle_variable(failure: &Failure, since: &Since, parts: &[Part]) -> Option<Fin
 
 /// The program's own CUDA blocks have no variable, so a line is idle if the later half of all launches left it alone.
 fn idle_blocks(failure: &Failure) -> Vec<Finding> {
-    let (Some(uses), launches) = (&failure.event.uses, failure.event.launches) else { return Vec::new() };
+    let Some(uses) = &failure.event.uses else { return Vec::new() };
+    let launches = uses.launches.unwrap_or(failure.event.launches);
     let idle_bytes = |named: &NamedSite| {
         let sum = uses
             .sites
