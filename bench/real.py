@@ -71,18 +71,26 @@ def real_driver() -> Path:
 
 
 def against(folder: Path, core: int, name: str, library: Path) -> Iterator[str]:
-    """How much longer a benchmark's rounds take with this build's library than with another, side by side."""
+    """How much longer a benchmark's rounds take with this build's library than with another, and than with none."""
     requests = COMPARED[name]
     command: list[str | Path] = [*WORK, *(request.split()[0] for request in requests)]
     if name == "threads":
         command = [build("calls.c", simulator.driver(), "-Wl,--enable-new-dtags")]
     ours = environment(True, folder, real_driver() if name == "threads" else None)
-    arms = [Arm(command, ours), Arm(command, {**ours, "LD_PRELOAD": str(library)})]
-    groups, pinned = {"tensor": (8, core), "steps": (16, core), "threads": (16, None)}[name]
-    for request, pairs in zip(requests, in_groups(arms, requests, groups, pinned)):
-        percent = [100 * (median(ratios(this, other)) - 1) for this, other in pairs]
-        error = stdev(percent) / len(percent) ** 0.5
-        yield f"{request}: {spread(percent, '%', 2)} longer; mean {mean(percent):.1f}%, standard error {error:.1f}"
+    arms = [Arm(command, {**ours, "LD_PRELOAD": preload}) for preload in ("", str(LIBRARY), str(library))]
+    groups, pinned = {"tensor": (10, core), "steps": (15, core), "threads": (15, None)}[name]
+    comparisons = {"than the other library": (1, 2), "than without gpuleak": (1, 0), "for the other library": (2, 0)}
+    for request, by_group in zip(requests, in_groups(arms, requests, groups, pinned)):
+        for title, (arm, base) in comparisons.items():
+            percent = [100 * (median(ratios(group[arm], group[base])) - 1) for group in by_group]
+            figures = f"{spread(percent, '%', 2)}; mean {mean(percent):.1f}%"
+            yield f"{request}, longer {title}: {figures}, standard error {stdev(percent) / len(percent) ** 0.5:.1f}"
+
+
+def large_step(folder: Path, core: int) -> Iterator[str]:
+    ((plain, watched),) = alternate(both_arms(folder, "large_resnet"), ["large_resnet"], 20, core)
+    percent = [100 * (ratio - 1) for ratio in ratios(watched, plain)]
+    yield f"a GPU-bound step: {spread([it / 1e6 for it in plain], ' ms')}; gpuleak adds {spread(percent, '%', 2)}"
 
 
 def windows(folder: Path, core: int) -> Iterator[str]:

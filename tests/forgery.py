@@ -24,6 +24,7 @@ COMMANDS = [
     ["ls"],
     ["diff", "."],
     ["export", "--format", "prometheus"],
+    ["export", "--format", "pytorch", "--output", "snapshot"],
     ["export", "--format", "pprof", "--output", "profile"],
 ]
 

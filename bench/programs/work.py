@@ -20,13 +20,13 @@ def age_work():
     return 4_800_000, make_tensor, finish
 
 
-def resnet_work():
+def resnet_work(batch=8, side=64):
     import torch
     import torchvision
 
     model = torchvision.models.resnet18().cuda()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.001, momentum=0.9)
-    images, labels = torch.randn(8, 3, 64, 64, device="cuda"), torch.arange(8, device="cuda")
+    images, labels = torch.randn(batch, 3, side, side, device="cuda"), torch.arange(batch, device="cuda")
 
     def step():
         optimizer.zero_grad()
@@ -34,6 +34,10 @@ def resnet_work():
         optimizer.step()
 
     return 4, step, torch.cuda.synchronize
+
+
+def large_resnet_work():
+    return resnet_work(256, 224)
 
 
 def gpt2_work():

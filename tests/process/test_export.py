@@ -1,11 +1,11 @@
-"""gpuleak export. tests/tools checks both formats with their real readers."""
+"""gpuleak export. tests/tools checks Prometheus and pprof with their real readers."""
 
 import gzip
 import os
 import unittest
 
 from exported import leaking_job, many_lines_job, pooled_job
-from harness import GPULEAK, MIB, build_with_runtime, gpuleak, line_of, run, start, temporary_folder
+from harness import GPULEAK, MIB, ROOT, build_with_runtime, gpuleak, line_of, run, start, temporary_folder
 
 
 def prometheus(*arguments):
@@ -93,3 +93,18 @@ class Output(unittest.TestCase):
         gpuleak("export", "--format", "pprof", leaking_job(), "--output", path)
         self.assertIn(b"new_buffer", gzip.decompress(path.read_bytes()))
         self.assertEqual(path.stat().st_mode & 0o777, 0o600)
+
+
+class Snapshot(unittest.TestCase):
+    """tests/frameworks compares snapshots with PyTorch's own."""
+
+    def test_a_recording_that_lacks_what_it_needs(self):
+        for target, words in [
+            (ROOT / "tests/promises/version-1/rank-1.gpuleak", "kept no addresses. Record the job again"),
+            (leaking_job(), "no segments of PyTorch's caching allocator"),
+            (leaking_job(2), "has 2 recordings. Name one"),
+        ]:
+            with self.subTest(words):
+                result = gpuleak("export", "--format", "pytorch", target, "--output", "snapshot.pickle")
+                self.assertEqual((result.status, list(result.folder.glob("*.pickle"))), (2, []))
+                self.assertIn(words, result.stderr)

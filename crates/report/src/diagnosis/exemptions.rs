@@ -219,8 +219,12 @@ impl<'a> Exemptions<'a> {
         let Some(main_loop) = self.loops.main_loop_before(&pile.growth) else { return false };
         let is_longer = main_loop.iter().any(|named| turnover(named) >= pile.steps);
         let follows_training = pile.is_for(&[Purpose::Activations]) && main_loop.iter().any(|it| it.site.kind.backward);
-        let is_short =
-            pile.growth.length() < self.cutoff.clock / 8 && pile.usage.is_none_or(|usage| usage.seen_bytes == 0);
+        let [began_ms, ended_ms] = [pile.growth.since, pile.growth.last_rise].map(|it| self.run.ms_at(it).unwrap_or(0));
+        // A few allocations can take most of a run's time. Under a second, that is the machine's doing.
+        let is_most_of_the_run = ended_ms.saturating_sub(began_ms) > began_ms.max(1000);
+        let is_short = pile.growth.length() < self.cutoff.clock / 8
+            && !is_most_of_the_run
+            && pile.usage.is_none_or(|usage| usage.seen_bytes == 0);
         let has_cause = pile.holders.kind() != HolderKind::Variable || pile.holders.share(|it| it.hidden_bytes) > 0.5;
         is_longer && !pile.has_stopped && !has_cause && (follows_training || is_short)
     }

@@ -34,9 +34,8 @@ pub struct Judged<'a> {
 
 /// The pace of the later half of a growth.
 pub fn bytes_per_second(run: &NamedRecording, growth: &Growth) -> Option<f64> {
-    let ms_at = |clock| run.timeline_ms.iter().take_while(|&&(start, _)| start <= clock).last().map(|&(_, ms)| ms);
     let over = |from: u64, bytes: u64| {
-        let ms = ms_at(growth.last_rise)?.checked_sub(ms_at(from)?).filter(|&ms| ms > 0)?;
+        let ms = run.ms_at(growth.last_rise)?.checked_sub(run.ms_at(from)?).filter(|&ms| ms > 0)?;
         Some(bytes as f64 * 1000.0 / ms as f64)
     };
     over(growth.at_quarter(2), growth.certain_bytes / 2).or_else(|| over(growth.since, growth.certain_bytes))

@@ -67,6 +67,11 @@ struct NamedSite<'a> {
 }
 
 impl<'a> NamedRecording<'a> {
+    /// The time at the start of the bucket that `clock` lies in.
+    fn ms_at(&self, clock: u64) -> Option<u64> {
+        self.timeline_ms.iter().take_while(|&&(start, _)| start <= clock).last().map(|&(_, ms)| ms)
+    }
+
     fn sites(&self) -> impl Iterator<Item = NamedSite<'_>> {
         self.recording.sites.iter().zip(&self.located).map(|(site, (located, purpose))| NamedSite {
             site,

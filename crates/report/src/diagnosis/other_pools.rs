@@ -21,7 +21,9 @@ pub fn blind_spots(run: &NamedRecording) -> impl Iterator<Item = String> {
         kind.layer == Layer::Cuda && kind.is_in_use() && kind.memory != Memory::Pinned
     };
     let pool_of = |named: NamedSite| named.located.stack.iter().find_map(|frame| frame.tags.unfollowed_pool);
-    let names: BTreeSet<_> = run.sites().filter(is_plain_block).filter_map(pool_of).collect();
+    let mut names: BTreeSet<_> = run.sites().filter(is_plain_block).filter_map(pool_of).collect();
+    // Some releases of a pool have an adapter.
+    names.retain(|&name| run.sites().all(|named| named.site.kind.layer.title() != name));
     names.into_iter().map(|name| {
         format!("If {name} keeps a pool, its arrays are not seen, and the line that grew the pool is blamed.")
     })
