@@ -43,7 +43,7 @@ pub fn claim(recorder: &Recorder, request: &CudaRequest, stack: &[usize]) -> Opt
         .or(in_pool.map(|pool| (pool, Role::Segment)))
         .or_else(of_pytorch)
         .or_else(|| jax::claim(request, &callers))
-        .or_else(|| rmm::claim(stack))
+        .or_else(|| rmm::claim(&callers, stack))
 }
 
 /// For a plug-in's entry point, which is only ever fetched with `dlsym`: what to hand out in place of the real one.

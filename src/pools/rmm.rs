@@ -64,7 +64,7 @@ fn is_loaded(name: &str) -> bool {
 }
 
 pub fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
-    if callers.iter().any(|caller| caller.is_named(LIBRARY) || caller.path.contains("/rmm/")) && !are_buffers_seen() {
+    if is_among(callers) && !are_buffers_seen() {
         recorder.blind_spot(UNSEEN);
     }
     if callers.include("libtorch") && is_loaded("/rmm/librmm/_torch_allocator") {
@@ -73,16 +73,21 @@ pub fn note_missing_hooks(recorder: &Recorder, callers: &Callers) {
     }
 }
 
+fn is_among(callers: &Callers) -> bool {
+    callers.iter().any(|caller| caller.is_named(LIBRARY) || caller.path.contains("/rmm/"))
+}
+
 fn are_buffers_seen() -> bool {
     is_loaded(LIBRARY) && BUFFERS.is_met()
 }
 
-pub fn claim(stack: &[usize]) -> Option<(Layer, Role)> {
+pub fn claim(callers: &Callers, stack: &[usize]) -> Option<(Layer, Role)> {
     let is_pool = |name: &str| name.contains("3rmm") && POOLS.iter().any(|pool| name.contains(pool));
     // Naming an address searches all of a library's symbols, so only the innermost frames are asked about.
     const FRAMES: usize = 24;
     let is_in_pool = |&address: &usize| lookup::exported_name_at(address).is_some_and(|name| is_pool(&name));
-    (are_buffers_seen() && stack.iter().take(FRAMES).any(is_in_pool)).then_some((Layer::Rmm, Role::Segment))
+    (is_among(callers) && are_buffers_seen() && stack.iter().take(FRAMES).any(is_in_pool))
+        .then_some((Layer::Rmm, Role::Segment))
 }
 
 fn refused(bytes: Option<u64>) {

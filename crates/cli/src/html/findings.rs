@@ -50,9 +50,15 @@ fn failed_free<'a>(free: &'a FailedFree, names: &mut Names<'a>) -> Value {
 pub fn describe<'a>(process: &'a Process, limit: usize, names: &mut Names<'a>) -> (Vec<Value>, usize) {
     let mut all: Vec<_> = process.findings.iter().take(limit).map(|it| finding(it, names)).collect();
     all.extend(process.failed_frees.iter().take(limit).map(|it| failed_free(it, names)));
-    let observations = process.observations.iter().take(limit);
-    all.extend(observations.map(|it| json!({"kind": it.kind, "line": names.line(&it.place), "evidence": it.text})));
-    let omitted = process.findings.len() + process.failed_frees.len() + process.observations.len() - all.len();
+    // The few steps of a run under `gpuleak fit` say nothing of growth.
+    let observations = if process.fit.measured { &[][..] } else { &process.observations };
+    all.extend(
+        observations
+            .iter()
+            .take(limit)
+            .map(|it| json!({"kind": it.kind, "line": names.line(&it.place), "evidence": it.text})),
+    );
+    let omitted = process.findings.len() + process.failed_frees.len() + observations.len() - all.len();
     (all, omitted)
 }
 
