@@ -4,7 +4,8 @@
 ///
 /// `name ["symbol"] (argument: Type, ...) [since VERSION] => |call| expression;`
 ///
-/// The expression must forward `call` and give its result. No argument may be a float. The rows follow one of:
+/// The expression must forward `call` and give its result. No argument may be a float. A function that returns a
+/// class has a `ResultAddress` as its first. The rows follow one of:
 ///
 /// - `pub static TABLE: Provider -> Result;` for functions that `dlsym` and `cuGetProcAddress` hand out too.
 /// - `linked;` for a framework's functions, which are only linked to. A symbol that a macro makes is `name(SYMBOL) as`.
@@ -39,6 +40,7 @@ macro_rules! hooks {
         #[allow(non_snake_case, clippy::too_many_arguments, clippy::wildcard_imports, unused_imports)]
         mod $name {
             use super::*;
+            use gpuleak_capture::arch::Origin;
             use gpuleak_capture::hook::{Call, Entry, Provider, Wrapper};
             use gpuleak_capture::sys::thread;
 
@@ -46,11 +48,10 @@ macro_rules! hooks {
                 Entry::new(concat!($symbol, "\0"), Provider::$provider, $since, &[$(Wrapper(fetched::<$slot> as _)),*]);
 
             #[inline(always)]
-            fn hook(target: usize, caller: usize, $($argument: $type),*) -> $result {
+            fn hook(target: usize, origin: Origin, $($argument: $type),*) -> $result {
                 // SAFETY: `target` was found under this row's name, and the row gives that name's signature.
-                let real = move || unsafe {
-                    std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($type),*) -> $result>(target)($($argument),*)
-                };
+                let real = move || unsafe { gpuleak_capture::call_for!(origin, target, ($($argument: $type),*) -> $result) };
+                let caller = origin.return_address();
                 let $call = Call { entry: &ENTRY, provider: Provider::$provider, target, caller, real };
                 if $call.provider == Provider::Driver && gpuleak_linux::hint::rarely(thread::current().in_driver.get()) {
                     return $call.forward();
@@ -66,15 +67,14 @@ macro_rules! hooks {
     (@fetched $slots:tt $name:ident [$result:ty] ($($argument:ident: $type:ty),*)) => {
         #[unsafe(link_section = concat!(".text.hook.", stringify!($name)))]
         extern "C-unwind" fn fetched<const SLOT: usize>($($argument: $type),*) -> $result {
-            hook(ENTRY.target_in(SLOT), 0, $($argument),*)
+            hook(ENTRY.target_in(SLOT), Origin::UNKNOWN, $($argument),*)
         }
     };
     (@exported [] $name:ident [$symbol:expr] [$result:ty] ($($argument:ident: $type:ty),*)) => {
         #[unsafe(link_section = concat!(".text.hook.", stringify!($name)))]
-        extern "C-unwind" fn linked($($argument: $type,)* caller: f64) -> $result {
-            let caller = caller.to_bits() as usize;
-            match ENTRY.target_for(caller) {
-                Some(target) => hook(target, caller, $($argument),*),
+        extern "C-unwind" fn linked($($argument: $type,)* origin: Origin) -> $result {
+            match ENTRY.target_for(origin.return_address()) {
+                Some(target) => hook(target, origin, $($argument),*),
                 None => ENTRY.provider.result_without_library() as $result,
             }
         }
@@ -83,7 +83,7 @@ macro_rules! hooks {
         #[unsafe(naked)]
         #[unsafe(export_name = $symbol)]
         extern "C" fn exported() {
-            gpuleak_capture::jump_with_caller!(linked)
+            gpuleak_capture::jump_with_origin!(linked)
         }
     };
     (@exported [$guard:ident] $name:ident [$symbol:expr] $($unused:tt)*) => {

@@ -9,7 +9,7 @@ use std::ffi::c_int;
 /// The start of glibc's `struct __jmp_buf_tag`.
 #[repr(C)]
 struct JumpBuffer {
-    registers: [u64; 8],
+    registers: [u64; gpuleak_capture::arch::JUMP_BUFFER_WORDS],
     is_mask_saved: c_int,
     mask: u64,
 }

@@ -78,8 +78,8 @@ fn likely_kind(recorder: &Recorder) -> SiteKind {
 /// Whether `function` is in libgpuarray 0.6 or 0.7. The library tells its ABI only by its name.
 fn has_known_abi(function: usize) -> bool {
     static LAST_KNOWN: AtomicU64 = AtomicU64::new(0);
-    // Addresses have 47 bits. After an unload another library may be at this one.
-    let key = function as u64 | modules::unloads() << 47;
+    // After an unload another library may be at this one.
+    let key = function as u64 | modules::unloads() << gpuleak_capture::arch::ADDRESS_BITS;
     if LAST_KNOWN.load(Relaxed) == key {
         return true;
     }

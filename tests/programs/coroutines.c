@@ -2,7 +2,7 @@
 #include "hazard.h"
 #include <ucontext.h>
 
-enum { STACK_BYTES = 64 << 10, PAGE = 4096 };
+enum { STACK_BYTES = 64 << 10, PAGE = 64 << 10 };
 static ucontext_t scheduler, coroutine;
 
 static char *new_stack(void) {
@@ -20,11 +20,19 @@ static void bare(void) {
     setcontext(&scheduler);
 }
 
+#ifdef __aarch64__
+#define SWITCH "mov sp, %0; mov x30, %1; br %2"
+#define CHANGED "x30"
+#else
+#define SWITCH "mov %0, %%rsp; push %1; jmp *%2"
+#define CHANGED "memory"
+#endif
+
 /* As a hand-written switch does: `above` is whatever lies where a return address would. */
 static void run_bare(void *above) {
     volatile int has_run = 0;
     getcontext(&scheduler);
-    if (!has_run++) __asm__ volatile("mov %0, %%rsp; push %1; jmp *%2" : : "r"(new_stack() + STACK_BYTES), "r"(above), "r"(bare));
+    if (!has_run++) __asm__ volatile(SWITCH : : "r"(new_stack() + STACK_BYTES), "r"(above), "r"(bare) : CHANGED);
 }
 
 int main(void) {

@@ -7,6 +7,17 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#ifdef __aarch64__
+#define ILLEGAL "udf 0"
+#define BREAK "brk 0"
+/* Arm's division by zero does not trap. */
+#define DIVIDE(number, by) ((by) ? (number) / (by) : raise(SIGFPE))
+#else
+#define ILLEGAL "ud2"
+#define BREAK "int3"
+#define DIVIDE(number, by) ((number) / (by))
+#endif
+
 static volatile int zero, seven = 7, *volatile nowhere;
 
 static NOINLINE int overflow(int depth) {
@@ -44,10 +55,10 @@ static NOINLINE void end(const char *how) {
     if (IS(how, "overflow")) zero = overflow(0);
     if (IS(how, "abort")) abort(); /* abort */
     if (IS(how, "bus")) zero = *past_the_end; /* bus */
-    if (IS(how, "ill")) __asm__ volatile("ud2"); /* ill */
-    if (IS(how, "fpe")) zero = seven / zero; /* fpe */
-    if (IS(how, "trap")) __asm__ volatile("int3");
-    if (IS(how, "sys")) CHECK(refuse(SYS_getpgrp, SECCOMP_RET_TRAP) || !getpgrp());
+    if (IS(how, "ill")) __asm__ volatile(ILLEGAL); /* ill */
+    if (IS(how, "fpe")) zero = DIVIDE(seven, zero); /* fpe */
+    if (IS(how, "trap")) __asm__ volatile(BREAK);
+    if (IS(how, "sys")) CHECK(refuse(SYS_getsid, SECCOMP_RET_TRAP) || !getsid(0));
     for (int number = 1; number < SIGCHLD && IS(how, "raise-all"); number++) CHECK(raise(number));
     if (IS(how, "malloc")) corrupt_heap();
     if (IS(how, "own-exit")) CHECK(signal(SIGTERM, exit_quietly) != SIG_DFL || raise(SIGTERM));

@@ -52,7 +52,11 @@ static int compare(const void *first, const void *second) { allocate(4); return 
 static void *in_thread(void *unused) { allocate(5); return unused; }
 
 static void in_handler(int number, siginfo_t *details, void *context) {
+#ifdef __aarch64__
+    interrupted = (void *)((ucontext_t *)context)->uc_mcontext.pc;
+#else
     interrupted = (void *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+#endif
     allocate(6);
     USE(&number);
     USE(details);

@@ -4,10 +4,16 @@
 #include <stdio.h>
 #include <string.h>
 
+#ifdef __aarch64__
+#define FIRST_GLIBC "GLIBC_2.17"
+#else
+#define FIRST_GLIBC "GLIBC_2.2.5"
+#endif
+
 typedef void *Dlsym(void *, const char *);
 
 void *dlsym(void *handle, const char *name) {
-    Dlsym *real = (Dlsym *)dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+    Dlsym *real = (Dlsym *)dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
 #ifdef CHAINS
     real = (Dlsym *)real(RTLD_NEXT, "dlsym");
 #endif

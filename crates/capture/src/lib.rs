@@ -13,8 +13,8 @@
 // Only the hooks use this crate, so its items are documented where there is something to say.
 #![allow(missing_docs, clippy::new_without_default, clippy::result_unit_err)]
 
-#[cfg(not(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64")))]
-compile_error!("gpuleak needs x86-64 Linux with glibc");
+#[cfg(not(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+compile_error!("gpuleak needs x86-64 or aarch64 Linux with glibc");
 
 pub mod arch;
 pub mod driver;

@@ -262,9 +262,10 @@ pub trait Words {
 }
 
 impl Words for [AtomicU64] {
+    // x86-64 never reorders loads. Elsewhere, what a word points to could be read before the word.
     #[inline]
     fn at(&self, index: usize) -> u64 {
-        self[index].load(Relaxed)
+        self[index].load(if cfg!(target_arch = "x86_64") { Relaxed } else { std::sync::atomic::Ordering::Acquire })
     }
 
     // Release keeps the stores in program order, which is what makes a kill between two of them harmless.

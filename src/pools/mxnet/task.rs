@@ -14,11 +14,15 @@ type Manager = unsafe extern "C-unwind" fn(*mut Function, *const Function, u32) 
 /// Depending on the compiler, the two arguments come by reference in registers or by value on the stack.
 type Invoker = unsafe extern "C-unwind" fn(*const Function, usize, usize, ByValue);
 
-/// An operator's two arguments, where they come on the stack.
+/// An operator's two arguments, where they come on the stack. On aarch64 they always come by reference.
 #[repr(C)]
 struct ByValue {
+    #[cfg(target_arch = "x86_64")]
     run_context: [usize; 4],
+    #[cfg(target_arch = "x86_64")]
     on_complete: [usize; 3],
+    #[cfg(target_arch = "aarch64")]
+    nothing: [usize; 0],
 }
 
 /// libstdc++'s `std::function`, which may be moved by copying its bytes.

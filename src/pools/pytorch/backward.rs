@@ -1,6 +1,7 @@
 //! Backward passes, whose tensors are made on autograd's threads and belong to the line that called `backward()`.
 
 use crate::pools::needs::Need;
+use gpuleak_capture::arch::ResultAddress;
 use gpuleak_capture::fit;
 use gpuleak_capture::hook::{Call, Out};
 use gpuleak_capture::recorder::{self, PerRecording, Recorder};
@@ -11,15 +12,15 @@ use gpuleak_recording::trace::Moment;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-// 2.16 gave `execute` one more argument. Its result is a class, which takes the first.
+// 2.16 gave `execute` one more argument.
 hooks! {
     linked;
 
     execute "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_"
-        (result: usize, engine: usize, roots: usize, inputs: usize, keeps_graph: u8, creates_graph: u8, accumulates: u8, outputs: usize)
+        (result: ResultAddress, engine: usize, roots: usize, inputs: usize, keeps_graph: u8, creates_graph: u8, accumulates: u8, outputs: usize)
         => |call| on_backward(call, creates_graph != 0 && accumulates != 0);
     execute_2_16 "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_b"
-        (result: usize, engine: usize, roots: usize, inputs: usize, keeps_graph: u8, creates_graph: u8, accumulates: u8, outputs: usize,
+        (result: ResultAddress, engine: usize, roots: usize, inputs: usize, keeps_graph: u8, creates_graph: u8, accumulates: u8, outputs: usize,
          flag: u8)
         => |call| on_backward(call, creates_graph != 0 && accumulates != 0);
     thread_init "_ZN5torch8autograd6Engine11thread_initEiRKSt10shared_ptrINS0_10ReadyQueueEEb"

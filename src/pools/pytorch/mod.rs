@@ -8,6 +8,7 @@ mod shapes;
 pub use growth::is_growing;
 
 use super::needs::{Callers, Need};
+use gpuleak_capture::arch::ResultAddress;
 use gpuleak_capture::hook::Call;
 use gpuleak_capture::recorder::{self, CudaRequest, Recorder};
 use gpuleak_capture::sys::modules;
@@ -19,7 +20,7 @@ use gpuleak_recording::{Layer, Memory, Role, SiteKind};
 /// The library that has the allocators.
 const ALLOCATOR: &str = "libc10_cuda";
 
-// 1.13 has the totals signed, later releases unsigned. A result that is a class takes the first argument.
+// 1.13 has the totals signed, later releases unsigned.
 hooks! {
     linked;
 
@@ -32,9 +33,9 @@ hooks! {
 
     blas_handle "_ZN2at4cuda24getCurrentCUDABlasHandleEv"() => |call| on_workspace(call);
     blas_handle_to_set_up "_ZN2at4cuda24getCurrentCUDABlasHandleEb"(sets_up: usize) => |call| on_workspace(call);
-    blas_handle_with_workspace "_ZN2at4cuda37getCurrentCUDABlasHandleWithWorkspaceEv"(result: usize)
+    blas_handle_with_workspace "_ZN2at4cuda37getCurrentCUDABlasHandleWithWorkspaceEv"(result: ResultAddress)
         => |call| on_workspace(call);
-    blas_workspace "_ZN2at4cuda25allocateCUDABlasWorkspaceEm"(result: usize, bytes: u64) => |call| on_workspace(call);
+    blas_workspace "_ZN2at4cuda25allocateCUDABlasWorkspaceEm"(result: ResultAddress, bytes: u64) => |call| on_workspace(call);
     blas_lt_workspace "_ZN2at4cuda22getCUDABlasLtWorkspaceEv"() => |call| on_workspace(call);
     blas_lt_workspace_of_size "_ZN2at4cuda22getCUDABlasLtWorkspaceEm"(bytes: u64) => |call| on_workspace(call);
 }

@@ -1,21 +1,22 @@
 //! Tensors' shapes and types. The allocator is told only a size, inside one of these calls.
 
 use crate::pools::needs::Need;
+use gpuleak_capture::arch::ResultAddress;
 use gpuleak_capture::hook::Call;
 use gpuleak_capture::sys::thread::Making;
 
-// A result that is a class takes the first argument. Before 2.2, `optional` was PyTorch's own.
+// Before 2.2, `optional` was PyTorch's own.
 hooks! {
     linked;
 
     empty "_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeESt8optionalINS1_12MemoryFormatEE"
-        (result: usize, sizes: *const u64, rank: usize, allocator: usize, keys: u64, type_code: u8, format: u16)
+        (result: ResultAddress, sizes: *const u64, rank: usize, allocator: usize, keys: u64, type_code: u8, format: u16)
         => |call| on_making(call, sizes, rank, Some(type_code));
     empty_1_13 "_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeENS1_8optionalINS1_12MemoryFormatEEE"
-        (result: usize, sizes: *const u64, rank: usize, allocator: usize, keys: u64, type_code: u8, format: u16)
+        (result: ResultAddress, sizes: *const u64, rank: usize, allocator: usize, keys: u64, type_code: u8, format: u16)
         => |call| on_making(call, sizes, rank, Some(type_code));
     empty_strided "_ZN2at6detail21empty_strided_genericEN3c108ArrayRefIlEES3_PNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeE"
-        (result: usize, sizes: *const u64, rank: usize, strides: usize, stride_count: usize, allocator: usize, keys: u64, type_code: u8)
+        (result: ResultAddress, sizes: *const u64, rank: usize, strides: usize, stride_count: usize, allocator: usize, keys: u64, type_code: u8)
         => |call| on_making(call, sizes, rank, Some(type_code));
     resize "_ZN2at6native12resize_cuda_ERKNS_6TensorEN3c108ArrayRefIlEESt8optionalINS4_12MemoryFormatEE"
         (tensor: usize, sizes: *const u64, rank: usize, format: u16)

@@ -3,8 +3,8 @@
 use crate::python;
 use crate::python::object::TextBuffer;
 use crate::stack::MAX_FRAMES;
-use crate::stack::rule::{Base, Rule};
-use crate::stack::unwind::{self, Registers};
+use crate::stack::frame::{Registers, Rule};
+use crate::stack::{rule, unwind};
 use crate::sys::{change_mask, helper, modules, signal_action, signal_set};
 use gpuleak_recording::notes::{CrashFrame, Module};
 use gpuleak_recording::write::Writer;
@@ -80,9 +80,8 @@ pub unsafe fn walk_from(context: usize, visit: impl FnMut(usize) -> bool) {
     // SAFETY: as the caller promises.
     let read = |address| unsafe { unwind::read_within(0..usize::MAX, address) };
     let Some(mut registers) = Registers::in_context(context, read) else { return };
-    // A call through a bad pointer has only pushed its return address.
+    // A call through a bad pointer has only left its return address.
     registers.pc = registers.pc.max(1);
-    let just_called = Rule::Call { base: Base::Sp(8), saved_bp: None };
-    let rule_at = |pc| Rule::read(pc).unwrap_or(if pc == registers.pc { just_called } else { Rule::End });
+    let rule_at = |pc| rule::at(pc).unwrap_or(if pc == registers.pc { Rule::JUST_CALLED } else { Rule::End });
     unwind::walk(registers, read, rule_at, visit);
 }

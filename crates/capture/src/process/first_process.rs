@@ -5,9 +5,6 @@ use crate::sys::helper;
 use libc::{siginfo_t, ucontext_t};
 use std::ffi::c_int;
 
-/// The length of the `syscall` instruction.
-const SYSCALL_BYTES: i64 = 2;
-
 pub fn is_this_one() -> bool {
     helper::own_pid() == 1
 }
@@ -30,9 +27,9 @@ pub unsafe fn repeat_fault(signal: c_int, info: &siginfo_t, context: *mut uconte
         match signal {
             libc::SIGTRAP => crate::arch::break_point(),
             // The kernel also sends this when it cannot build another signal's frame.
-            libc::SIGSEGV if info.si_code == libc::SI_KERNEL => crate::arch::privileged_instruction(),
-            // The kernel has put the refused call's number back in its register.
-            libc::SIGSYS if !context.is_null() => (*context).uc_mcontext.gregs[libc::REG_RIP as usize] -= SYSCALL_BYTES,
+            libc::SIGSEGV if info.si_code == libc::SI_KERNEL => crate::arch::segmentation_fault(),
+            // The kernel has put the refused call's registers back.
+            libc::SIGSYS if !context.is_null() => crate::arch::repeat_system_call(&mut *context),
             _ => {}
         }
     }

@@ -92,7 +92,7 @@ fn arrange(stderr: Option<c_int>, library: Option<c_int>) {
             copy
         };
         let (stderr, library) = (stderr.map(out_of_the_way), library.map(out_of_the_way));
-        let nothing = libc::syscall(libc::SYS_open, c"/dev/null".as_ptr(), libc::O_RDWR) as c_int;
+        let nothing = libc::syscall(libc::SYS_openat, libc::AT_FDCWD, c"/dev/null".as_ptr(), libc::O_RDWR) as c_int;
         libc::dup2(nothing, libc::STDIN_FILENO);
         libc::dup2(nothing, libc::STDOUT_FILENO);
         libc::dup2(stderr.unwrap_or(nothing), libc::STDERR_FILENO);

@@ -42,8 +42,9 @@ pub fn find() -> Option<c_int> {
 /// Whether a write to `fd` would begin at once, after waiting for that for up to `limit`.
 pub fn has_room(fd: c_int, limit: Duration) -> bool {
     let mut wanted = libc::pollfd { fd, events: libc::POLLOUT, revents: 0 };
-    // SAFETY: there is one entry. A raw call, as glibc's is a cancellation point.
-    unsafe { libc::syscall(libc::SYS_poll, &mut wanted, 1usize, limit.as_millis() as c_int) > 0 }
+    let mut limit = libc::timespec { tv_sec: limit.as_secs() as i64, tv_nsec: limit.subsec_nanos().into() };
+    // SAFETY: there is one entry, and no mask. A raw call, as glibc's is a cancellation point.
+    unsafe { libc::syscall(libc::SYS_ppoll, &mut wanted, 1usize, &mut limit, 0usize, 0usize) > 0 }
 }
 
 /// Prints one line.

@@ -1,4 +1,4 @@
-//! Byte offsets in CPython's structures, for x86-64 release builds. `scripts/test pythons` checks every row.
+//! Byte offsets in CPython's structures, for release builds on x86-64 and aarch64. `scripts/test pythons` checks every row.
 //! 3.15 has the offsets of 3.14, with and without the GIL.
 
 use super::lines::LineFormat;

@@ -4,8 +4,7 @@
 //! the words that it reads. So those words are kept, and a stack that has the same ones is the same stack. At the first
 //! word that differs, the value found there leads to the next candidate, which agrees up to that point.
 
-use super::rule::{Base, Rule};
-use super::unwind::Registers;
+use super::frame::{Registers, Rule};
 use crate::sys::Memo;
 use foldhash::fast::FixedState;
 use std::cell::{Cell, RefCell};
@@ -16,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// Further stacks are unwound each time.
 const MAX_STACKS: usize = 8192;
-const VALUE_BITS: u32 = 47;
+const VALUE_BITS: u32 = crate::arch::ADDRESS_BITS;
 
 /// A word's position on the stack, above its value.
 #[derive(Clone, Copy)]
@@ -73,14 +72,12 @@ fn words_of(
     let mut recorded = super::NativeStack::EMPTY;
     while registers.pc != 0 && recorded.push(registers.pc) {
         let rule = rule_at(registers.pc);
-        // Most code uses rbp for anything, so its saved value counts only if a rule turns out to need it.
-        let bp_read = match rule {
-            Rule::End => break,
-            Rule::Signal | Rule::Complex => return None,
-            Rule::Call { saved_bp, .. } => saved_bp.map(|_| 0),
-            Rule::Realigned(_) => Some(1),
-        };
-        if matches!(rule, Rule::Call { base: Base::Bp(_), .. } | Rule::Realigned(_)) {
+        if rule == Rule::End {
+            break;
+        }
+        // Most code uses the frame pointer for anything, so its saved value counts only if a rule turns out to need it.
+        let (needs_bp, bp_read) = rule.use_of_frame_pointer()?;
+        if needs_bp {
             words.borrow_mut().push(saved_bp.get()?);
         }
         let reads = Cell::new(0);
@@ -136,14 +133,16 @@ impl KnownStacks {
 
 #[cfg(test)]
 mod tests {
-    use super::{Base, KnownStacks, Registers, Rule};
+    use super::{KnownStacks, Registers, Rule};
 
     /// Frames of two words: a local, and the return address. The address 100 is the outermost frame's.
     fn hash_of(known: &KnownStacks, stack: &[usize], hash_if_new: u64) -> u64 {
-        let rule_at = |pc| if pc == 99 { Rule::End } else { Rule::Call { base: Base::Sp(16), saved_bp: None } };
+        let rule_at = |pc| if pc == 99 { Rule::End } else { Rule::TWO_WORDS };
         known.recognise(0, |position| stack.get(position).copied()).unwrap_or_else(|vacancy| {
             let read = |address: usize| stack.get(address / 8).copied();
-            known.learn(vacancy, hash_if_new, Registers { pc: 1, sp: 0, bp: 0 }, read, rule_at);
+            let mut registers = Registers::default();
+            registers.pc = 1;
+            known.learn(vacancy, hash_if_new, registers, read, rule_at);
             hash_if_new
         })
     }

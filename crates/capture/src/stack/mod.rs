@@ -1,17 +1,19 @@
 //! Native stacks. Python's are in [`crate::python`].
 
+pub mod frame;
 mod known;
 mod probe;
 pub mod rule;
 pub mod unwind;
 
+use crate::arch::without_signature;
 use crate::sys::{Memo, fork, modules, thread};
 use foldhash::fast::FixedState;
+use frame::{Registers, Rule};
 use known::KnownStacks;
 use probe::Probe;
-use rule::Rule;
 use std::hash::BuildHasher;
-use unwind::{Outcome, Registers};
+use unwind::Outcome;
 
 pub const MAX_FRAMES: usize = 128;
 
@@ -56,7 +58,7 @@ impl Unwinder {
 
     #[cold]
     fn learn_rule(&self, address: usize, hash: u64) -> Rule {
-        let rule = Rule::read(address);
+        let rule = rule::at(address);
         if let Some(packed) = rule.and_then(Rule::pack) {
             self.rules.insert(hash, packed);
         }
@@ -73,7 +75,7 @@ impl Unwinder {
             return self.hash_by_unwinding();
         }
         // SAFETY: from the stack pointer to the top, the thread's own stack is mapped.
-        let read = |address| unsafe { unwind::read_within(registers.sp..highest, address) };
+        let read = |address| unsafe { unwind::read_within(registers.sp..highest, address) }.map(without_signature);
         let start = (registers.sp, highest, unloads);
         self.known.recognise(start, |position| read(registers.sp + position * 8)).unwrap_or_else(|vacancy| {
             let hash = self.hash_by_unwinding();

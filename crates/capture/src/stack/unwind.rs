@@ -1,16 +1,7 @@
 //! Walking a stack by [`Rule`]s.
 
-use super::rule::{Base, Rule};
-use std::mem::offset_of;
+use super::frame::{Registers, Rule};
 use std::ops::Range;
-
-#[derive(Clone, Copy)]
-pub struct Registers {
-    /// Inside the instruction that the frame is executing: for a caller, one byte before the return address.
-    pub pc: usize,
-    pub sp: usize,
-    pub bp: usize,
-}
 
 #[derive(PartialEq)]
 pub enum Outcome {
@@ -19,38 +10,6 @@ pub enum Outcome {
     TooComplex,
     /// A rule led off the stack.
     Unreadable,
-}
-
-impl Registers {
-    #[inline(always)]
-    pub fn here() -> Self {
-        let (pc, sp, bp) = crate::arch::program_counter_and_stack();
-        Self { pc, sp, bp }
-    }
-
-    /// Those saved in the `ucontext_t` at `context`.
-    pub fn in_context(context: usize, read: impl Fn(usize) -> Option<usize>) -> Option<Self> {
-        let saved =
-            |register: i32| read(context + offset_of!(libc::ucontext_t, uc_mcontext.gregs) + register as usize * 8);
-        Some(Self { pc: saved(libc::REG_RIP)?, sp: saved(libc::REG_RSP)?, bp: saved(libc::REG_RBP)? })
-    }
-
-    #[inline]
-    pub(super) fn caller(self, rule: Rule, read: impl Fn(usize) -> Option<usize>) -> Option<Self> {
-        let (sp, bp) = match rule {
-            Rule::Call { base, saved_bp } => {
-                let sp = match base {
-                    Base::Sp(offset) => self.sp.wrapping_add(offset),
-                    Base::Bp(offset) => self.bp.wrapping_add(offset),
-                };
-                (sp, saved_bp.map_or(Some(self.bp), |offset| read(sp.wrapping_sub(offset)))?)
-            }
-            Rule::Realigned(offset) => (read(self.bp.wrapping_sub(offset))?, read(self.bp)?),
-            Rule::Signal => return Self::in_context(self.sp, read),
-            Rule::End | Rule::Complex => return None,
-        };
-        (sp > self.sp).then_some(Self { pc: read(sp - 8)?.saturating_sub(1), sp, bp })
-    }
 }
 
 /// The word at `address`, if that is in `readable`.

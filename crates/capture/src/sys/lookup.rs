@@ -21,12 +21,14 @@ pub fn next_dlsym() -> Dlsym {
 
 fn glibc_dlsym() -> Dlsym {
     static GLIBC: OnceNonZeroUsize = OnceNonZeroUsize::new();
-    // SAFETY: every x86-64 glibc has this version of `dlsym`, and it has that signature.
+    // SAFETY: every glibc has this version of `dlsym`, and it has that signature.
     unsafe {
         let find = || {
-            NonZeroUsize::new_unchecked(
-                libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) as usize
-            )
+            NonZeroUsize::new_unchecked(libc::dlvsym(
+                libc::RTLD_NEXT,
+                c"dlsym".as_ptr(),
+                crate::arch::FIRST_GLIBC.as_ptr(),
+            ) as usize)
         };
         std::mem::transmute::<usize, Dlsym>(GLIBC.get_or_init(find).get())
     }

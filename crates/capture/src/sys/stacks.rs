@@ -12,7 +12,7 @@ use std::ptr::null_mut;
 /// Generous, because the program's own `SA_ONSTACK` handlers will run on it too. Untouched pages cost nothing.
 const SIGNAL_STACK_BYTES: usize = 512 << 10;
 const SPARE_STACK_BYTES: usize = 1 << 20;
-const GUARD_BYTES: usize = 4096;
+const GUARD_BYTES: usize = arch::LARGEST_PAGE_BYTES;
 
 #[cold]
 pub fn prepare_thread(thread: &Thread) {

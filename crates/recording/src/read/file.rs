@@ -6,6 +6,7 @@ use std::fs::{File, OpenOptions, TryLockError};
 use std::io::Read;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::atomic::{Ordering, fence};
 
 /// Opens a file for reading without ever blocking on a pipe or a device.
 pub fn open_regular(path: &Path) -> Result<File, Error> {
@@ -30,6 +31,8 @@ fn append_words(words: &mut Vec<u64>, source: &mut impl Read, up_to_words: usize
         let wanted_bytes = (up_to_words - words.len()).min(BATCH_WORDS) * WORD_BYTES;
         bytes.clear();
         source.take(wanted_bytes as u64).read_to_end(&mut bytes)?;
+        // The writer publishes a count after what it counts, so later reads must not overtake this one.
+        fence(Ordering::Acquire);
         words.extend(bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
         if bytes.len() < wanted_bytes {
             break;

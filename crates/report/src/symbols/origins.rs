@@ -30,12 +30,14 @@ const VENDOR_LIBRARIES: [&str; 15] = [
     "libtensorflow",
     "libtorch",
 ];
-const VENDOR_SOURCES: [&str; 10] = [
+const VENDOR_SOURCES: [&str; 12] = [
     "/usr/include/",
     "/usr/local/include/",
     "/include/c++/",
     "/usr/local/cuda",
     "/targets/x86_64-linux/include/",
+    "/targets/sbsa-linux/include/",
+    "/targets/aarch64-linux/include/",
     "/include/thrust/",
     "/include/cub/",
     "/include/cccl/",

@@ -30,9 +30,9 @@ macro_rules! jump_to {
     };
 }
 
-/// Jumps to `$target` with the return address as its first float argument, which leaves every other where it is.
+/// Jumps to `$target` with an `Origin` as its first float argument, which leaves every other where it is.
 #[macro_export]
-macro_rules! jump_with_caller {
+macro_rules! jump_with_origin {
     ($target:path) => {
         std::arch::naked_asm!(".cfi_startproc", "movq xmm0, [rsp]", "jmp {}", ".cfi_endproc", sym $target)
     };

@@ -22,6 +22,12 @@ pub fn program_counter_and_stack() -> (usize, usize, usize) {
     (pc, sp, bp)
 }
 
+/// Return addresses are never signed here.
+#[inline(always)]
+pub fn without_signature(address: usize) -> usize {
+    address
+}
+
 /// Raises SIGTRAP as a fault.
 pub fn break_point() {
     // SAFETY: it touches no memory.
@@ -29,7 +35,7 @@ pub fn break_point() {
 }
 
 /// Raises SIGSEGV as a fault with no address.
-pub fn privileged_instruction() {
+pub fn segmentation_fault() {
     // SAFETY: it touches no memory.
     unsafe { asm!("hlt") };
 }
