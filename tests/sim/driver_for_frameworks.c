@@ -27,7 +27,7 @@ WEAK int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return ordin
 WEAK int cuDeviceGetPCIBusId(char *id, int length, UNUSED int device) { strncpy(id, "0000:00:00.0", length); return OK; }
 WEAK int cuDeviceCanAccessPeer(int *can) { *can = 0; return OK; }
 
-WEAK int cuDeviceGetAttribute(int *value, unsigned attribute, UNUSED int device) {
+int sim_attribute(unsigned attribute) {
     enum { WARP = 10, CLOCK = 13, MULTIPROCESSORS = 16, MULTIPROCESSOR_THREADS = 39, UNIFIED_ADDRESSING = 41, MAJOR = 75,
            VIRTUAL_MEMORY = 102 };
     static const int VALUES[] = {
@@ -35,8 +35,7 @@ WEAK int cuDeviceGetAttribute(int *value, unsigned attribute, UNUSED int device)
         [WARP] = 32, [12] = REGISTERS, [CLOCK] = 1000000, [MULTIPROCESSORS] = 8, [MULTIPROCESSOR_THREADS] = 2048,
         [UNIFIED_ADDRESSING] = 1, [MAJOR] = 8, [VIRTUAL_MEMORY] = 1,
     };
-    *value = attribute < sizeof VALUES / sizeof *VALUES ? VALUES[attribute] : 0;
-    return OK;
+    return attribute < sizeof VALUES / sizeof *VALUES ? VALUES[attribute] : 0;
 }
 
 WEAK int cuMemGetAllocationGranularity(size_t *bytes) { *bytes = 2 * MIB; return OK; }

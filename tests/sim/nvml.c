@@ -5,7 +5,8 @@
    while it is locked: like real memory, until the last descriptor that a fork copied is closed. SIM_LISTS_NONE=1 then
    hides who holds it.
    SIM_NEIGHBOUR_LIST=Graphics or MPSCompute puts the neighbours in that list. SIM_MIG=1 refuses questions about a whole
-   card, as in a container. Like drivers 535.43 to 535.86, the _v3 list has longer entries than its header says. */
+   card, as in a container. Like drivers 535.43 to 535.86, the _v3 list has longer entries than its header says.
+   With SIM_INTEGRATED=1 it has no figures for a card, but still lists processes. */
 #include "sim.h"
 #include <dirent.h>
 #include <fcntl.h>
@@ -15,7 +16,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-enum { NVML_NO_PERMISSION = 4, NVML_NOT_FOUND = 6, NVML_TOO_SMALL = 7, NVML_NO_DRIVER = 9, ABOVE_ANY_PID = 1 << 22, MAX_HOLDINGS = 64 };
+enum { NVML_NOT_SUPPORTED = 3, NVML_NO_PERMISSION = 4, NVML_NOT_FOUND = 6, NVML_TOO_SMALL = 7, NVML_NO_DRIVER = 9, ABOVE_ANY_PID = 1 << 22, MAX_HOLDINGS = 64 };
 typedef struct { unsigned version; uint64_t total, reserved, free, used; } MemoryInfo;
 typedef struct { unsigned pid; uint64_t bytes; } ProcessInfo;
 
@@ -77,6 +78,7 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, const int **device) {
 }
 
 int nvmlDeviceGetMemoryInfo_v2(const int *device, MemoryInfo *out) {
+    if (getenv("SIM_INTEGRATED")) return NVML_NOT_SUPPORTED;
     SimCard card = getenv("SIM_HOLDINGS") ? card_of_holdings(*device) : sim_card(*device);
     uint64_t used = card.own_bytes + card.others_bytes + card.drivers_bytes, reserved = 100 * MIB;
     *out = (MemoryInfo){out->version, card.total_bytes + reserved, reserved, card.total_bytes - used, used};

@@ -1,7 +1,7 @@
 /* Two cards and the account of what is on them.
    SIM_CARD_BYTES sets their size, SIM_DRIVER_VERSION the version. On the first card, SIM_OTHERS_BYTES is what other
    processes hold, and SIM_DRIVERS_BYTES what belongs to no process. CUDA_VISIBLE_DEVICES changes only the UUIDs, and
-   SIM_MIG=1 makes each device a MIG instance. */
+   SIM_MIG=1 makes each device a MIG instance. With SIM_INTEGRATED=1 the devices say that their memory is the host's. */
 #define _GNU_SOURCE
 #include "state.h"
 #include <pthread.h>
@@ -79,6 +79,15 @@ int cuDriverGetVersion(int *version) { *version = setting("SIM_DRIVER_VERSION", 
 int cuDeviceGetCount(int *count) { *count = SIM_DEVICES; return is_initialized ? OK : NOT_INITIALIZED; }
 int cuDeviceGetName(char *name, int length, int device) { snprintf(name, length, "Simulated GPU %d", device); return OK; }
 int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = card_bytes; return device < SIM_DEVICES ? OK : INVALID_DEVICE; }
+
+/* driver_for_frameworks.c has the other attributes. */
+__attribute__((weak)) int sim_attribute(unsigned attribute);
+int cuDeviceGetAttribute(int *value, unsigned attribute, int device) {
+    enum { INTEGRATED = 18 };
+    *value = attribute == INTEGRATED ? (int)setting("SIM_INTEGRATED", 0) : sim_attribute ? sim_attribute(attribute) : 0;
+    return device < SIM_DEVICES ? OK : INVALID_DEVICE;
+}
+
 int cuDeviceGetUuid(unsigned char *uuid, int device) {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     memset(uuid, 0xa0 + (visible && strlen(visible) > 2u * device ? visible[2 * device] - '0' : device), 16);

@@ -120,6 +120,15 @@ pub fn free_bytes(device: u8) -> Option<u64> {
     Some(free)
 }
 
+/// The size of `device`, if its memory is the host's own. It needs no context.
+pub fn integrated_bytes(device: u8) -> Option<u64> {
+    const INTEGRATED: i32 = 18;
+    let (device, mut is_integrated, mut total) = (i32::from(device), 0, 0);
+    ask!(c"cuDeviceGetAttribute"(&mut is_integrated => *mut i32, INTEGRATED => i32, device => i32))?;
+    ask!(c"cuDeviceTotalMem_v2"(&mut total => *mut u64, device => i32))?;
+    (is_integrated != 0).then_some(total)
+}
+
 /// Page-locked host memory that every context's kernels reach at the same address.
 pub fn allocate_on_host(bytes: u64) -> Option<u64> {
     const PORTABLE_AND_MAPPED: u32 = 3;

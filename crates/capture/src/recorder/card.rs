@@ -11,6 +11,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 #[derive(Default)]
 pub struct Cards {
     pub(super) nvml: super::nvml::Library,
+    /// For each device that NVML gave no figures of: its size, if its memory is the host's.
+    pub(super) integrated_bytes: Map<u8, Option<u64>>,
     latest: Map<u8, NoteRing>,
     periodic: Budget<50, 1>,
     at_teardown: Budget<500, 5>,

@@ -19,6 +19,11 @@ fn sum_of(text: &str, names: &[&str]) -> u64 {
     text.lines().filter_map(figure).sum()
 }
 
+/// What the machine could still hand out, caches included.
+pub fn available_bytes() -> Option<u64> {
+    Some(sum_of(&read_to_string("/proc/meminfo").ok()?, &["MemAvailable:"]) << 10).filter(|&bytes| bytes > 0)
+}
+
 fn tightest_group() -> Option<(PathBuf, u64)> {
     let groups = read_to_string("/proc/self/cgroup").ok()?;
     let limits = groups.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {

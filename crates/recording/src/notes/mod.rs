@@ -267,6 +267,9 @@ pub struct Usage {
     pub others: Vec<Neighbour>,
     /// Used by the rest of those.
     pub unlisted_bytes: u64,
+    /// The GPU shares the host's memory, and NVML gave no figures. What is used and free is the whole machine's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_of_host: bool,
 }
 
 /// Another process on a card.

@@ -133,13 +133,21 @@ pub fn explain(run: &NamedRecording, device: u8) -> (Breakdown, Option<i64>) {
         let own_bytes = process_bytes.unwrap_or(explained.max(0) as u64);
         let others_bytes = others_bytes(usage, own_bytes);
         let drivers_bytes = usage.used_bytes.saturating_sub(own_bytes.saturating_add(others_bytes));
-        rows.push(row(RowKind::Others, "other processes", signed(others_bytes)));
+        let others = if usage.is_of_host { "the host and other processes" } else { "other processes" };
+        rows.push(row(RowKind::Others, others, signed(others_bytes)));
         rows.extend((drivers_bytes > 0).then(|| row(RowKind::Driver, "the driver's own", signed(drivers_bytes))));
         rows.push(row(RowKind::Free, "free", signed(usage.free_bytes)));
     }
     let caveat = match &sample.usage {
         None => Some(
             "Without a reading from NVML, the context and other processes are unknown and the rest cannot be checked.",
+        ),
+        Some(usage) if usage.is_of_host && process_bytes.is_none() => Some(
+            "This GPU shares the host's memory, and NVML gives no figures. The total is CUDA's and the free memory the \
+             host's, so the context and kernels are estimates.",
+        ),
+        Some(usage) if usage.is_of_host => Some(
+            "This GPU shares the host's memory, and NVML gives no total. That is CUDA's, and the free memory the host's.",
         ),
         Some(_) if process_bytes.is_none() || sample.is_estimate => {
             Some("NVML does not list this process, so the context, kernels and other processes are estimates.")

@@ -170,6 +170,13 @@ impl Failure<'_> {
         if others_bytes < self.shortfall_bytes().max(card_bytes / LARGE_SHARE) {
             return None;
         }
+        if usage.is_some_and(|usage| usage.is_of_host) {
+            let (held, all) = (size(others_bytes), size(card_bytes));
+            let circumstances = format!("; the host and other processes hold {held} of the {all} that the GPU shares");
+            let advice = "Stop other programs, or have this one keep less on the host.";
+            let remedy = self.remedy(RemedyKind::Neighbour, advice, others_bytes);
+            return Some(vec![self.at_request(Verdict::OomNeighbour, &circumstances, remedy)]);
+        }
         let who = match usage
             .filter(|usage| usage.own_bytes.is_some() || own_bytes == 0)
             .filter(|usage| !usage.others.is_empty())
