@@ -15,7 +15,7 @@ from harness import cache_folder
 class Environment:
     name: str
     conda: tuple[str, ...]
-    """conda-forge packages, starting with the Python."""
+    """conda-forge packages, starting with the Python if there is one."""
     pip: tuple[str, ...] = ()
     """Installed with their dependencies."""
     pip_alone: tuple[str, ...] = ()
@@ -47,16 +47,22 @@ class Environment:
                 marker.write_text(repr(self))
         return self
 
+    def _conda_arguments(self) -> list[str]:
+        return [*self.conda, *(["pip"] if self.conda[0].startswith("python") else [])]
+
+    def _pip_install(self) -> list[str]:
+        return [str(self.python), "-s", "-m", "pip", "install"]
+
     def _install(self) -> None:
         if not shutil.which("micromamba"):
             raise RuntimeError(f"micromamba must be on PATH to make the {self.name} environment")
         if self.folder.exists():
             shutil.rmtree(self.folder)
         create = ["micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
-        subprocess.run([*create, "--prefix", self.folder, *self.conda, "pip"], check=True)
+        subprocess.run([*create, "--prefix", self.folder, *self._conda_arguments()], check=True)
         wheels = cache_folder() / "wheels"
         wheels.mkdir(exist_ok=True)
-        pip = [str(self.python), "-s", "-m", "pip", "install", "--quiet", "--no-compile", "--find-links", str(wheels)]
+        pip = [*self._pip_install(), "--quiet", "--no-compile", "--find-links", str(wheels)]
         if self.pip:
             subprocess.run([*pip, *self.pip], check=True)
         # Given the choice, pip downloads a wheel again even though the folder has it.

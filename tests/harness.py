@@ -23,9 +23,9 @@ import simulator
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
 PACKAGE_PATH = ROOT / "python"
-LIBRARY = ROOT / "target" / "release" / "libgpuleak.so"
+LIBRARY = simulator.TARGET / "release" / "libgpuleak.so"
 GPULEAK = LIBRARY.with_name("gpuleak")
-BUILD = ROOT / "target" / "test-programs"
+BUILD = simulator.TARGET / "test-programs"
 MIB = 1 << 20
 TIMEOUT_S = 60
 

@@ -9,7 +9,9 @@ from pathlib import Path
 
 TESTS = Path(__file__).resolve().parent
 SOURCES = TESTS / "sim"
-BUILD = TESTS.parent / "target" / "simulator"
+# The arm tier has the other tiers' tests use its own build.
+TARGET = Path(os.environ.get("TESTED_BUILD") or TESTS.parent / "target")
+BUILD = TARGET / "simulator"
 DRIVER_SOURCES = sorted((SOURCES / "driver").glob("*.c"))
 # Without frame pointers, as release builds of real programs are.
 FLAGS = ["-Wall", "-Wextra", "-Werror", "-O2", "-fomit-frame-pointer", "-fPIC", "-pthread", f"-I{SOURCES}"]

@@ -18,7 +18,8 @@ static NOINLINE void allocate(size_t bytes) {
     for (int index = 1, count = backtrace(frames, 100); index < count; index++) {
         Dl_info symbol;
         struct link_map *module;
-        CHECK(!dladdr1(frames[index], &symbol, (void **)&module, RTLD_DL_LINKMAP));
+        /* An emulator's code to return from a handler is in no module. */
+        if (!dladdr1(frames[index], &symbol, (void **)&module, RTLD_DL_LINKMAP)) continue;
         printf(" %zu", (size_t)frames[index] - (frames[index] != interrupted) - module->l_addr);
     }
     puts("");

@@ -20,6 +20,10 @@ static void note(int number, siginfo_t *info, void *context);
 static void show(int number) {
     struct sigaction action;
     CHECK(sigaction(number, NULL, &action));
+#ifdef __aarch64__
+    /* glibc sets none here, and hands the kernel whatever was on its stack. */
+    action.sa_restorer = NULL;
+#endif
     const char *handler = action.sa_handler == SIG_DFL ? "default" : action.sa_sigaction == note ? "note" : "other";
     printf("%d: %s, flags %x, masks USR1 %d, restorer %d\n", number, handler, action.sa_flags,
            sigismember(&action.sa_mask, SIGUSR1), !!action.sa_restorer);
