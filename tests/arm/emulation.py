@@ -28,8 +28,10 @@ class ArmEnvironment(Environment):
 
     def _pip_install(self) -> list[str]:
         version = self.conda[0].removeprefix("python=")
-        wanted = [*(f"--platform={tag}_aarch64" for tag in ("manylinux_2_28", "manylinux2014")), f"--python-version={version}", "--only-binary=:all:"]
-        return [HOST_PYTHON, "-m", "pip", "install", *wanted, f"--target={self.folder}/lib/python{version}/site-packages"]
+        platforms = [f"--platform={tag}_aarch64" for tag in ("manylinux_2_28", "manylinux2014")]
+        wanted = [*platforms, f"--python-version={version}", "--only-binary=:all:"]
+        folder = self.folder / "lib" / f"python{version}" / "site-packages"
+        return [HOST_PYTHON, "-m", "pip", "install", *wanted, f"--target={folder}"]
 
 
 def python(version: str) -> Path:
@@ -64,8 +66,8 @@ def make_root(qemu: Path) -> None:
     shutil.rmtree(ROOT, ignore_errors=True)
     for folder in ("lib", "lib64", "etc", "tools"):
         (ROOT / folder).mkdir(parents=True)
-    compilers = [*ARM_GLIBC.parent.parent.glob("lib*/lib*.so.*"), *ARM_TOOLCHAIN.folder.glob("lib/gcc/aarch64*/*/*.so.*")]
-    for name, library in {library.name: library for library in [*compilers, *ARM_GLIBC.glob("*.so*")]}.items():
+    of_gcc = [*ARM_GLIBC.parents[1].glob("lib*/lib*.so.*"), *ARM_TOOLCHAIN.folder.glob("lib/gcc/aarch64*/*/*.so.*")]
+    for name, library in {library.name: library for library in [*of_gcc, *ARM_GLIBC.glob("*.so*")]}.items():
         (ROOT / "lib64" / name).symlink_to(library)
     for name, tool in {"cc": "gcc", "c++": "g++", "objcopy": "objcopy"}.items():
         (ROOT / "tools" / name).symlink_to(str(ARM_GCC).removesuffix("gcc") + tool)
