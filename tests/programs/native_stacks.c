@@ -18,7 +18,8 @@ static NOINLINE void allocate(size_t bytes) {
     for (int index = 1, count = backtrace(frames, 100); index < count; index++) {
         Dl_info symbol;
         struct link_map *module;
-        CHECK(!dladdr1(frames[index], &symbol, (void **)&module, RTLD_DL_LINKMAP));
+        /* An emulator's code to return from a handler is in no module. */
+        if (!dladdr1(frames[index], &symbol, (void **)&module, RTLD_DL_LINKMAP)) continue;
         printf(" %zu", (size_t)frames[index] - (frames[index] != interrupted) - module->l_addr);
     }
     puts("");
@@ -52,7 +53,11 @@ static int compare(const void *first, const void *second) { allocate(4); return 
 static void *in_thread(void *unused) { allocate(5); return unused; }
 
 static void in_handler(int number, siginfo_t *details, void *context) {
+#ifdef __aarch64__
+    interrupted = (void *)((ucontext_t *)context)->uc_mcontext.pc;
+#else
     interrupted = (void *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+#endif
     allocate(6);
     USE(&number);
     USE(details);
