@@ -3,6 +3,7 @@
 import os
 
 from environments import Environment
+from harness import ROOT
 
 TOOLCHAIN = Environment(
     "release", ("python=3.6", "gcc_linux-64=13", "gxx_linux-64=13", "sysroot_linux-64=2.17", "patchelf")
@@ -18,13 +19,21 @@ ARM_TOOLCHAIN = Environment(
 )
 ARM_GCC = ARM_TOOLCHAIN.folder / "bin" / "aarch64-conda-linux-gnu-gcc"
 ARM_GLIBC = ARM_TOOLCHAIN.folder / "aarch64-conda-linux-gnu" / "sysroot" / "lib64"
+# The arm tier later puts the cross compiler first as `cc`, which could not link Cargo's build scripts.
+HOST_PATH = os.environ["PATH"]
 
 
 def arm_cargo_variables() -> dict[str, str]:
     """What makes `cargo build` compile for Arm."""
     return {
-        "PATH": f"{ARM_TOOLCHAIN.folder / 'bin'}:{os.environ['PATH']}",
+        "PATH": f"{ARM_TOOLCHAIN.folder / 'bin'}:{HOST_PATH}",
         "CARGO_BUILD_TARGET": ARM_TARGET,
         "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER": str(ARM_GCC),
         "CC_aarch64_unknown_linux_gnu": str(ARM_GCC),
     }
+
+
+def unoptimised_for_arm() -> dict[str, str]:
+    """The same, in the least time."""
+    folder = ROOT / "target" / "arm-core"
+    return {**arm_cargo_variables(), "CARGO_TARGET_DIR": str(folder), "CARGO_PROFILE_RELEASE_OPT_LEVEL": "0"}

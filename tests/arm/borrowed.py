@@ -19,12 +19,14 @@ import test_pytorch
 PYTHONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t"]
 CORE = [
     "test_native_stacks.*",
-    "test_routes.*",
-    "test_uses.*",
-    "test_own_handlers.*",
-    "test_shared_memory.*",
+    "test_routes.Driver.*",
+    "test_uses.*.test_an_idle_block_is_the_cause_of_running_out",
+    "test_own_handlers.*.test_abort_handler_that_returns",
+    "test_own_handlers.*.test_handlers_that_jump_out",
+    "test_hazards.*.test_look_alike_stacks",
     "test_python_stacks.*",
-    "test_promises.*",
+    "test_promises.*.test_released_recordings_open_whole",
+    "test_promises.*.test_the_exported_symbols_are_those_listed",
     "*.PyTorch.test_hooks_fit_the_wheel",
     "*.PyTorch.test_gradients_are_blamed_on_the_backward_line",
 ]
@@ -50,6 +52,7 @@ SKIPPED = {
         "test_endings.*.test_every_other_signal_that_ends_a_process",
         "test_file_loss.*.test_a_sigbus_that_was_sent_still_waits_for_the_program",
     ],
+    "qemu forgets that a signal was ignored": ["test_commands.*.test_run_passes_on_ignored_signals_*"],
     "the helper is a forked stand-in": ["test_resources.*.test_neither_descriptors_nor_memory"],
     "/proc shows qemu's name and mappings for other processes": [
         "test_ps.*.test_a_container_whose_ids_nvml_translates",
@@ -65,7 +68,7 @@ SKIPPED = {
         "test_ps.*.test_zombie",
     ],
     "qemu needs over 10 GiB for a sanitizer's shadow memory": ["test_coexistence.Sanitizers.*"],
-    "it takes minutes under emulation": ["test_new_stacks.*", "test_hazards.*_in_a_storm"],
+    "it takes minutes under emulation": ["test_new_stacks.*", "test_uses.*_however_old_the_job", "test_hazards.*_in_a_storm"],
 }
 
 
