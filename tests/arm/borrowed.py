@@ -45,6 +45,7 @@ SKIPPED = {
     ],
     "qemu has no seccomp and no subreapers": [
         "test_file_loss.*.test_other_threads_make_no_system_call_for_it",
+        "test_fit.Fit.test_[!b]*",
         "test_resources.*.test_without_close_range",
         "test_resources.*.test_a_subreaper_gets_no_child",
     ],
