@@ -69,7 +69,12 @@ SKIPPED = {
         "test_ps.*.test_zombie",
     ],
     "qemu needs over 10 GiB for a sanitizer's shadow memory": ["test_coexistence.Sanitizers.*"],
-    "it takes minutes under emulation": ["test_new_stacks.*", "test_uses.*_however_old_the_job", "test_hazards.*_in_a_storm"],
+    "it takes minutes under emulation": [
+        "test_new_stacks.*",
+        "test_random_calls.*",
+        "test_uses.*_however_old_the_job",
+        "test_hazards.*_in_a_storm",
+    ],
 }
 
 
