@@ -69,7 +69,7 @@ class Run:
             checks: list[Check] = [("verdict", process["verdict"], "healthy"), ("failed", has_failed(process), False)]
         elif self.is_under_fit:
             fit, batch = process["fit"], int(labels(self.source, "batch")[0])
-            checks = [("batch", fit["batch"], batch), ("a smaller one fits", 0 < (fit["fits_batch"] or 0) < batch, True)]
+            checks = [("batch", fit["batch"], batch), ("a smaller fits", 0 < (fit["fits_batch"] or 0) < batch, True)]
         else:
             checks = [*self._against_labels(process), *self._against_truths(process, truths)]
         for device in process["devices"]:

@@ -9,7 +9,7 @@ from harness import build_with_runtime, gpuleak, line_of, run, temporary_folder
 
 GROWTH = "shapes_of_growth.c"
 # What is cut off, or lies outside the window, among the parts that must be readable.
-UNREADABLE = """() => [...document.querySelectorAll(".position, .held, .figure, .remedies li, svg text")].filter((it) => {
+UNREADABLE = """() => [...document.querySelectorAll(".position, .held, .figure, .remedies li, text")].filter((it) => {
     const box = it.getBoundingClientRect();
     const frame = (it.closest(".panel, .findings") ?? document.body).getBoundingClientRect();
     const isCut = it instanceof HTMLElement && it.scrollWidth > box.width + 1;

@@ -105,9 +105,9 @@ class Rmm(unittest.TestCase):
     """The real one links its own CUDA runtime, which needs a real GPU: see tests/cases."""
 
     def process(self, mode, release="_RMM_26_10", **settings):
-        define = f"-DRELEASE={release}"
-        library = build_with_runtime("rmm_stand_in.cpp", "-shared", "-g0", "-DLIBRARY", define, "-lstdc++", name=f"librmm{release}.so")
-        return run([build("rmm_stand_in.cpp", define, library, "-lstdc++", name=f"rmm_user{release}"), mode], env=settings).process
+        source, flags = "rmm_stand_in.cpp", [f"-DRELEASE={release}", "-lstdc++"]
+        library = build_with_runtime(source, "-shared", "-g0", "-DLIBRARY", *flags, name=f"librmm{release}.so")
+        return run([build(source, library, *flags, name=f"rmm_user{release}"), mode], env=settings).process
 
     def test_buffers_with_and_without_a_pool(self):
         live_bytes = 30 * MIB + 200 * 100_000
