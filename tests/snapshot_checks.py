@@ -19,7 +19,8 @@ def compare(python: str | Path, env: Mapping[str, Any], ending: str, settings: M
     """What the export said, and the comparison's output and errors."""
     ran = harness.run([python, PROGRAM, ending], env={**env, **settings}, timeout=300)
     exported = harness.gpuleak("export", "--format", "pytorch", "-o", "ours.pickle", folder=ran.folder)
-    compared = harness.run([python, PROGRAM, "compare"], env={**env, "LD_PRELOAD": None}, folder=ran.folder, timeout=300)
+    without = {**env, "LD_PRELOAD": None}
+    compared = harness.run([python, PROGRAM, "compare"], env=without, folder=ran.folder, timeout=300)
     return exported.stderr, compared.stdout, compared.stderr[-2000:]
 
 
