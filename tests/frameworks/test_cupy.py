@@ -42,3 +42,11 @@ class CuPy(FrameworkCase):
         process = self.run_program(PROGRAM, "limit", status=1).process
         self.assertEqual(process["verdict"], "oom-working-set")
         self.assert_place(process["findings"][0], PROGRAM, "REQUEST")
+
+    def test_each_way_to_take_and_free_memory_counts_once(self) -> None:
+        result = self.run_program("cupy_ways.py")
+        self.assertEqual(json.loads(result.stdout), {"live": 4 * MIB, "hook": [1, 1]})
+        self.assertEqual((result.process["verdict"], result.process["out_of_memory_count"]), ("healthy", 0))
+        arrays = [site for site in result.process["sites"] if site["layer"] == "cupy"]
+        counts = sorted((site["allocations"], site["live_bytes"]) for site in arrays)
+        self.assertEqual(counts, [(1, 0), (2, 0), *[(2, MIB)] * 4])

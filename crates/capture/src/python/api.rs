@@ -42,7 +42,6 @@ api! {
     PyException_GetTraceback(Raw) -> Raw;
     PyObject_GenericGetDict(Raw, Raw) -> Raw;
     PyUnicode_InternFromString(*const c_char) -> Raw;
-    PyUnicode_Compare(Raw, Raw) -> c_int;
     PyDict_GetItemString(Raw, *const c_char) -> Raw;
     PyDict_Next(Raw, *mut isize, *mut Raw, *mut Raw) -> c_int;
     PyTuple_New(isize) -> Raw;
@@ -55,6 +54,7 @@ api! {
     PyErr_Occurred() -> Raw;
     PyImport_ImportModule(*const c_char) -> Raw;
     PyModule_New(*const c_char) -> Raw;
+    PyObject_GetAttr(Raw, Raw) -> Raw;
     PyObject_GetAttrString(Raw, *const c_char) -> Raw;
     PyObject_SetAttrString(Raw, *const c_char, Raw) -> c_int;
     PyObject_CallObject(Raw, Raw) -> Raw;
@@ -63,6 +63,7 @@ api! {
     PyDict_New() -> Raw;
     PyObject_IsTrue(Raw) -> c_int;
     PyLong_AsUnsignedLongLongMask(Raw) -> u64;
+    PyLong_AsSize_t(Raw) -> usize;
     PyLong_FromLong(i64) -> Raw;
     PyFloat_AsDouble(Raw) -> f64;
     PyCapsule_New(*mut c_void, *const c_char, *const c_void) -> Raw;
@@ -82,41 +83,20 @@ impl Api {
 #[repr(C)]
 pub struct Method {
     name: *const c_char,
-    function: *const (),
+    function: extern "C-unwind" fn(Raw, Raw, Raw) -> Raw,
     flags: c_int,
     doc: *const c_char,
 }
 
-// SAFETY: it points only at static text and code.
+// SAFETY: it points only at static text.
 unsafe impl Sync for Method {}
 
 impl Method {
     pub const fn new(name: &'static CStr, function: extern "C-unwind" fn(Raw, Raw, Raw) -> Raw) -> Self {
         const VARARGS_AND_KEYWORDS: c_int = 3;
-        Self {
-            name: name.as_ptr(),
-            function: function as *const (),
-            flags: VARARGS_AND_KEYWORDS,
-            doc: std::ptr::null(),
-        }
-    }
-
-    /// For one that is called so often that a dictionary of keywords would cost too much.
-    pub fn fast(gil: Gil, name: &'static CStr, function: FastFunction) -> Option<Self> {
-        const FASTCALL: c_int = 0x80;
-        // In 3.6 the flag for keywords is implied, and not allowed.
-        let keywords = if gil.import(c"sys")?.attribute(c"hexversion")?.integer()? < 0x0307_0000 { 0 } else { 2 };
-        Some(Self {
-            name: name.as_ptr(),
-            function: function as *const (),
-            flags: FASTCALL | keywords,
-            doc: std::ptr::null(),
-        })
+        Self { name: name.as_ptr(), function, flags: VARARGS_AND_KEYWORDS, doc: std::ptr::null() }
     }
 }
-
-/// It gets its module, the values, how many of those are positional, and a tuple of the others' names or null.
-pub type FastFunction = extern "C-unwind" fn(Raw, *const Raw, usize, Raw) -> Raw;
 
 /// Proof that this thread holds the GIL. A call that fails gives `None` and leaves no exception set.
 #[derive(Clone, Copy)]
@@ -191,15 +171,19 @@ impl Gil {
 
     /// Imports a module for later use. That runs Python, so an exception may be the program's; it is then left set.
     pub fn import_or_raise(self, name: &CStr) -> Result<(), ()> {
-        // SAFETY: the GIL is held, and the symbol is a pointer to the exception's type.
+        // SAFETY: as for `import`.
         unsafe {
             let module = (self.api.PyImport_ImportModule)(name.as_ptr());
-            let is_ours = || {
-                lookup::global(c"PyExc_ImportError")
-                    .is_some_and(|class| (self.api.PyErr_ExceptionMatches)(*(class as *const Raw)) != 0)
-            };
-            (!module.is_null() || is_ours()).then(|| drop(self.own(module))).ok_or(())
+            (!module.is_null() || self.is_raising(c"PyExc_ImportError")).then(|| drop(self.own(module))).ok_or(())
         }
+    }
+
+    /// # Safety
+    /// `class` must be the symbol of one of Python's own exceptions.
+    pub unsafe fn is_raising(self, class: &CStr) -> bool {
+        // SAFETY: the GIL is held, and the symbol is a pointer to the exception's type.
+        lookup::global(class)
+            .is_some_and(|class| unsafe { (self.api.PyErr_ExceptionMatches)(*(class as *const Raw)) } != 0)
     }
 
     /// An attribute of `sys`.
@@ -268,6 +252,12 @@ impl Object {
     pub fn attribute(&self, name: &CStr) -> Option<Self> {
         // SAFETY: the GIL is held, the object is alive, and the result is a new reference.
         unsafe { self.gil.own((self.gil.api.PyObject_GetAttrString)(self.raw(), name.as_ptr())) }
+    }
+
+    /// The same, without making a string of the name first.
+    pub fn attribute_for(&self, name: &Self) -> Option<Self> {
+        // SAFETY: as for `attribute`.
+        unsafe { self.gil.own((self.gil.api.PyObject_GetAttr)(self.raw(), name.raw())) }
     }
 
     /// A dictionary's value, whatever a subclass overrides.
@@ -340,6 +330,14 @@ impl Object {
             let value = (self.gil.api.PyLong_AsUnsignedLongLongMask)(self.raw());
             self.gil.checked((value != u64::MAX || (self.gil.api.PyErr_Occurred)().is_null()).then_some(value))
         }
+    }
+
+    /// None for anything but an `int` that is not negative. Unlike `integer`, this runs no method of the object.
+    pub fn size(&self) -> Option<u64> {
+        // SAFETY: the GIL is held, and the object is alive.
+        self.gil.checked(
+            Some(unsafe { (self.gil.api.PyLong_AsSize_t)(self.raw()) } as u64).filter(|&size| size != u64::MAX),
+        )
     }
 
     /// None for a negative number too.

@@ -3,16 +3,15 @@
 //! Reading each frame's code object would be much of a tensor's cost, and before 3.12 nothing in it is unique. So the code
 //! type's destructor is wrapped, to count frees by address.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use super::destructor::RealDestructor;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 const BUCKETS: usize = 1 << 16;
-/// After the object's header.
-const DESTRUCTOR_IN_TYPE: usize = 32;
 
 /// Odd while a recorded stack has code there, and even again once that is freed.
 static GENERATIONS: [AtomicU32; BUCKETS] = [const { AtomicU32::new(0) }; BUCKETS];
 static EPOCH: AtomicU64 = AtomicU64::new(0);
-static REAL_DESTRUCTOR: AtomicUsize = AtomicUsize::new(0);
+static REAL_DESTRUCTOR: RealDestructor = RealDestructor::empty();
 
 /// Addresses that share a bucket only cost each other a slower lookup.
 fn generation_at(code: usize) -> &'static AtomicU32 {
@@ -38,8 +37,8 @@ extern "C-unwind" fn destructor(code: usize) {
         let _ = generation_at(code).fetch_update(Ordering::AcqRel, Ordering::Acquire, end_generation);
         EPOCH.fetch_add(1, Ordering::AcqRel);
     }
-    // SAFETY: it was the type's destructor, and was stored before this took its place.
-    unsafe { std::mem::transmute::<usize, extern "C-unwind" fn(usize)>(REAL_DESTRUCTOR.load(Ordering::Acquire))(code) }
+    // SAFETY: this is its wrapper.
+    unsafe { REAL_DESTRUCTOR.call(code) }
 }
 
 /// Threads may race to call this.
@@ -47,9 +46,6 @@ extern "C-unwind" fn destructor(code: usize) {
 /// # Safety
 /// `code_type` must be `PyCode_Type`, of a Python whose objects have a header of this size.
 pub unsafe fn start_counting(code_type: usize, header_bytes: usize) {
-    // SAFETY: the type is static and writable, and a reader sees either destructor.
-    let slot = unsafe { AtomicUsize::from_ptr((code_type + header_bytes + DESTRUCTOR_IN_TYPE) as *mut usize) };
-    let real = slot.load(Ordering::Acquire);
-    let _ = REAL_DESTRUCTOR.compare_exchange(0, real, Ordering::AcqRel, Ordering::Acquire);
-    slot.store(destructor as *const () as usize, Ordering::Release);
+    // SAFETY: as the caller promises, and that type is static.
+    unsafe { REAL_DESTRUCTOR.wrap(code_type, header_bytes, destructor) }
 }

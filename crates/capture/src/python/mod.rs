@@ -1,11 +1,13 @@
 //! CPython, read from the inside. gpuleak links to no Python; it finds the one that the process has.
 
 pub mod api;
+pub mod destructor;
 mod fingerprint;
 pub mod frames;
 mod generations;
 pub(crate) mod layout;
 mod lines;
+pub mod method;
 pub mod module_calls;
 pub mod object;
 
@@ -69,5 +71,15 @@ impl Interpreter {
     #[inline]
     pub fn is_running(&self) -> bool {
         (self.is_initialized)() != 0
+    }
+
+    /// The two words that follow an object's header.
+    ///
+    /// # Safety
+    /// The object must have them.
+    #[inline]
+    pub unsafe fn first_fields(&self, object: usize) -> [u64; 2] {
+        // SAFETY: as the caller promises.
+        unsafe { object::field(object, self.layout.object_header) }
     }
 }

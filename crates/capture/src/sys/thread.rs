@@ -65,6 +65,8 @@ pub struct Thread {
     pub carried_stack: Cell<RecordId>,
     /// A framework is fetching a library's workspace.
     pub in_workspace: Cell<bool>,
+    /// CuPy's next request for its hooks is for an array that is counted without them.
+    pub skips_cupy_hook: Cell<bool>,
     /// The context that was last made current, or 0. It only tells apart first uses of a kernel.
     pub context: Cell<u64>,
     /// The handle that this thread last asked a framework about, for arrays that have no address.
@@ -103,6 +105,7 @@ thread_local! {
             in_pool: Cell::new(None),
             carried_stack: Cell::new(RecordId::NONE),
             in_workspace: Cell::new(false),
+            skips_cupy_hook: Cell::new(false),
             context: Cell::new(0),
             handle_asked_about: Cell::new(0),
             new_segment: Cell::new(RecordId::NONE),

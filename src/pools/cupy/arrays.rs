@@ -1,0 +1,26 @@
+//! Counting CuPy's arrays, whichever way they were seen.
+
+use gpuleak_capture::{driver, process, recorder};
+use gpuleak_recording::{Layer, Memory, SiteKind};
+
+/// A pool on top of another framework's allocator has no segments. That one has counted the memory already.
+pub fn allocated(address: u64, bytes: u64) {
+    process::starting_lightly(|recorder| {
+        if let Some(kind) = recorder.kind_in_segment(Layer::CuPy, address) {
+            recorder.array_allocated(kind, address, bytes);
+        }
+    });
+}
+
+pub fn freed(address: u64) {
+    if let Some(recorder) = recorder::recording() {
+        recorder::guarded_lightly(|| {
+            recorder.kind_in_segment(Layer::CuPy, address).map(|_| recorder.array_freed(address))
+        });
+    }
+}
+
+pub fn refused(bytes: u64) {
+    let kind = || SiteKind::new(Layer::CuPy, Memory::Device, driver::current_device());
+    process::starting(|recorder| recorder.pool_refused(kind(), Some(bytes)));
+}
