@@ -34,6 +34,11 @@ impl Sleepers {
         self.0.insert(address, Sleeper { charge, asleep_bytes: 0 });
     }
 
+    /// The array at an address.
+    pub fn get(&self, address: u64) -> Option<Charge> {
+        self.0.get(&address).map(|sleeper| sleeper.charge)
+    }
+
     /// Takes out an array that was freed.
     #[cold]
     pub fn take(&mut self, address: u64) -> Option<Sleeper> {

@@ -55,6 +55,12 @@ impl LiveArrays {
         }
     }
 
+    /// The array at an address, awake or not.
+    pub fn get(&self, address: u64) -> Option<Charge> {
+        let table = self.table();
+        table.awake.get(&address).copied().or_else(|| table.sleepers.get(address))
+    }
+
     /// Takes out an array. The error is that array if it sleeps, and nothing if there is none.
     #[inline(always)]
     pub fn take(&self, address: u64) -> Result<Charge, Option<Sleeper>> {
