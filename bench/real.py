@@ -73,18 +73,20 @@ def real_driver() -> Path:
 def against(folder: Path, core: int, name: str, library: Path) -> Iterator[str]:
     """How much longer a benchmark's rounds take with this build's library than with another, and than with none."""
     requests = COMPARED[name]
-    command: list[str | Path] = [*WORK, *(request.split()[0] for request in requests)]
+    command: list[str | Path] = [*WORK, "age", *(request.split()[0] for request in requests)]
     if name == "threads":
         command = [build("calls.c", simulator.driver(), "-Wl,--enable-new-dtags")]
     ours = environment(True, folder, real_driver() if name == "threads" else None)
     arms = [Arm(command, {**ours, "LD_PRELOAD": preload}) for preload in ("", str(LIBRARY), str(library))]
     groups, pinned = {"tensor": (10, core), "steps": (15, core), "threads": (15, None)}[name]
     comparisons = {"than the other library": (1, 2), "than without gpuleak": (1, 0), "for the other library": (2, 0)}
-    for request, by_group in zip(requests, in_groups(arms, requests, groups, pinned)):
+    by_request = in_groups(arms, requests, groups, pinned, again_after="age" if name == "steps" else None)
+    for (age, request), by_group in zip(product(AGES, requests), by_request):
         for title, (arm, base) in comparisons.items():
             percent = [100 * (median(ratios(group[arm], group[base])) - 1) for group in by_group]
-            figures = f"{spread(percent, '%', 2)}; mean {mean(percent):.1f}%"
-            yield f"{request}, longer {title}: {figures}, standard error {stdev(percent) / len(percent) ** 0.5:.1f}"
+            error = stdev(percent) / len(percent) ** 0.5
+            figures = f"{spread(percent, '%', 2)}; mean {mean(percent):.1f}%, standard error {error:.1f}"
+            yield f"{request}, {age}, longer {title}: {figures}"
 
 
 def large_step(folder: Path, core: int) -> Iterator[str]:
