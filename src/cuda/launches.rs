@@ -21,6 +21,8 @@ type Layout = Box<[(u16, u16)]>;
 static LAYOUTS: [OnceBox<Layout>; MAX_LAYOUTS] = [const { OnceBox::new() }; _];
 /// For each kernel that has been launched, its layout's position plus one.
 static KERNELS: Memo = Memo::new();
+/// The same for recent kernels. A step's few dozen lie on one page here, and on one each there.
+static RECENT_KERNELS: Memo<64> = Memo::new();
 
 /// The start of `CUlaunchConfig`.
 #[repr(C)]
@@ -51,6 +53,11 @@ fn layout_number(kernel: u64) -> Option<u32> {
     let layout: Layout = sizes.map(|(index, bytes)| (index, (bytes / 8).min(u16::MAX.into()) as u16)).collect();
     let position = LAYOUTS.iter().position(|slot| *slot.get_or_init(|| Box::new(layout.clone())) == layout)?;
     Some(position as u32 + 1)
+}
+
+#[cold]
+fn recall(key: u64) -> Option<u32> {
+    KERNELS.get(key).inspect(|&number| RECENT_KERNELS.insert(key, number))
 }
 
 #[cold]
@@ -96,7 +103,7 @@ unsafe fn scan_extras(mut extras: *const [usize; 2], toucher: &mut Toucher) {
 pub fn kernel(call: Call<impl Real>, kernel: u64, stream: impl FnOnce() -> usize, arguments: Arguments) -> Status {
     count();
     let key = overhead::key_of(call.entry, kernel);
-    let known = KERNELS.get(key);
+    let known = RECENT_KERNELS.get(key).or_else(|| recall(key));
     let status = overhead::measure_if(known.is_none(), call);
     if status == SUCCESS && (known.is_none() || recorder::recording().is_some_and(Recorder::is_watching_launches)) {
         // SAFETY: the driver has just accepted them.

@@ -103,7 +103,7 @@ pub fn guarded_lightly<R>(work: impl FnOnce() -> R) -> Option<R> {
         return None;
     }
     let _in_recorder = Scoped::set(&thread.in_recorder, true);
-    let _errno = SavedErrno::new();
+    let _errno = SavedErrno::on(thread);
     let _caught = bus_errors::Caught::on(thread);
     let work = AssertUnwindSafe(|| {
         if thread.stack_bounds.get().is_none() {

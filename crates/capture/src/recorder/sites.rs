@@ -17,7 +17,8 @@ use std::sync::atomic::Ordering::Relaxed;
 pub struct Sites {
     unwinder: Unwinder,
     by_hash: Box<Memo>,
-    by_node: Box<Memo>,
+    /// The sites of recent arrays. A step's few hundred lie on four pages here, and on one each in `by_hash`.
+    recent: Box<Memo<512>>,
     /// How often sites were given up, whose numbers may now stand for other stacks.
     forgets: AtomicU64,
     pub(super) table: SiteTable,
@@ -69,11 +70,18 @@ impl Recorder {
         if rarely(caller.python.is_none()) {
             return self.site_without_frames(caller, bytes);
         }
-        let hash = FixedState::default().hash_one(caller.key());
-        match self.sites.by_hash.get(hash) {
-            Some(site) => RecordId(site),
-            None => self.new_python_site(hash, caller),
-        }
+        let key = FixedState::default().hash_one((caller.key(), self.sites.forgets.load(Relaxed)));
+        self.recent_site(key, || self.python_site(caller))
+    }
+
+    /// `key` must change when sites are given up.
+    #[inline(always)]
+    fn recent_site(&self, key: u64, find: impl FnOnce() -> RecordId) -> RecordId {
+        self.sites.recent.get(key).map(RecordId).unwrap_or_else(|| {
+            let site = find();
+            self.sites.recent.insert(key, site.0);
+            site
+        })
     }
 
     /// An autograd node of one type that asks for the same sizes in the same order has the same native stack.
@@ -85,11 +93,7 @@ impl Recorder {
         }
         let circumstances = (modules::unloads(), self.sites.forgets.load(Relaxed));
         node.set(FixedState::default().hash_one((node.get(), bytes, caller.key(), circumstances)));
-        self.sites.by_node.get(node.get()).map(RecordId).unwrap_or_else(|| {
-            let site = by_stack();
-            self.sites.by_node.insert(node.get(), site.0);
-            site
-        })
+        self.recent_site(node.get(), by_stack)
     }
 
     #[inline(always)]
@@ -104,6 +108,11 @@ impl Recorder {
     }
 
     #[cold]
+    fn python_site(&self, caller: Caller) -> RecordId {
+        let hash = FixedState::default().hash_one(caller.key());
+        self.sites.by_hash.get(hash).map_or_else(|| self.new_python_site(hash, caller), RecordId)
+    }
+
     fn new_python_site(&self, hash: u64, Caller { kind, carried, .. }: Caller) -> RecordId {
         let _uncancellable = Uncancellable::new();
         let python = self.python_frames();

@@ -1,5 +1,7 @@
 //! The program must find `errno` as it left it.
 
+use super::thread::Thread;
+use gpuleak_linux::hint::rarely;
 use std::ffi::c_int;
 
 /// Puts `errno` back when dropped.
@@ -13,6 +15,16 @@ impl SavedErrno {
             let errno = libc::__errno_location();
             Self(errno, *errno)
         }
+    }
+
+    /// The same without a call into the C library, whose code has left the caches since the last array.
+    #[inline(always)]
+    pub fn on(thread: &Thread) -> Self {
+        if rarely(thread.errno.get().is_null()) {
+            thread.errno.set(Self::new().0);
+        }
+        // SAFETY: a thread's errno does not move, and its state cannot leave it.
+        Self(thread.errno.get(), unsafe { *thread.errno.get() })
     }
 }
 

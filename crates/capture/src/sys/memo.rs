@@ -16,9 +16,9 @@ pub struct Memo<const SETS: usize = 8192>([Set; SETS]);
 #[repr(align(32))]
 struct Set([AtomicU64; WAYS]);
 
-impl Default for Box<Memo> {
+impl<const SETS: usize> Default for Box<Memo<SETS>> {
     fn default() -> Self {
-        let mut memo = Box::<Memo>::new_uninit();
+        let mut memo = Self::new_uninit();
         // SAFETY: all zeros is an empty cache.
         unsafe {
             memo.as_mut_ptr().write_bytes(0, 1);

@@ -53,6 +53,8 @@ pub struct Thread {
     pub in_driver: Cell<bool>,
     /// Counts allocation calls, so that a runtime hook can tell whether a driver hook fired beneath it.
     pub allocation_calls: Cell<u32>,
+    /// Where its `errno` lies, once it has recorded something.
+    pub(super) errno: Cell<*mut std::ffi::c_int>,
     /// The address that a hook further out is freeing.
     pub freeing: Cell<u64>,
     /// CUDA has refused a pool a segment since the pool last handed out a block.
@@ -99,6 +101,7 @@ thread_local! {
             lets_bus_errors_through: Cell::new(false),
             in_driver: Cell::new(false),
             allocation_calls: Cell::new(0),
+            errno: Cell::new(std::ptr::null_mut()),
             freeing: Cell::new(0),
             segment_refused: Cell::new(false),
             last_refusal: Cell::new(None),
