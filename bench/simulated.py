@@ -51,7 +51,7 @@ def known_stacks(folder: Path, core: int) -> Iterator[str]:
 
 def old_frameworks(folder: Path, core: int) -> Iterator[str]:
     """Those that `scripts/test frameworks` installs."""
-    for work, name in {"mxnet": "MxNet19", "tensorflow": "TensorFlow", "theano": "Theano"}.items():
+    for work, name in {"cupy": "CuPy", "mxnet": "MxNet19", "tensorflow": "TensorFlow", "theano": "Theano"}.items():
         case = getattr(importlib.import_module(f"test_{work}"), name)
         case.setUpClass()
         command = [case.environment.python, "-s", PROGRAMS / "work.py", work]
