@@ -3,13 +3,12 @@
 use super::needs::{Callers, Need};
 use gpuleak_capture::hook::{Call, Out};
 use gpuleak_capture::recorder::{self, PerRecording, Recorder};
-use gpuleak_capture::sys::modules;
 use gpuleak_capture::sys::thread::{self, Scoped};
+use gpuleak_capture::sys::{Memo, modules};
 use gpuleak_capture::{driver, python};
 use gpuleak_ledger::Map;
 use gpuleak_recording::{Layer, Memory, SiteKind};
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::hash::BuildHasher;
 
 // `gpucontext_init` has four arguments in 0.6, and three in 0.7.
 hooks! {
@@ -77,10 +76,10 @@ fn likely_kind(recorder: &Recorder) -> SiteKind {
 
 /// Whether `function` is in libgpuarray 0.6 or 0.7. The library tells its ABI only by its name.
 fn has_known_abi(function: usize) -> bool {
-    static LAST_KNOWN: AtomicU64 = AtomicU64::new(0);
+    static KNOWN: Memo<4> = Memo::new();
     // After an unload another library may be at this one.
-    let key = function as u64 | modules::unloads() << gpuleak_capture::arch::ADDRESS_BITS;
-    if LAST_KNOWN.load(Relaxed) == key {
+    let key = foldhash::fast::FixedState::default().hash_one((function, modules::unloads()));
+    if KNOWN.get(key).is_some() {
         return true;
     }
     let is_known = modules::with_module_at(function, |module| {
@@ -89,7 +88,7 @@ fn has_known_abi(function: usize) -> bool {
         matches!(version.and_then(|version| version.split('.').next()), Some("2" | "3"))
     }) == Some(true);
     if is_known {
-        LAST_KNOWN.store(key, Relaxed);
+        KNOWN.insert(key, 1);
     } else {
         recorder::admit(UNSEEN);
     }
