@@ -24,6 +24,7 @@ CORE = [
     "test_own_handlers.*.test_abort_handler_that_returns",
     "test_own_handlers.*.test_handlers_that_jump_out",
     "test_hazards.*.test_look_alike_stacks",
+    "test_hazards.*.test_a_child_forked_in_the_middle_of_a_dlopen",
     "test_python_stacks.*",
     "test_promises.*.test_released_recordings_open_whole",
     "test_promises.*.test_the_exported_symbols_are_those_listed",
@@ -53,6 +54,7 @@ SKIPPED = {
         "test_endings.*.test_every_other_signal_that_ends_a_process",
         "test_file_loss.*.test_a_sigbus_that_was_sent_still_waits_for_the_program",
     ],
+    "qemu's own locks may stay held in a child that is forked among busy threads": ["test_hazards.*.test_storm"],
     "qemu forgets that a signal was ignored": ["test_commands.*.test_run_passes_on_ignored_signals_*"],
     "the helper is a forked stand-in": ["test_resources.*.test_neither_descriptors_nor_memory"],
     "/proc shows qemu's name and mappings for other processes": [

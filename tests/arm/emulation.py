@@ -86,6 +86,8 @@ def start() -> None:
     """From here on, this process compiles for Arm, `sys.executable` is an Arm Python, and `subprocess` can run both."""
     qemu = emulator()
     os.environ["CC"] = str(ARM_GCC)
+    # GLib's own allocator can hang qemu after a fork.
+    os.environ["G_SLICE"] = "always-malloc"
     simulator.FLAGS += ["-mbranch-protection=standard", "-Wl,--build-id", f"-Wl,-rpath-link={ROOT / 'lib64'}"]
     make_root(qemu)
     os.environ["PATH"] = f"{ROOT / 'tools'}:{os.environ['PATH']}"

@@ -17,7 +17,9 @@ static IS_LOADER_BROKEN: AtomicBool = AtomicBool::new(false);
 /// The start of `struct r_debug`.
 #[repr(C)]
 struct LoaderStatus {
-    version_list_and_breakpoint: [usize; 3],
+    version: usize,
+    first_module: usize,
+    breakpoint: usize,
     is_changing_list: AtomicU32,
 }
 
@@ -29,6 +31,11 @@ unsafe extern "C" {
 /// it at its next `dlopen`.
 pub fn is_loader_broken() -> bool {
     IS_LOADER_BROKEN.load(SeqCst)
+}
+
+/// The address of the executable's `struct link_map`.
+pub fn first_module() -> usize {
+    _r_debug.first_module
 }
 
 /// A child starts from 0, also if it was forked by a signal handler in the middle of such work.

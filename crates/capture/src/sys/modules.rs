@@ -149,6 +149,10 @@ pub fn find_map<R>(mut visit: impl FnMut(&Loaded) -> Option<R>) -> Option<R> {
         }
     }
 
+    if let Some(mut all) = find_object::all_of_a_broken_loader() {
+        // SAFETY: such a loader unloads nothing.
+        return all.find_map(|info| visit(&unsafe { Loaded::new(&info) }));
+    }
     let mut answer = None;
     let mut is_done: Visit = &mut |module| {
         answer = visit(module);
