@@ -56,11 +56,6 @@ fn layout_number(kernel: u64) -> Option<u32> {
 }
 
 #[cold]
-fn recall(key: u64) -> Option<u32> {
-    KERNELS.get(key).inspect(|&number| RECENT_KERNELS.insert(key, number))
-}
-
-#[cold]
 fn learn(kernel: u64, key: u64) -> u32 {
     let number = recorder::if_started(|recorder| {
         recorder.note_news();
@@ -103,7 +98,7 @@ unsafe fn scan_extras(mut extras: *const [usize; 2], toucher: &mut Toucher) {
 pub fn kernel(call: Call<impl Real>, kernel: u64, stream: impl FnOnce() -> usize, arguments: Arguments) -> Status {
     count();
     let key = overhead::key_of(call.entry, kernel);
-    let known = RECENT_KERNELS.get(key).or_else(|| recall(key));
+    let known = RECENT_KERNELS.get_or_find(key, || KERNELS.get(key));
     let status = overhead::measure_if(known.is_none(), call);
     if status == SUCCESS && (known.is_none() || recorder::recording().is_some_and(Recorder::is_watching_launches)) {
         // SAFETY: the driver has just accepted them.

@@ -133,9 +133,7 @@ fn allocated(recorder: &Recorder, address: u64, bytes: u64) {
 }
 
 fn on_deallocate(call: Call<impl FnOnce() -> usize>, buffer: Out<u64>) -> usize {
-    recorder::if_started(|recorder| {
-        recorder.kind_in_segment(Layer::Rmm, buffer.get()).map(|_| recorder.array_freed(buffer.get()))
-    });
+    recorder::if_started(|recorder| recorder.array_freed_by(Layer::Rmm, buffer.get()));
     call.forward()
 }
 

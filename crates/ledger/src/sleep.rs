@@ -34,15 +34,10 @@ impl Sleepers {
         self.0.insert(address, Sleeper { charge, asleep_bytes: 0 });
     }
 
-    /// The array at an address.
-    pub fn get(&self, address: u64) -> Option<Charge> {
-        self.0.get(&address).map(|sleeper| sleeper.charge)
-    }
-
-    /// Takes out an array that was freed.
+    /// Takes out an array that was freed, if it is `wanted`.
     #[cold]
-    pub fn take(&mut self, address: u64) -> Option<Sleeper> {
-        self.0.remove(&address)
+    pub fn take_if(&mut self, address: u64, wanted: impl Fn(Charge) -> bool) -> Option<Sleeper> {
+        wanted(self.0.get(&address)?.charge).then(|| self.0.remove(&address))?
     }
 
     /// Every sleeper, with its address.
@@ -129,7 +124,7 @@ mod tests {
         assert_eq!(sleepers.map(&(1100..1200), |_, bytes| changes.push(bytes)), []);
         assert_eq!(sleepers.iter().collect::<Vec<_>>(), [(1070, Sleeper { charge: array, asleep_bytes: 30 })]);
         assert_eq!(sleepers.map(&(1000..1100), |_, bytes| changes.push(bytes)), [(1070, array)]);
-        assert_eq!((changes, sleepers.take(1070)), (vec![30, 70, 70, 30], None));
+        assert_eq!((changes, sleepers.take_if(1070, |_| true)), (vec![30, 70, 70, 30], None));
     }
 
     #[test]

@@ -15,12 +15,7 @@ pub fn allocated(address: u64, bytes: u64) {
 /// An array may outlive its pool, and so its segment.
 pub fn freed(address: u64) {
     if let Some(recorder) = recorder::recording() {
-        recorder::guarded_lightly(|| {
-            let kind = recorder.arrays.get(address).and_then(|array| recorder.kind_of(array));
-            if kind.is_none_or(|kind| kind.layer == Layer::CuPy) {
-                recorder.array_freed(address);
-            }
-        });
+        recorder::guarded_lightly(|| recorder.array_freed_by(Layer::CuPy, address));
     }
 }
 

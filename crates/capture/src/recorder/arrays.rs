@@ -5,7 +5,7 @@
 
 use super::{Recorder, access};
 use crate::sys::thread;
-use gpuleak_ledger::Sleeper;
+use gpuleak_ledger::{Charge, Sleeper};
 use gpuleak_linux::hint::rare_path;
 use gpuleak_recording::write::Release;
 use gpuleak_recording::{Amount, Layer, RecordId, Role, SiteKind};
@@ -39,7 +39,17 @@ impl Recorder {
 
     #[inline(always)]
     pub fn array_freed(&self, address: u64) {
-        match self.arrays.take(address) {
+        self.array_freed_if(address, |_| true);
+    }
+
+    /// A pool on top of another framework's allocator hands out arrays that are counted there, and freed there.
+    pub fn array_freed_by(&self, pool: Layer, address: u64) {
+        self.array_freed_if(address, |array| self.kind_of(array).is_none_or(|kind| kind.layer == pool));
+    }
+
+    #[inline(always)]
+    fn array_freed_if(&self, address: u64, wanted: impl Fn(Charge) -> bool) {
+        match self.arrays.take_if(address, wanted) {
             Ok(charge) => self.freed(address, charge, Release::Freed),
             Err(Some(sleeper)) => self.sleeper_freed(address, sleeper),
             Err(None) => {}

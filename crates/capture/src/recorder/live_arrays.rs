@@ -55,17 +55,14 @@ impl LiveArrays {
         }
     }
 
-    /// The array at an address, awake or not.
-    pub fn get(&self, address: u64) -> Option<Charge> {
-        let table = self.table();
-        table.awake.get(&address).copied().or_else(|| table.sleepers.get(address))
-    }
-
-    /// Takes out an array. The error is that array if it sleeps, and nothing if there is none.
+    /// Takes out an array, if it is `wanted`. The error is that array if it sleeps, and nothing if none was taken.
     #[inline(always)]
-    pub fn take(&self, address: u64) -> Result<Charge, Option<Sleeper>> {
-        let mut table = self.table();
-        table.awake.remove(&address).ok_or_else(|| table.sleepers.take(address))
+    pub fn take_if(&self, address: u64, wanted: impl Fn(Charge) -> bool) -> Result<Charge, Option<Sleeper>> {
+        let Table { awake, sleepers, .. } = &mut *self.table();
+        match awake.entry(address) {
+            Entry::Occupied(array) => wanted(*array.get()).then(|| array.remove()).ok_or(None),
+            Entry::Vacant(_) => Err(sleepers.take_if(address, wanted)),
+        }
     }
 
     /// `work` runs under the lock.

@@ -80,7 +80,7 @@ pub struct Recorder {
     /// Where pools' segments lie.
     pub segments: Segments,
     sleep: segments::Sleep,
-    pub arrays: live_arrays::LiveArrays,
+    pub(crate) arrays: live_arrays::LiveArrays,
     shapes: shapes::SiteShapes,
     /// By device, the host memory that stands in for it.
     pub lent_bytes: Map<u8, u64>,

@@ -77,11 +77,7 @@ impl Recorder {
     /// `key` must change when sites are given up.
     #[inline(always)]
     fn recent_site(&self, key: u64, find: impl FnOnce() -> RecordId) -> RecordId {
-        self.sites.recent.get(key).map(RecordId).unwrap_or_else(|| {
-            let site = find();
-            self.sites.recent.insert(key, site.0);
-            site
-        })
+        self.sites.recent.get_or_find(key, || Some(find().0)).map_or(RecordId::NONE, RecordId)
     }
 
     /// An autograd node of one type that asks for the same sizes in the same order has the same native stack.

@@ -1,5 +1,6 @@
 //! From a hash to a small number, such as from a stack to its site, in one load and without a lock.
 
+use gpuleak_linux::hint::rare_path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const WAYS: usize = 4;
@@ -48,6 +49,15 @@ impl<const SETS: usize> Memo<SETS> {
             .map(without_hash)
             .find(|rest| (1..=VALUE_MASK).contains(rest))
             .map(|value| value as u32)
+    }
+
+    /// The same, or else what `find` gives, which is then stored.
+    #[inline(always)]
+    pub fn get_or_find(&self, hash: u64, find: impl FnOnce() -> Option<u32>) -> Option<u32> {
+        self.get(hash).or_else(|| {
+            rare_path();
+            find().inspect(|&value| self.insert(hash, value))
+        })
     }
 
     pub fn clear(&self) {

@@ -5,6 +5,7 @@ use super::fork;
 use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -138,29 +139,26 @@ pub fn file_name(path: &CStr) -> &[u8] {
 
 /// The first answer that `visit` gives. It runs under the loader's lock, so it must call neither loader nor driver.
 pub fn find_map<R>(mut visit: impl FnMut(&Loaded) -> Option<R>) -> Option<R> {
-    type Visit<'a> = &'a mut dyn FnMut(&Loaded) -> bool;
+    type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
 
-    unsafe extern "C" fn callback(info: *mut libc::dl_phdr_info, _size: usize, visit: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid description, and `visit` is the pointer given below.
-        unsafe {
-            let module = Loaded::new(&*info);
-            let visit = std::panic::AssertUnwindSafe(|| (*visit.cast::<Visit>())(&module));
-            std::panic::catch_unwind(visit).unwrap_or(true).into()
-        }
+    unsafe extern "C" fn callback(info: *mut libc::dl_phdr_info, _size: usize, is_done: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid description, and `is_done` is the pointer given below.
+        unsafe { (*is_done.cast::<Visit>())(&*info).into() }
     }
 
-    if let Some(mut all) = find_object::all_of_a_broken_loader() {
-        // SAFETY: such a loader unloads nothing.
-        return all.find_map(|info| visit(&unsafe { Loaded::new(&info) }));
-    }
     let mut answer = None;
-    let mut is_done: Visit = &mut |module| {
-        answer = visit(module);
-        answer.is_some()
+    let mut is_done: Visit = &mut |info| {
+        // SAFETY: the loader's lock keeps the module loaded, and a broken loader unloads nothing.
+        let module = unsafe { Loaded::new(info) };
+        catch_unwind(AssertUnwindSafe(|| answer = visit(&module))).is_err() || answer.is_some()
     };
-    let _no_fork = fork::HeldOff::new();
-    // SAFETY: `is_done` outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(callback), (&raw mut is_done).cast()) };
+    if let Some(mut all) = find_object::all_of_a_broken_loader() {
+        all.any(|info| is_done(&info));
+    } else {
+        let _no_fork = fork::HeldOff::new();
+        // SAFETY: `is_done` outlives the call.
+        unsafe { libc::dl_iterate_phdr(Some(callback), (&raw mut is_done).cast()) };
+    }
     answer
 }
 
