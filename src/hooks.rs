@@ -52,8 +52,9 @@ macro_rules! hooks {
                 // SAFETY: `target` was found under this row's name, and the row gives that name's signature.
                 let real = move || unsafe { gpuleak_capture::call_for!(origin, target, ($($argument: $type),*) -> $result) };
                 let caller = origin.return_address();
-                let $call = Call { entry: &ENTRY, provider: Provider::$provider, target, caller, real };
-                if $call.provider == Provider::Driver && gpuleak_linux::hint::rarely(thread::current().in_driver.get()) {
+                let driver_thread = (Provider::$provider == Provider::Driver).then(thread::current);
+                let $call = Call { entry: &ENTRY, driver_thread, target, caller, real };
+                if gpuleak_linux::hint::rarely(driver_thread.is_some_and(|thread| thread.in_driver.get())) {
                     return $call.forward();
                 }
                 $body

@@ -62,7 +62,7 @@ pub fn destroy(call: Call<impl Real>, graph: u64) -> Status {
 #[inline]
 pub fn launch(call: Call<impl Real>, graph: u64) -> Status {
     let entry = call.entry;
-    super::launches::count();
+    super::launches::count(call.thread());
     let status = overhead::first_use(call, graph);
     // A graph's kernels are launched without their arguments being seen.
     recorder::if_started(Recorder::hide_uses);

@@ -4,7 +4,7 @@ use super::{Real, overhead};
 use gpuleak_capture::driver::{self, SUCCESS, Status};
 use gpuleak_capture::hook::{Call, Out};
 use gpuleak_capture::recorder::{self, Recorder, Toucher};
-use gpuleak_capture::sys::{Memo, bus_errors, thread};
+use gpuleak_capture::sys::{Memo, bus_errors, thread::Thread};
 use gpuleak_linux::hint::rarely;
 use once_cell::race::OnceBox;
 
@@ -22,6 +22,7 @@ static LAYOUTS: [OnceBox<Layout>; MAX_LAYOUTS] = [const { OnceBox::new() }; _];
 /// For each kernel that has been launched, its layout's position plus one.
 static KERNELS: Memo = Memo::new();
 /// The same for recent kernels. A step's few dozen lie on one page here, and on one each there.
+#[unsafe(link_section = "hot_statics")]
 static RECENT_KERNELS: Memo<64> = Memo::new();
 
 /// The start of `CUlaunchConfig`.
@@ -37,13 +38,13 @@ pub struct Configuration {
 pub struct Arguments(pub *const *const u64, pub *const [usize; 2]);
 
 #[inline(always)]
-pub fn count() {
-    let launches = &thread::current().launches;
+pub fn count(thread: &Thread) {
+    let launches = &thread.launches;
     launches.set(launches.get().wrapping_add(1));
     if rarely(launches.get().is_multiple_of(BATCH))
         && let Some(recorder) = recorder::recording()
     {
-        let _caught = bus_errors::Caught::on(thread::current());
+        let _caught = bus_errors::Caught::on(thread);
         recorder.launched(BATCH.into());
     }
 }
@@ -96,11 +97,12 @@ unsafe fn scan_extras(mut extras: *const [usize; 2], toucher: &mut Toucher) {
 /// Kernels are loaded at their first launch, so the card is measured around that.
 #[inline(always)]
 pub fn kernel(call: Call<impl Real>, kernel: u64, stream: impl FnOnce() -> usize, arguments: Arguments) -> Status {
-    count();
-    let key = overhead::key_of(call.entry, kernel);
+    count(call.thread());
+    let key = overhead::key_of(&call, kernel);
     let known = RECENT_KERNELS.get_or_find(key, || KERNELS.get(key));
     let status = overhead::measure_if(known.is_none(), call);
-    if status == SUCCESS && (known.is_none() || recorder::recording().is_some_and(Recorder::is_watching_launches)) {
+    let is_wanted = known.is_none() || recorder::recording().is_some_and(Recorder::is_watching_launches);
+    if rarely(is_wanted) && status == SUCCESS {
         // SAFETY: the driver has just accepted them.
         unsafe { watch(known.unwrap_or_else(|| learn(kernel, key)), stream(), arguments) };
     }

@@ -12,9 +12,9 @@ use gpuleak_recording::Memory;
 /// Under `gpuleak fit`, `instead` gets the real function and answers for it.
 #[inline(always)]
 fn replaced<F: Real>(call: Call<F>, instead: impl FnOnce(F) -> Status) -> Call<impl Real> {
-    let Call { entry, provider, target, caller, real } = call;
+    let Call { entry, driver_thread, target, caller, real } = call;
     let real = move || if rarely(fit::is_asked_for()) { instead(real) } else { real() };
-    Call { entry, provider, target, caller, real }
+    Call { entry, driver_thread, target, caller, real }
 }
 
 #[cold]

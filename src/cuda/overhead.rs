@@ -2,10 +2,10 @@
 
 use super::Real;
 use gpuleak_capture::driver::{self, OUT_OF_MEMORY, SUCCESS, Status};
-use gpuleak_capture::hook::{Call, Entry, Out};
+use gpuleak_capture::hook::{Call, Out};
 use gpuleak_capture::process;
 use gpuleak_capture::recorder::{self, Before, Recorder};
-use gpuleak_capture::sys::{Memo, thread};
+use gpuleak_capture::sys::Memo;
 use gpuleak_ledger::Owner;
 use std::ffi::{CStr, c_char};
 use std::hash::BuildHasher;
@@ -13,6 +13,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Changes when handles may have been reused.
+#[unsafe(link_section = "hot_statics")]
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
 /// The kernels and other handles whose first use has been measured.
 static MEASURED: Memo = Memo::new();
@@ -68,15 +69,15 @@ fn note_first_use(hash: u64) -> bool {
 
 /// Stands for a handle in one kind of call, for as long as the driver cannot give the handle another meaning.
 #[inline(always)]
-pub fn key_of(entry: &Entry, handle: u64) -> u64 {
-    let key = (handle, std::ptr::from_ref(entry) as usize, thread::current().context.get(), UNLOADS.load(Relaxed));
+pub fn key_of(call: &Call<impl Real>, handle: u64) -> u64 {
+    let key = (handle, std::ptr::from_ref(call.entry) as usize, call.thread().context.get(), UNLOADS.load(Relaxed));
     foldhash::fast::FixedState::default().hash_one(key)
 }
 
 /// Measures a frequent call only the first time that it is made with `handle`.
 #[inline(always)]
 pub fn first_use(call: Call<impl Real>, handle: u64) -> Status {
-    let key = key_of(call.entry, handle);
+    let key = key_of(&call, handle);
     measure_if(MEASURED.get(key).is_none() && note_first_use(key), call)
 }
 

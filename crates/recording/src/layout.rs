@@ -168,8 +168,7 @@ pub mod site {
 
     #[inline]
     pub fn asleep_bytes(word_at: impl Fn(usize) -> u64) -> u64 {
-        let is_pooled = crate::SiteKind::unpack(word_at(KIND)).is_some_and(|it| it.is_array() && !it.is_cuda_block());
-        if is_pooled { word_at(ASLEEP_BYTES).min(word_at(LIVE)) } else { 0 }
+        if crate::SiteKind::is_pooled_array(word_at(KIND)) { word_at(ASLEEP_BYTES).min(word_at(LIVE)) } else { 0 }
     }
 
     #[inline]

@@ -140,12 +140,11 @@ impl SiteKind {
         u64::from_le_bytes([self.layer as u8, self.memory as u8, self.role as u8, device, pool, flags, 0, 0])
     }
 
-    /// Only as much of a packed kind as says how its blocks count, which every allocation asks. All frameworks count alike.
+    /// Whether a packed kind is that of arrays in a framework's pool, which most allocations are.
     #[inline(always)]
-    pub(crate) fn for_counting(word: u64) -> Self {
+    pub(crate) fn is_pooled_array(word: u64) -> bool {
         let [layer, _, role, ..] = word.to_le_bytes();
-        let layer = if layer == Layer::Cuda as u8 { Layer::Cuda } else { Layer::PyTorch };
-        Self { role: Role::from_code(role).unwrap_or(Role::Call), ..Self::new(layer, Memory::Device, None) }
+        (layer != Layer::Cuda as u8) & (role == Role::Block as u8)
     }
 
     #[inline]

@@ -30,6 +30,7 @@ thread_local! {
 }
 
 /// The number of threads that are growing the pool, and the bit below. An ordinary tensor only finds that this is 0.
+#[unsafe(link_section = "hot_statics")]
 static REASONS_TO_LOOK: AtomicU32 = AtomicU32::new(0);
 /// A `MemPool`'s allocator has given managed or pinned memory.
 const HAS_OTHER_MEMORY: u32 = 1 << 31;

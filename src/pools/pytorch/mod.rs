@@ -65,24 +65,8 @@ fn tensors_on(device: u16) -> Option<SiteKind> {
 
 #[inline(always)]
 fn on_usage(call: Call<impl FnOnce() -> usize>, address: u64, bytes: i64, device: u16) -> usize {
-    count_tensor(address, bytes, device);
-    call.forward()
-}
-
-#[inline(never)]
-fn count_tensor(address: u64, bytes: i64, device: u16) {
     match tensors_on(device) {
-        Some(kind) if bytes > 0 && rarely(growth::must_look_beneath() | fit::is_asked_for()) => {
-            count_unusual_tensor(kind, address, bytes as u64);
-        }
-        Some(SiteKind { device, .. }) if bytes > 0 => {
-            // The kind is made where it is used, so that it stays in registers.
-            process::array_allocated(
-                move || SiteKind::new(Layer::PyTorch, Memory::Device, device),
-                address,
-                bytes as u64,
-            );
-        }
+        Some(SiteKind { device: Some(index), .. }) if bytes > 0 => count_tensor(index, address, bytes as u64),
         Some(_) if bytes < 0 => {
             recorder::array_freed(address);
             if rarely(fit::is_asked_for()) {
@@ -91,6 +75,17 @@ fn count_tensor(address: u64, bytes: i64, device: u16) {
         }
         _ => {}
     }
+    call.forward()
+}
+
+#[inline(never)]
+fn count_tensor(index: u8, address: u64, bytes: u64) {
+    // The kind is made where it is used, so that it stays in registers.
+    let kind = move || SiteKind::new(Layer::PyTorch, Memory::Device, Some(index));
+    if rarely(growth::must_look_beneath() | fit::is_asked_for()) {
+        return count_unusual_tensor(kind(), address, bytes);
+    }
+    process::array_allocated(kind, address, bytes);
 }
 
 #[cold]

@@ -16,6 +16,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+#[unsafe(link_section = "hot_statics")]
 static IS_ASKED_FOR: AtomicBool = AtomicBool::new(false);
 static FIT: PerRecording<Fit> = PerRecording::new();
 

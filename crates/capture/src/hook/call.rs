@@ -1,13 +1,13 @@
 //! A hooked call and its arguments.
 
-use super::symbol::{Entry, Provider};
-use crate::sys::thread::{self, Scoped};
+use super::symbol::Entry;
+use crate::sys::thread::{self, Scoped, Thread};
 
 /// A call on its way to the real function.
 pub struct Call<F> {
     pub entry: &'static Entry,
-    /// The entry has it too, but here the compiler knows it.
-    pub provider: Provider,
+    /// For a call to the driver, the calling thread.
+    pub driver_thread: Option<&'static Thread>,
     /// The real function's address.
     pub target: usize,
     /// The return address, or 0 for a call through a fetched pointer.
@@ -16,10 +16,16 @@ pub struct Call<F> {
 }
 
 impl<R, F: FnOnce() -> R> Call<F> {
+    /// The calling thread.
+    #[inline(always)]
+    pub fn thread(&self) -> &'static Thread {
+        self.driver_thread.unwrap_or_else(thread::current)
+    }
+
     /// Makes the real call. Never do so inside `catch_unwind`: a C++ exception would abort there.
     #[inline(always)]
     pub fn forward(self) -> R {
-        let _in_driver = (self.provider == Provider::Driver).then(|| Scoped::set(&thread::current().in_driver, true));
+        let _in_driver = self.driver_thread.map(|thread| Scoped::set(&thread.in_driver, true));
         (self.real)()
     }
 }

@@ -106,18 +106,18 @@ impl Entry {
     /// The function that the call at `caller` would have reached without gpuleak.
     #[inline(always)]
     pub fn target_for(&'static self, caller: usize) -> Option<usize> {
-        let key = (std::ptr::from_ref(self) as usize, caller, modules::unloads());
-        let hash = foldhash::fast::FixedState::default().hash_one(key);
-        match self.recent_bindings.get(hash).map(|slot| self.target_in((slot as usize - 1) % SLOTS)) {
-            Some(target @ 1..) => Some(target),
-            _ => self.bind(hash, caller),
+        let key = foldhash::fast::FixedState::default().hash_one((caller, modules::unloads()));
+        match self.recent_bindings.get(key) {
+            Some(slot) => Some(self.target_in((slot as usize - 1) % SLOTS)),
+            None => self.bind(key, caller),
         }
     }
 
     #[cold]
-    fn bind(&self, hash: u64, caller: usize) -> Option<usize> {
+    fn bind(&self, key: u64, caller: usize) -> Option<usize> {
+        let hash = foldhash::fast::FixedState::default().hash_one((key, std::ptr::from_ref(self)));
         if let Some(slot) = BINDINGS.get(hash) {
-            self.recent_bindings.insert(hash, slot);
+            self.recent_bindings.insert(key, slot);
             return Some(self.target_in((slot as usize - 1) % SLOTS)).filter(|&target| target != 0);
         }
         let _errno = crate::sys::SavedErrno::new();

@@ -5,7 +5,7 @@ use super::frames::MAX_FRAMES;
 use super::layout::{Layout, Position};
 use super::object::field;
 use super::{Interpreter, generations};
-use crate::sys::thread;
+use crate::sys::thread::Thread;
 use gpuleak_linux::hint::{prefetch, rarely};
 
 const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -22,9 +22,9 @@ fn mix(hash: u64, value: u64) -> u64 {
 /// `frame` must be a live frame of the calling thread, with its link to the previous one at the first of `offsets`. The
 /// other is that of its instruction.
 #[inline(always)]
-unsafe fn hash_frames(mut frame: usize, offsets: [usize; 2], take: impl Fn(u64, usize) -> u64) -> u64 {
+unsafe fn hash_frames(thread: &Thread, mut frame: usize, offsets: [usize; 2], take: impl Fn(u64, usize) -> u64) -> u64 {
     let mut hash = (generations::epoch() + 1).wrapping_mul(MULTIPLIER);
-    let last_frames = &thread::current().last_frames;
+    let last_frames = &thread.last_frames;
     // Each frame that counts may follow one of the interpreter's own.
     for depth in 0..2 * MAX_FRAMES + 2 {
         // Since the last array the frames have left the nearest cache, but most lie where they did. So they can be
@@ -45,12 +45,12 @@ unsafe fn hash_frames(mut frame: usize, offsets: [usize; 2], take: impl Fn(u64, 
 /// # Safety
 /// `innermost` must be a live frame of the calling thread, with this layout.
 #[inline(never)]
-unsafe fn hash_with_code(layout: &Layout, innermost: usize) -> u64 {
+unsafe fn hash_with_code(thread: &Thread, layout: &Layout, innermost: usize) -> u64 {
     let bits = if matches!(layout.position, Position::Index { .. }) { u32::MAX.into() } else { u64::MAX };
     let &Layout { frame_code, frame_instruction, frame_previous, .. } = layout;
     // SAFETY: as the caller promises.
     unsafe {
-        hash_frames(innermost, [frame_previous, frame_instruction], |hash, frame| {
+        hash_frames(thread, innermost, [frame_previous, frame_instruction], |hash, frame| {
             mix(mix(hash, field(frame, frame_code)), field::<u64>(frame, frame_instruction) & bits)
         })
     }
@@ -60,16 +60,16 @@ impl Interpreter {
     /// A hash of all that decides the calling thread's frames, if it has any, provided that each has had its
     /// [`super::frames::Frame::fingerprint`] taken.
     #[inline(always)]
-    pub fn stack_fingerprint(&self) -> Option<u64> {
+    pub fn stack_fingerprint(&self, thread: &Thread) -> Option<u64> {
         let &Layout { frame_instruction, frame_previous, position, .. } = self.layout;
         // SAFETY: this thread is here, so its frames are live and stand still. The layout is this interpreter's.
         unsafe {
             let innermost = Some(self.innermost_of(self.own_state())).filter(|&frame| !rarely(frame == 0))?;
             if rarely(!matches!(position, Position::Pointer { .. })) {
-                return Some(hash_with_code(self.layout, innermost));
+                return Some(hash_with_code(thread, self.layout, innermost));
             }
             // It points into the code object, and so tells that too.
-            Some(hash_frames(innermost, [frame_previous, frame_instruction], |hash, frame| {
+            Some(hash_frames(thread, innermost, [frame_previous, frame_instruction], |hash, frame| {
                 mix(hash, field(frame, frame_instruction))
             }))
         }

@@ -10,6 +10,7 @@ const BUCKETS: usize = 1 << 16;
 
 /// Odd while a recorded stack has code there, and even again once that is freed.
 static GENERATIONS: [AtomicU32; BUCKETS] = [const { AtomicU32::new(0) }; BUCKETS];
+#[unsafe(link_section = "hot_statics")]
 static EPOCH: AtomicU64 = AtomicU64::new(0);
 static REAL_DESTRUCTOR: RealDestructor = RealDestructor::empty();
 

@@ -16,6 +16,7 @@ use layout::Layout;
 use once_cell::race::OnceBox;
 use std::ffi::{CStr, c_char, c_int};
 
+#[unsafe(link_section = "hot_statics")]
 static INTERPRETER: OnceBox<Interpreter> = OnceBox::new();
 
 /// A supported interpreter.

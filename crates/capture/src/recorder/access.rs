@@ -22,6 +22,7 @@ struct Slot {
     recorder: AtomicPtr<Recorder>,
 }
 
+#[unsafe(link_section = "hot_statics")]
 static SLOT: OnceRef<Slot> = OnceRef::new();
 
 /// The slot is in a page that the kernel clears in every forked child, also where `pthread_atfork` is bypassed.

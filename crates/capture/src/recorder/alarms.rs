@@ -36,27 +36,27 @@ impl Alarms {
     #[inline]
     pub(super) fn allocated(&self, recorder: &Recorder, site: RecordId, bytes: u64, counted: Counted) {
         if counted.is_site_record | (counted.peak_bytes != 0) {
-            self.set_record(recorder, site, bytes, counted);
+            self.set_record(recorder, site, bytes, counted.site_blocks, counted.peak_bytes);
         }
     }
 
     #[cold]
-    fn set_record(&self, recorder: &Recorder, site: RecordId, bytes: u64, counted: Counted) {
+    fn set_record(&self, recorder: &Recorder, site: RecordId, bytes: u64, site_blocks: u64, peak_bytes: u64) {
         recorder.note_news();
         self.records.store(self.records.load(Relaxed) + 1, Relaxed);
         if recorder.writer.site_kind(site).is_some_and(|kind| kind.layer == Layer::PyTorch) {
             recorder.note_tensor(site, bytes);
         }
-        if (counted.site_blocks >= FIRST_PILE_BLOCKS || counted.peak_bytes > 0) && !self.has_grown.load(Relaxed) {
+        if (site_blocks >= FIRST_PILE_BLOCKS || peak_bytes > 0) && !self.has_grown.load(Relaxed) {
             self.has_grown.store(true, Relaxed);
         }
-        if counted.site_blocks >= FIRST_PILE_BLOCKS {
+        if site_blocks >= FIRST_PILE_BLOCKS {
             self.has_piled_up.store(true, Relaxed);
         }
-        if counted.site_blocks >= FIRST_PILE_BLOCKS && counted.site_blocks.is_power_of_two() {
-            (recorder.listeners.on_alarm)(recorder, Reason::Pile(site, counted.site_blocks));
-        } else if counted.peak_bytes >= FIRST_PEAK_BYTES.max(self.next_peak_bytes.load(Relaxed)) {
-            self.next_peak_bytes.store(counted.peak_bytes + counted.peak_bytes / 4, Relaxed);
+        if site_blocks >= FIRST_PILE_BLOCKS && site_blocks.is_power_of_two() {
+            (recorder.listeners.on_alarm)(recorder, Reason::Pile(site, site_blocks));
+        } else if peak_bytes >= FIRST_PEAK_BYTES.max(self.next_peak_bytes.load(Relaxed)) {
+            self.next_peak_bytes.store(peak_bytes + peak_bytes / 4, Relaxed);
             (recorder.listeners.on_alarm)(recorder, Reason::Peak);
         }
     }

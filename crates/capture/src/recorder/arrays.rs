@@ -11,10 +11,13 @@ use gpuleak_recording::write::Release;
 use gpuleak_recording::{Amount, Layer, RecordId, Role, SiteKind};
 use std::collections::HashMap;
 
-#[inline(always)]
+#[inline(never)]
 pub fn array_freed(address: u64) {
     if let Some(recorder) = access::recording() {
-        access::guarded_lightly(|| recorder.array_freed(address));
+        access::guarded_lightly(
+            #[inline(always)]
+            || recorder.array_freed(address),
+        );
     }
 }
 
@@ -28,8 +31,9 @@ impl Recorder {
     /// Counts a framework's array against the calling stack, and returns that site.
     #[inline(always)]
     pub fn array_allocated(&self, kind: SiteKind, address: u64, bytes: u64) -> RecordId {
-        thread::current().segment_refused.set(false);
-        let site = self.array_site(kind, bytes);
+        let thread = thread::current();
+        thread.segment_refused.set(false);
+        let site = self.array_site(thread, kind, bytes);
         if let Some(stale) = self.arrays.insert(address, self.charge_at(address, site, bytes)) {
             rare_path();
             self.released(stale, Release::Freed);

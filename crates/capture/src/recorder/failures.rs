@@ -81,7 +81,7 @@ impl Recorder {
 
     /// A pool gave up on a request. One that names no size, such as a pool's start, is as large as its segment.
     pub fn pool_refused(&self, kind: SiteKind, bytes: Option<u64>) {
-        let site = self.array_site(kind, bytes.unwrap_or(0));
+        let site = self.array_site(thread::current(), kind, bytes.unwrap_or(0));
         if site.is_some() {
             let was_just_refused = self.failures.segment_refused_at.swap(0, Relaxed) == self.writer.clock() + 1;
             let saw_refusal = thread::current().segment_refused.replace(false)

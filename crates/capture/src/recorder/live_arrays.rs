@@ -11,7 +11,9 @@ use std::ops::Range;
 /// Each free comes with the time of its block's allocation.
 pub type Log = UseLog<(Free, u64)>;
 
+/// The order is kept, so that `awake` shares a cache line with the lock.
 #[derive(Default)]
+#[repr(C)]
 struct Table {
     awake: HashMap<u64, Charge, FixedState>,
     sleepers: Sleepers,

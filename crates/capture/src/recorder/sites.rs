@@ -3,10 +3,11 @@
 use super::{CudaRequest, Recorder};
 use crate::python;
 use crate::stack::{MAX_FRAMES, NativeStack, Unwinder};
-use crate::sys::{Memo, modules, thread};
+use crate::sys::thread::{self, Thread};
+use crate::sys::{Memo, modules};
 use foldhash::fast::FixedState;
 use gpuleak_linux::Uncancellable;
-use gpuleak_linux::hint::rarely;
+use gpuleak_linux::hint::{rare_path, rarely};
 use gpuleak_recording::write::{SiteStack, SiteTable};
 use gpuleak_recording::{Layer, Memory, RecordId, Role, SiteKind};
 use std::hash::BuildHasher;
@@ -47,7 +48,7 @@ impl Recorder {
             captured: self.captures.load(Relaxed) > 0,
             ..SiteKind::new(Layer::Cuda, request.memory, request.device)
         };
-        self.site_by_native_stack(self.caller(kind), request.call, |kind, stack| {
+        self.site_by_native_stack(self.caller(thread::current(), kind), request.call, |kind, stack| {
             match (request.classify)(self, request, stack) {
                 Some((pool, Role::Segment)) => SiteKind { role: Role::Segment, pool: Some(pool), ..kind },
                 Some((layer, role)) => SiteKind { layer, role, ..kind },
@@ -59,30 +60,33 @@ impl Recorder {
     /// The site of a call that allocates nothing for the program.
     pub fn call_site(&self, role: Role, device: Option<u8>, call: &'static str) -> RecordId {
         let kind = SiteKind { role, ..SiteKind::new(Layer::Cuda, Memory::Device, device) };
-        self.site_by_native_stack(self.caller(kind), call, |kind, _| kind)
+        self.site_by_native_stack(self.caller(thread::current(), kind), call, |kind, _| kind)
     }
 
     /// The site of a framework's array. Where the thread has Python frames they are the key, since they cost a tenth
     /// of a native stack.
     #[inline(always)]
-    pub(super) fn array_site(&self, kind: SiteKind, bytes: u64) -> RecordId {
-        let caller = self.caller(kind);
-        if rarely(caller.python.is_none()) {
-            return self.site_without_frames(caller, bytes);
-        }
+    pub(super) fn array_site(&self, thread: &Thread, kind: SiteKind, bytes: u64) -> RecordId {
+        // The rare paths get its parts, so that it need not be in memory.
+        let caller @ Caller { kind, python, carried } = self.caller(thread, kind);
+        let Some(python) = python else {
+            rare_path();
+            return self.site_without_frames(kind, carried, bytes);
+        };
         let key = FixedState::default().hash_one((caller.key(), self.sites.forgets.load(Relaxed)));
-        self.recent_site(key, || self.python_site(caller))
+        self.recent_site(key, move || self.python_site(kind, python, carried))
     }
 
     /// `key` must change when sites are given up.
     #[inline(always)]
     fn recent_site(&self, key: u64, find: impl FnOnce() -> RecordId) -> RecordId {
-        self.sites.recent.get_or_find(key, || Some(find().0)).map_or(RecordId::NONE, RecordId)
+        self.sites.recent.get_or_find(key, move || Some(find().0)).map_or(RecordId::NONE, RecordId)
     }
 
     /// An autograd node of one type that asks for the same sizes in the same order has the same native stack.
     #[inline(never)]
-    fn site_without_frames(&self, caller: Caller, bytes: u64) -> RecordId {
+    fn site_without_frames(&self, kind: SiteKind, carried: RecordId, bytes: u64) -> RecordId {
+        let caller = Caller { kind, python: None, carried };
         let (node, by_stack) = (&thread::current().node_key, || self.site_by_native_stack(caller, "", |kind, _| kind));
         if node.get() == 0 {
             return by_stack();
@@ -93,18 +97,18 @@ impl Recorder {
     }
 
     #[inline(always)]
-    fn caller(&self, kind: SiteKind) -> Caller {
-        let thread = thread::current();
+    fn caller(&self, thread: &Thread, kind: SiteKind) -> Caller {
         let backward = rarely(thread.runs_backward_passes.get());
         Caller {
             kind: SiteKind { backward, workspace: kind.workspace | thread.in_workspace.get(), ..kind },
-            python: python::interpreter().and_then(python::Interpreter::stack_fingerprint),
+            python: python::interpreter().and_then(|python| python.stack_fingerprint(thread)),
             carried: if backward { RecordId(self.backward_stack.load(Relaxed)) } else { thread.carried_stack.get() },
         }
     }
 
     #[cold]
-    fn python_site(&self, caller: Caller) -> RecordId {
+    fn python_site(&self, kind: SiteKind, python: u64, carried: RecordId) -> RecordId {
+        let caller = Caller { kind, python: Some(python), carried };
         let hash = FixedState::default().hash_one(caller.key());
         self.sites.by_hash.get(hash).map_or_else(|| self.new_python_site(hash, caller), RecordId)
     }

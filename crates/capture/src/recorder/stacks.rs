@@ -4,7 +4,7 @@ use super::Recorder;
 use crate::python::frames::{self, Frame};
 use crate::python::object::TextBuffer;
 use crate::python::{self, Interpreter};
-use crate::sys::Memo;
+use crate::sys::{Memo, thread};
 use foldhash::fast::FixedState;
 use gpuleak_ledger::Map;
 use gpuleak_recording::RecordId;
@@ -47,7 +47,7 @@ impl Recorder {
     #[inline]
     pub fn python_stack(&self) -> RecordId {
         let Some(python) = python::interpreter() else { return RecordId::NONE };
-        let Some(hash) = python.stack_fingerprint() else { return RecordId::NONE };
+        let Some(hash) = python.stack_fingerprint(thread::current()) else { return RecordId::NONE };
         self.stacks.python_by_fingerprint.get(hash).map_or_else(|| self.new_python_stack(hash), RecordId)
     }
 

@@ -1,6 +1,6 @@
 //! From a hash to a small number, such as from a stack to its site, in one load and without a lock.
 
-use gpuleak_linux::hint::rare_path;
+use gpuleak_linux::hint::rarely;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const WAYS: usize = 4;
@@ -44,20 +44,17 @@ impl<const SETS: usize> Memo<SETS> {
     pub fn get(&self, hash: u64) -> Option<u32> {
         // Taking the hash out of each entry leaves a small number only of the one that has it.
         let without_hash = |entry: &AtomicU64| entry.load(Ordering::Acquire) ^ (hash & !VALUE_MASK);
-        self.set_of(hash)
-            .iter()
-            .map(without_hash)
-            .find(|rest| (1..=VALUE_MASK).contains(rest))
-            .map(|value| value as u32)
+        let least = self.set_of(hash).iter().map(without_hash).fold(u64::MAX, u64::min);
+        if rarely(least == 0 || least > VALUE_MASK) { None } else { Some(least as u32) }
     }
 
     /// The same, or else what `find` gives, which is then stored.
     #[inline(always)]
     pub fn get_or_find(&self, hash: u64, find: impl FnOnce() -> Option<u32>) -> Option<u32> {
-        self.get(hash).or_else(|| {
-            rare_path();
-            find().inspect(|&value| self.insert(hash, value))
-        })
+        match self.get(hash) {
+            None => find().inspect(|&value| self.insert(hash, value)),
+            found => found,
+        }
     }
 
     pub fn clear(&self) {

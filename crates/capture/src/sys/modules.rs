@@ -9,6 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+#[unsafe(link_section = "hot_statics")]
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
 
 /// A loaded module. The loader keeps it mapped for as long as it is borrowed.

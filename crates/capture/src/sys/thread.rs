@@ -125,6 +125,7 @@ thread_local! {
 }
 
 /// From any thread's control block to its state, or 0 if that differs between threads.
+#[unsafe(link_section = "hot_statics")]
 static FIXED_OFFSET: AtomicUsize = AtomicUsize::new(0);
 static WAS_LOOKED_UP: AtomicBool = AtomicBool::new(false);
 

@@ -45,7 +45,7 @@ fn set_amount(words: &[AtomicU64], index: usize, amount: Amount) {
 
 #[inline]
 fn add_block(words: &[AtomicU64], index: usize, bytes: u64) -> Amount {
-    let sum = amount_at(words, index) + Amount { bytes, blocks: 1 };
+    let sum = Amount { bytes: words.at(index).wrapping_add(bytes), blocks: words.at(index + 1).wrapping_add(1) };
     set_amount(words, index, sum);
     sum
 }
@@ -120,7 +120,7 @@ impl Writer {
                         words.set(site::MOST_BLOCKS_CLOCK, clock);
                     }
                 }
-                self.update_series(&words[site::SERIES..][..series::WORDS], clock, live.bytes - bytes, live);
+                self.update_series(&words[site::SERIES..][..series::WORDS], live.bytes - bytes, live);
                 counted
             },
         );
@@ -141,7 +141,6 @@ impl Writer {
             id,
             #[inline(always)]
             |words, account| {
-                let clock = self.clock();
                 gauges::lower(account, words, bytes - asleep_bytes);
                 if rarely(why == Release::AtShutdown) {
                     add_block(words, site::FREED_AT_SHUTDOWN, bytes);
@@ -157,13 +156,13 @@ impl Writer {
                 let before = amount_at(words, site::LIVE);
                 let live = before.less(Amount { bytes, blocks: 1 });
                 set_amount(words, site::LIVE, live);
-                self.update_series(&words[site::SERIES..][..series::WORDS], clock, before.bytes, live);
+                self.update_series(&words[site::SERIES..][..series::WORDS], before.bytes, live);
                 if rarely(why == Release::Teardown) {
                     add_block(words, site::TORN_DOWN, bytes);
                     if words.at(site::LAST_ALLOCATION_CLOCK) > words.at(site::LAST_TEARDOWN_CLOCK) {
                         set_amount(words, site::LAST_TORN_DOWN, Amount::default());
                     }
-                    words.set(site::LAST_TEARDOWN_CLOCK, clock);
+                    words.set(site::LAST_TEARDOWN_CLOCK, self.clock());
                     add_block(words, site::LAST_TORN_DOWN, bytes);
                 }
                 let was_at_record = (words.at(site::MOST_BLOCKS_CLOCK) == words.at(site::LAST_ALLOCATION_CLOCK))
@@ -184,7 +183,7 @@ impl Writer {
             }
             self.log(Event { action: Action::Allocated, site: id, address: 0, bytes });
             let live = add_block(words, site::LIVE, bytes);
-            self.update_series(&words[site::SERIES..][..series::WORDS], self.clock(), live.bytes - bytes, live);
+            self.update_series(&words[site::SERIES..][..series::WORDS], live.bytes - bytes, live);
         });
     }
 

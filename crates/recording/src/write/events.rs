@@ -25,24 +25,23 @@ impl Writer {
         (chunk != 0).then(|| self.record(RecordId(chunk + 1 + 2 * (number % CHUNK_EVENTS) as u32), 2))
     }
 
+    /// Readers know the parts by their order, so none is added after one that found no room.
     #[cold]
-    fn add_chunk(&self, number: u64) -> Option<&[AtomicU64]> {
-        // Readers know the parts by their order, so none is added after one that found no room.
+    fn add_chunk_if_due(&self, number: u64) {
         let index = (number / CHUNK_EVENTS) as usize;
-        if number.is_multiple_of(CHUNK_EVENTS)
-            && index < CHUNKS
-            && self.event_words(number.max(1) - 1).is_some() == (index > 0)
-        {
+        if index < CHUNKS && (index == 0 || self.event_words(number - 1).is_some()) {
             self.events.chunks[index].store(self.append(kind::EVENTS, CHUNK_WORDS, Need::Ordinary, |_| {}).0, Relaxed);
         }
-        self.event_words(number)
     }
 
     /// The caller holds the lock.
     #[inline(always)]
     pub(super) fn log(&self, event: Event) {
         let number = self.file.header().at(header::EVENTS);
-        if let Some(words) = self.event_words(number).or_else(|| self.add_chunk(number)) {
+        if number.is_multiple_of(CHUNK_EVENTS) {
+            self.add_chunk_if_due(number);
+        }
+        if let Some(words) = self.event_words(number) {
             let [place, size] = event.pack(lap_of(number));
             words.set(0, place);
             words.set(1, size);
@@ -62,7 +61,7 @@ impl Writer {
     /// Whether the ring is half-way to losing events that came after the latest list of live blocks.
     #[inline(always)]
     pub fn is_list_due(&self) -> bool {
-        self.file.header().at(header::EVENTS) >= self.file.header().at(header::NEXT_LIST).max(KEPT_EVENTS / 2)
+        self.file.header().at(header::EVENTS) >= self.file.header().at(header::NEXT_LIST)
     }
 
     /// Stores the live blocks, which are `None` if they are too many. Those of an `error` get a copy of the ring.

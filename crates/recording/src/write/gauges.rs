@@ -8,16 +8,25 @@ use std::sync::atomic::AtomicU64;
 /// Has `change` work on each gauge that a site's blocks count in.
 #[inline(always)]
 fn each(site_words: &[AtomicU64], mut change: impl FnMut(usize)) {
-    let kind = SiteKind::for_counting(site_words.at(site::KIND));
-    if kind.is_in_use() {
-        change(account::IN_USE);
+    let word = site_words.at(site::KIND);
+    if rarely(!SiteKind::is_pooled_array(word)) {
+        for gauge in gauges_of(word) {
+            gauge.map(&mut change);
+        }
+        return;
     }
-    if kind.is_array() {
-        change(account::POOL);
-    }
-    if kind.is_cuda_block() {
-        change(account::CUDA);
-    }
+    change(account::IN_USE);
+    change(account::POOL);
+}
+
+#[inline(never)]
+fn gauges_of(kind: u64) -> [Option<usize>; 3] {
+    let gauge = |counts: fn(SiteKind) -> bool, gauge| SiteKind::unpack(kind).is_some_and(counts).then_some(gauge);
+    [
+        gauge(SiteKind::is_in_use, account::IN_USE),
+        gauge(SiteKind::is_array, account::POOL),
+        gauge(SiteKind::is_cuda_block, account::CUDA),
+    ]
 }
 
 #[inline(always)]

@@ -43,6 +43,7 @@ pub struct Writer {
     /// The words in use. The header says so too, but others can write there.
     committed: AtomicUsize,
     counting: lock::Lock,
+    tick: series::Tick,
     events: events::Events,
     histories: AtomicUsize,
     spare_histories: Mutex<Vec<RecordId>>,
@@ -78,12 +79,14 @@ impl Writer {
         let words = file.words();
         words.set(header::VERSION, layout::VERSION);
         words.set(header::COMMITTED, header::WORDS as u64);
+        words.set(header::NEXT_LIST, crate::events::KEPT_EVENTS / 2);
         let mut writer = Self {
             file,
             began: Instant::now(),
             appending: Mutex::default(),
             committed: AtomicUsize::new(header::WORDS),
             counting: lock::Lock::default(),
+            tick: series::Tick::default(),
             events: events::Events::default(),
             histories: AtomicUsize::new(0),
             spare_histories: Mutex::default(),
@@ -170,7 +173,7 @@ impl Writer {
 
     #[inline]
     fn record(&self, id: RecordId, length_words: usize) -> &[AtomicU64] {
-        &self.file.words()[id.0 as usize..][..length_words]
+        &self.file.words()[id.0 as usize..id.0 as usize + length_words]
     }
 
     /// Appends a record, which readers see only once `fill` has returned. Gives no record if there is no room.

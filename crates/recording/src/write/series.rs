@@ -2,31 +2,43 @@
 
 use super::{Need, Writer};
 use crate::Amount;
-use crate::clock::tick_of;
+use crate::clock::{tick_of, tick_start};
 use crate::history::{self, History, PackedRange};
 use crate::layout::{Gap, RecordId, Words, header, kind, series};
+use gpuleak_linux::hint::rarely;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Histories are most of a large recording. Past this many, only a site with a pile of blocks gets one.
 const FREELY_GIVEN_HISTORIES: usize = 20_000;
 const PILE_BLOCKS: u64 = 16;
 
+/// The tick that the clock is in, and the clock value that ends it. Changed under the lock.
+#[derive(Default)]
+pub(super) struct Tick {
+    number: AtomicU64,
+    end: AtomicU64,
+}
+
 impl Writer {
-    /// Notes that a series went from `before` to `after` at `clock`. The caller holds the lock.
+    /// Notes that a series has gone from `before` to `after`. The caller holds the lock.
     #[inline(always)]
-    pub(super) fn update_series(&self, words: &[AtomicU64], clock: u64, before: u64, after: Amount) {
-        let tick = tick_of(clock);
-        let mut range = PackedRange(words.at(series::OPEN_RANGE));
-        if tick > words.at(series::OPEN_TICK) {
-            self.close_ticks(words, tick, before, after.blocks);
-            range = PackedRange::flat(before);
-            words.set(series::OPEN_TICK, tick);
+    pub(super) fn update_series(&self, words: &[AtomicU64], before: u64, after: Amount) {
+        let tick = self.tick.number.load(Ordering::Relaxed);
+        if rarely(tick > words.at(series::OPEN_TICK)) {
+            self.open_tick(words, tick, before, after.blocks);
         }
-        words.set(series::OPEN_RANGE, range.merge(PackedRange::flat(after.bytes)).0);
+        words
+            .set(series::OPEN_RANGE, PackedRange(words.at(series::OPEN_RANGE)).merge(PackedRange::flat(after.bytes)).0);
+    }
+
+    #[inline(never)]
+    fn open_tick(&self, words: &[AtomicU64], tick: u64, level: u64, blocks: u64) {
+        self.close_ticks(words, tick, level, blocks);
+        words.set(series::OPEN_TICK, tick);
+        words.set(series::OPEN_RANGE, PackedRange::flat(level).0);
     }
 
     /// Moves the open tick, and the idle ones since at `level`, into the history.
-    #[inline(never)]
     fn close_ticks(&self, words: &[AtomicU64], end_tick: u64, level: u64, blocks: u64) {
         let open_tick = words.at(series::OPEN_TICK);
         // A series that changes within one tick only, as a model's weights do, never needs a history record.
@@ -81,16 +93,18 @@ impl Writer {
     pub(super) fn advance_clock(&self) -> u64 {
         let clock = self.clock() + 1;
         self.file.header().set(header::CLOCK, clock);
-        if tick_of(clock) != tick_of(clock - 1) {
-            self.stamp_time(clock);
+        if clock >= self.tick.end.load(Ordering::Relaxed) {
+            self.begin_tick(tick_of(clock));
         }
         clock
     }
 
     #[cold]
-    fn stamp_time(&self, clock: u64) {
+    fn begin_tick(&self, tick: u64) {
+        self.tick.number.store(tick, Ordering::Relaxed);
+        self.tick.end.store(tick_start(tick + 1), Ordering::Relaxed);
         let now_ms = self.elapsed_ms();
         let now = Amount { bytes: now_ms, blocks: PILE_BLOCKS };
-        self.update_series(&self.file.header()[header::TIMELINE..][..series::WORDS], clock, now_ms, now);
+        self.update_series(&self.file.header()[header::TIMELINE..][..series::WORDS], now_ms, now);
     }
 }
