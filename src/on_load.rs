@@ -2,7 +2,7 @@
 
 use crate::libc_hooks;
 use gpuleak_capture::process::{end, reporter_main, start, stderr};
-use gpuleak_capture::sys::{SavedErrno, find_object, fork, lookup, modules, thread};
+use gpuleak_capture::sys::{SavedErrno, find_object, fork, helper, lookup, modules, thread};
 use gpuleak_capture::{fit, recorder};
 
 gpuleak_capture::entry_point!("gpuleak_reporter_entry", reporter_main::main);
@@ -19,6 +19,7 @@ extern "C" fn on_load() {
     thread::fix_offset_if_preloaded(modules::has_own_thread_locals);
     start::origin();
     fit::note_request();
+    helper::note_valgrind();
     libc_hooks::look_up_real_functions();
     find_object::use_function(lookup::global(c"_dl_find_object"));
     stderr::remember();

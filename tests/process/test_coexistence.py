@@ -1,6 +1,7 @@
 """Other tools that get between a program and its libraries, and loads that get around gpuleak."""
 
 import os
+import shutil
 import subprocess
 import unittest
 
@@ -37,6 +38,15 @@ class Sanitizers(unittest.TestCase):
                     self.assertEqual(f"AddressSanitizer: {error}" in result.stderr, bool(error), result.stderr)
                     # The sanitizer ends a program by a bare system call, which leaves only the recording.
                     self.assertEqual(process_in(folder=result.folder)["devices"][0]["cuda_bytes"], 3 * MIB)
+
+    @unittest.skipUnless(shutil.which("valgrind"), "needs Valgrind")
+    def test_valgrind_lets_the_program_end_and_the_recording_is_whole(self):
+        command = ["valgrind", "--quiet", "--tool=none", build_with_runtime("endings.c"), "return"]
+        plain, result = run(command, env={"LD_PRELOAD": None}), run(command)
+        self.assertEqual((plain.status, result.status, result.stdout), (0, 0, plain.stdout), result.stderr)
+        self.assertRegex(result.stderr, r"^gpuleak: runs under Valgrind, .* Run: gpuleak report \S+\.gpuleak\n$")
+        process = process_in(folder=result.folder)
+        self.assertEqual((process["end"]["code"], process["devices"][0]["cuda_bytes"]), (0, 3 * MIB))
 
 
 class OtherDlsym(Coexistence):

@@ -5,7 +5,7 @@ use super::settings::Settings;
 use super::stderr::say;
 use super::{bypass, end, folder, identity, signals, watcher};
 use crate::recorder::{self, Listeners, Recorder};
-use crate::sys::{fork, lookup};
+use crate::sys::{fork, helper, lookup};
 use crate::{fit, holders};
 use gpuleak_linux::host;
 use gpuleak_recording::SiteKind;
@@ -83,11 +83,9 @@ fn create(program: Option<reporter::Program>) -> Option<(&'static Recorder, Sett
         is_deleted: false,
     };
     let reporter = program.and_then(|program| Reporter::new(program, writer.path(), &delivery));
-    if reporter.is_none() {
-        say(format_args!(
-            "cannot find its own library, so no report will be printed. Run: gpuleak report {}",
-            writer.path().display()
-        ));
+    if reporter.is_none() || helper::is_under_valgrind() {
+        let why = if reporter.is_none() { "cannot find its own library" } else { "runs under Valgrind" };
+        say(format_args!("{why}, so no report will be printed. Run: gpuleak report {}", writer.path().display()));
     }
     let listeners = Listeners {
         on_alarm: |recorder, reason| holders::of(recorder).ask(reason),

@@ -16,6 +16,18 @@ use std::time::{Duration, Instant};
 
 const STACK_BYTES: usize = 256 << 10;
 
+static IS_UNDER_VALGRIND: AtomicBool = AtomicBool::new(false);
+
+/// Valgrind ends a program that starts a helper, so none is started there. It shows by the library that it preloads.
+pub fn note_valgrind() {
+    let preloads = std::env::var_os("LD_PRELOAD").unwrap_or_default();
+    IS_UNDER_VALGRIND.store(preloads.to_string_lossy().contains("/vgpreload_core"), SeqCst);
+}
+
+pub fn is_under_valgrind() -> bool {
+    IS_UNDER_VALGRIND.load(SeqCst)
+}
+
 /// Room for one task that shares our memory.
 pub struct Stack(*mut u8);
 
@@ -70,6 +82,9 @@ pub fn die_with(parent: pid_t) -> bool {
 /// Runs `work` in a helper that has every signal blocked and only the descriptors in `kept`. It is killed once
 /// `may_go_on`, which gets the time so far, says no. False if the work could not be started.
 pub fn run_while(kept: &[Option<c_int>], mut may_go_on: impl FnMut(Duration) -> bool, mut work: impl FnMut()) -> bool {
+    if is_under_valgrind() {
+        return false;
+    }
     let (_blocked, program, began) = (SignalsBlocked::new(), own_pid(), Instant::now());
     let (Some(first_stack), Some(second_stack)) = (Stack::new(), Stack::new()) else { return false };
     let (has_let_go, has_started) = (AtomicBool::new(false), AtomicBool::new(false));
