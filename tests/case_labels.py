@@ -57,6 +57,10 @@ class Run:
         return re.sub(r"\W+", "-", f"{self.source.stem} {'fit' if self.is_under_fit else self.variant}".strip())
 
     @property
+    def must_be_alone(self) -> bool:
+        return bool(labels(self.source, "alone")) and not self.is_fixed
+
+    @property
     def settings(self) -> dict[str, str]:
         return dict(word.split("=", 1) for word in self.variant.split() if "=" in word)
 

@@ -1,6 +1,7 @@
 /* Each frame instantiates a graph, and destroys only its template.
 verdict: leak
 says: GraphExecDestroy
+alone: other jobs move the card's free memory, by which each of its objects is measured
 build: nvcc -g -arch=sm_90 cuda_graph_instantiated_per_frame.cu
 */
 #include <cuda_runtime.h>
