@@ -1,8 +1,9 @@
 """Verdicts that rest on what launches and copies used, and leaks that come late or seldom."""
 
+import sys
 import unittest
 
-from harness import MIB, build_with_driver, gpuleak, line_of, run
+from harness import MIB, PROGRAMS, build_with_driver, gpuleak, line_of, run
 
 SOURCE = "uses.c"
 SERVER = "server_leaks.c"
@@ -32,6 +33,19 @@ class Piles(unittest.TestCase):
                 self.assertEqual((process["verdict"], process["confidence"]), ("healthy", "low"))
                 self.assertEqual((growth["kind"], growth["line"]), ("growth", line_of(SOURCE, "PILE")))
                 self.assertIn("was then read", growth["text"])
+
+    def test_an_array_that_grows_by_copies_is_a_leak_unless_each_step_reads_it(self):
+        verdict, line, kept_bytes = first(report("appended"))
+        self.assertEqual((verdict, line), ("leak", line_of(SOURCE, "APPENDED")))
+        self.assertAlmostEqual(kept_bytes, 200 * MIB, delta=10 * MIB)
+        self.assertEqual(report("attended")["verdict"], "healthy")
+
+    def test_pythons_shutdown_erases_no_read_however_slow_nvml_is(self):
+        for slow_ms in ["0", "100", "800"]:
+            with self.subTest(slow_ms):
+                process = run([sys.executable, PROGRAMS / "slow_shutdown.py"], env={"SIM_NVML_SLOW_MS": slow_ms}).process
+                self.assertEqual(process["verdict"], "healthy")
+                self.assertIn("was then read", process["observations"][0]["text"])
 
     def test_a_driver_that_hides_arguments_gives_a_verdict_with_less_confidence(self):
         process = report("unread", {"SIM_OLD_DRIVER": "1"})

@@ -32,6 +32,18 @@ static NOINLINE void sum_up(void) {
     CHECK(cuMemFree_v2(sum));
 }
 
+/* CUDA has no realloc, so an array grows by a copy into a longer one. */
+static NOINLINE int append(int is_needed) {
+    Address array = 0, longer;
+    for (size_t i = 0; i < STEPS; i++) {
+        CHECK(cuMemAlloc_v2(&longer, (i + 1) * BLOCK_BYTES)); /* APPENDED */
+        if (array) CHECK(cuMemcpyDtoD_v2(longer, array, i * BLOCK_BYTES) || cuMemFree_v2(array));
+        array = longer;
+        step(is_needed ? array : 0);
+    }
+    return cuMemFree_v2(array) || cuMemFree_v2(weights);
+}
+
 static NOINLINE int run_out(int is_needed) {
     Address table, request;
     CHECK(cuMemAlloc_v2(&table, 5000ull << 20)); /* TABLE */
@@ -47,6 +59,7 @@ int main(int count, char **arguments) {
     kernel = load_kernel(SIM_MODULE(0, 0));
     CHECK(cuMemAlloc_v2(&weights, BLOCK_BYTES));
     if (IS(shape, "idle") || IS(shape, "needed")) return run_out(IS(shape, "needed"));
+    if (IS(shape, "appended") || IS(shape, "attended")) return append(IS(shape, "attended"));
     for (int i = 0; IS(shape, "streams") && i < STEPS; i++) {
         Handle stream;
         CHECK(cuStreamCreate(&stream, 0)); /* STREAMS */

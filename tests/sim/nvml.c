@@ -6,7 +6,8 @@
    hides who holds it.
    SIM_NEIGHBOUR_LIST=Graphics or MPSCompute puts the neighbours in that list. SIM_MIG=1 refuses questions about a whole
    card, as in a container. Like drivers 535.43 to 535.86, the _v3 list has longer entries than its header says.
-   With SIM_INTEGRATED=1 it has no figures for a card, but still lists processes. */
+   With SIM_INTEGRATED=1 it has no figures for a card, but still lists processes.
+   SIM_NVML_SLOW_MS is how long it takes to give those figures, as on a card with many processes. */
 #include "sim.h"
 #include <dirent.h>
 #include <fcntl.h>
@@ -79,6 +80,7 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, const int **device) {
 
 int nvmlDeviceGetMemoryInfo_v2(const int *device, MemoryInfo *out) {
     if (getenv("SIM_INTEGRATED")) return NVML_NOT_SUPPORTED;
+    if (getenv("SIM_NVML_SLOW_MS")) usleep(1000 * atoi(getenv("SIM_NVML_SLOW_MS")));
     SimCard card = getenv("SIM_HOLDINGS") ? card_of_holdings(*device) : sim_card(*device);
     uint64_t used = card.own_bytes + card.others_bytes + card.drivers_bytes, reserved = 100 * MIB;
     *out = (MemoryInfo){out->version, card.total_bytes + reserved, reserved, card.total_bytes - used, used};

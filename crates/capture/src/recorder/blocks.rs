@@ -142,6 +142,11 @@ impl Recorder {
             || python::interpreter().is_some_and(|python| !python.is_running())
     }
 
+    /// Whether Python is shutting down, and its exit callback has taken the last samples.
+    pub(super) fn has_python_ended(&self) -> bool {
+        self.exit_clock.get().is_some() && self.is_python_shutting_down()
+    }
+
     /// A program that embeds Python may go on after it, so its native blocks are still counted as they go.
     #[cold]
     fn belongs_to_python(&self, site: RecordId) -> bool {

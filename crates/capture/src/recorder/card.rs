@@ -60,31 +60,31 @@ impl Recorder {
 
     /// Samples every card and the uses of blocks, unless the program's work is over and the last sample is the one to keep.
     pub fn sample_cards(&self) {
-        if self.sample_cards_alone() {
-            self.sample_uses();
+        if !self.is_work_over() {
+            self.sample_cards_alone();
+            self.sample_uses_before_shutdown();
             self.store_shapes();
         }
     }
 
-    fn sample_cards_alone(&self) -> bool {
-        let has_python_ended = self.exit_clock.get().is_some() && self.is_python_shutting_down();
-        if has_python_ended
+    fn is_work_over(&self) -> bool {
+        self.has_python_ended()
             || self.are_cards_closed()
             || self.cards.torn_down_at.load(Relaxed) == self.writer.clock() + 1
-        {
-            return false;
-        }
+    }
+
+    fn sample_cards_alone(&self) {
         for device in self.devices() {
             let note = Note::Card(self.sample(device));
             self.writer.add_note_to(&mut self.cards.latest.entry(device).or_default(), &note);
         }
-        true
     }
 
     /// For a process that may be killed before its end.
     pub fn sample_cards_if_cheap(&self) {
-        if self.cards.periodic.spend(&self.writer, || self.sample_cards_alone()) != Some(false) {
-            self.uses.budget.spend(&self.writer, || self.sample_uses());
+        if !self.is_work_over() {
+            self.cards.periodic.spend(&self.writer, || self.sample_cards_alone());
+            self.uses.budget.spend(&self.writer, || self.sample_uses_before_shutdown());
             self.store_shapes_if_cheap();
         }
     }

@@ -222,7 +222,7 @@ impl Recorder {
     }
 
     fn enter(&self, log: &mut Log) {
-        log.enter(|(free, birth), touch| self.writer.count_reads(free, touch.reads(birth)));
+        log.enter(|(free, birth), touch| self.writer.count_reads(free, touch.reads(birth), touch.clock()));
     }
 
     #[inline(never)]
@@ -329,6 +329,14 @@ impl Recorder {
     /// Looks at the uses of all blocks, unless there have been none.
     pub fn sample_uses(&self) -> Option<Uses> {
         self.uses.has_any.load(Relaxed).then(|| self.note_uses(self.used_blocks()))
+    }
+
+    /// The same, unless Python's shutdown has begun meanwhile. The look would lack the blocks that it has freed.
+    pub(super) fn sample_uses_before_shutdown(&self) {
+        let blocks = self.uses.has_any.load(Relaxed).then(|| self.used_blocks());
+        if let Some(blocks) = blocks.filter(|_| !self.has_python_ended()) {
+            self.note_uses(blocks);
+        }
     }
 }
 

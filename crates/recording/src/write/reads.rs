@@ -30,12 +30,14 @@ impl Writer {
     }
 
     /// Counts the last two times at which a freed block was read, the later first. 0 stands for never.
+    /// `last_use` is the clock of its last use; as a read, a copy is dated one later.
     #[inline]
-    pub fn count_reads(&self, Free { site: id, last_allocation, is_telling }: Free, [last, earlier]: [u64; 2]) {
+    pub fn count_reads(&self, free: Free, [last, earlier]: [u64; 2], last_use: u64) {
+        let Free { site: id, last_allocation, is_telling } = free;
         let words = self.record(id, site::WORDS);
         let word = words.at(site::FREED_READ);
-        // A read at the site's last allocation is that of the operation which replaces the block, such as `cat`.
-        let has_fed = earlier != 0 || last != 0 && last != last_allocation;
+        // A read at the site's last allocation is that of the operation which replaces the block, such as `cat` or a copy.
+        let has_fed = earlier != 0 || last != 0 && last_use != last_allocation;
         let count = match (word >> site::FED_SHIFT, has_fed) {
             (count, _) if !is_telling => count,
             (count, true) => (count + 1).min(3),

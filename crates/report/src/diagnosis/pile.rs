@@ -169,7 +169,12 @@ impl<'a> Pile<'a> {
 
     /// What it keeps, less what steady holders have beside it.
     pub fn amount(&self) -> Amount {
-        let rest = self.held.amount.less(self.holders.steady.iter().map(|joint| joint.amount()).sum());
-        if rest.bytes == 0 || rest.blocks == 0 { self.held.amount } else { rest }
+        let Held { amount, until, released_at, .. } = self.held;
+        // A released pile is known as of its last allocation, when an array that is regrown is there twice.
+        let once =
+            Amount { bytes: self.growth.level_at(until.saturating_sub(1)), blocks: amount.blocks.saturating_sub(1) };
+        let kept = if self.is_regrown && released_at.is_some() && once.blocks > 0 { once } else { amount };
+        let rest = kept.less(self.holders.steady.iter().map(|joint| joint.amount()).sum());
+        if rest.bytes == 0 || rest.blocks == 0 { kept } else { rest }
     }
 }
