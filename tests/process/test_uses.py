@@ -41,9 +41,10 @@ class Piles(unittest.TestCase):
         self.assertEqual(report("attended")["verdict"], "healthy")
 
     def test_pythons_shutdown_erases_no_read_however_slow_nvml_is(self):
+        command = [sys.executable, PROGRAMS / "slow_shutdown.py"]
         for slow_ms in ["0", "100", "800"]:
             with self.subTest(slow_ms):
-                process = run([sys.executable, PROGRAMS / "slow_shutdown.py"], env={"SIM_NVML_SLOW_MS": slow_ms}).process
+                process = run(command, env={"SIM_NVML_SLOW_MS": slow_ms}).process
                 self.assertEqual(process["verdict"], "healthy")
                 self.assertIn("was then read", process["observations"][0]["text"])
 
