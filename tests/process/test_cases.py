@@ -24,6 +24,12 @@ class Recordings(unittest.TestCase):
     def test_each_belongs_to_a_case(self):
         self.assertEqual({path.stem for path in RECORDINGS.iterdir()}, {run.name for run in all_runs()})
 
+    def test_a_scalar_does_not_hold_the_workspaces_of_its_line(self):
+        run = next(run for run in all_runs() if run.source.stem == "torch_cuda_graph_replay")
+        path, _ = case_recordings.unpack(run, temporary_folder())
+        held_by = {line["source"].split()[0]: line["held_by"] for line in process_in(path)["devices"][0]["at_peak"]}
+        self.assertEqual((held_by["loss"], held_by["model"]), ([], ["model"]))
+
 
 def load_tests(loader, _tests, _pattern):
     return unittest.TestSuite([*map(Replay, all_runs()), loader.loadTestsFromTestCase(Recordings)])

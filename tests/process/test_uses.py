@@ -38,7 +38,9 @@ class Piles(unittest.TestCase):
         verdict, line, kept_bytes = first(report("appended"))
         self.assertEqual((verdict, line), ("leak", line_of(SOURCE, "APPENDED")))
         self.assertAlmostEqual(kept_bytes, 200 * MIB, delta=10 * MIB)
-        self.assertEqual(report("attended")["verdict"], "healthy")
+        attended = report("attended")
+        self.assertEqual(attended["verdict"], "healthy")
+        self.assertAlmostEqual(attended["observations"][0]["bytes"], 200 * MIB, delta=10 * MIB)
 
     def test_pythons_shutdown_erases_no_read_however_slow_nvml_is(self):
         command = [sys.executable, PROGRAMS / "slow_shutdown.py"]

@@ -108,6 +108,15 @@ pub(super) fn of<'a>(run: &NamedRecording<'a>, sites: &[NamedSite]) -> Vec<Joint
     Joint::all(sites.iter().flat_map(|named| run.holders.main_holders(named.site.id)))
 }
 
+/// The paths that hold a line's sites, which have `bytes` together. None is named unless a fair part of that has a
+/// holder: a loss does not hold the workspace that its line took.
+pub(super) fn of_line(run: &NamedRecording, parts: &[(NamedSite, u64)], bytes: u64) -> Vec<String> {
+    let held = parts.iter().filter(|(named, _)| run.holders.main_holders(named.site.id).next().is_some());
+    let (sites, sizes): (Vec<_>, Vec<u64>) = held.copied().unzip();
+    let is_fair_part = sizes.into_iter().fold(0, u64::saturating_add) >= bytes.div_ceil(4);
+    if is_fair_part { paths(&of(run, &sites)) } else { Vec::new() }
+}
+
 /// What held a pile while it grew.
 #[derive(Default)]
 pub struct PileHolders<'a> {

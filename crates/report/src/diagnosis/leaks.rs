@@ -80,7 +80,7 @@ fn observation(run: &NamedRecording, alike: Vec<(Pile, Exemption)>) -> Option<Ob
     };
     let full_bytes = alike.iter().filter_map(full).reduce(u64::saturating_add);
     let exemption = full_bytes.map_or(alike[0].1, |full_bytes| Exemption::Bounded { full_bytes });
-    let amount: Amount = piles.iter().map(|pile| pile.held.amount).sum();
+    let amount: Amount = piles.iter().map(|pile| pile.amount()).sum();
     let holders = held_by(&piles.iter().max_by_key(|pile| pile.held.amount.bytes)?.holders.paths());
     let text = format!(
         "Grew to {} in {}{holders}. No leak: {}.",

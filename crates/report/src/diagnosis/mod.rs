@@ -155,9 +155,8 @@ fn by_line<'a>(sites: impl Iterator<Item = NamedSite<'a>>) -> Vec<Vec<NamedSite<
 /// Sums bytes by blamed line, the largest first.
 fn sum_by_line<'a>(run: &NamedRecording, parts: impl Iterator<Item = (NamedSite<'a>, u64)>) -> Vec<Holding> {
     let sum = |line: Vec<(NamedSite, u64)>| {
-        let sites: Vec<_> = line.iter().map(|&(named, _)| named).collect();
         let bytes = line.iter().fold(0u64, |sum, &(_, bytes)| sum.saturating_add(bytes));
-        Holding { place: sites[0].located.place.clone(), bytes, held_by: holders::paths(&holders::of(run, &sites)) }
+        Holding { place: line[0].0.located.place.clone(), bytes, held_by: holders::of_line(run, &line, bytes) }
     };
     let lines = grouped(parts.filter(|&(_, bytes)| bytes > 0), |&(named, _)| &named.located.place);
     let mut holdings: Vec<_> = lines.into_iter().map(sum).collect();
