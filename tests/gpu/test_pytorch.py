@@ -33,7 +33,8 @@ class RealPyTorch(unittest.TestCase):
 
     def test_first_uses_are_no_leaks_with_or_without_the_preload(self):
         expandable = {"LD_PRELOAD": None, "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
-        for result in run_each("first_uses.py", {}, {"LD_PRELOAD": None}, expandable):
+        # Expandable segments fill the card before the request fails, so that run would starve the others.
+        for result in run_each("first_uses.py", {}, {"LD_PRELOAD": None}) + run_each("first_uses.py", expandable):
             with self.subTest():
                 print(result.stderr[result.stderr.rfind("gpuleak: ") :])
                 self.assertEqual(result.stdout, "True\n", result.stderr)
