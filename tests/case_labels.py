@@ -78,8 +78,9 @@ class Run:
             checks = [*self._against_labels(process), *self._against_truths(process, truths)]
         for device in process["devices"]:
             unexplained, used = device["unexplained_bytes"], device["card"]["process_bytes"]
-            # A signal leaves only a sample from while the program's threads were at work.
-            is_exact = used is not None and process["end"]["code"] is not None
+            # A signal or `_exit` leaves only a sample from while the program's threads were at work.
+            is_final = process["end"]["code"] is not None and device["card"]["earlier_at_seconds"] is None
+            is_exact = used is not None and is_final
             if is_exact and abs(unexplained) >= max(used / 100, 16 << 20):
                 checks.append(("unexplained MiB", unexplained >> 20, "under 1% or 16 MiB"))
         return [f"{what} is {found}, not {wanted}" for what, found, wanted in checks if found != wanted]

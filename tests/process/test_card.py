@@ -68,6 +68,13 @@ class Card(unittest.TestCase):
         self.assertEqual(secret["unexplained_bytes"], 300 * MIB)
         self.assertEqual(mib_by_kind(secret), {**plain, "unexplained": 300, "free": plain["free"] - 300})
 
+    def test_another_threads_block_is_not_put_down_to_a_measured_call(self):
+        program, slow = build_with_driver("block_during_load.c", "-pthread"), {"SIM_NVML_SLOW_MS": "200"}
+        for moment, delay_ms in {"in the reading before the call": "100", "in the one after it": "300"}.items():
+            with self.subTest(moment):
+                rows = mib_by_kind(run([program, delay_ms], env={**SHARED_CARD, **slow}).process["devices"][0])
+                self.assertEqual((rows["blocks"], rows["kernels"], rows["unexplained"]), (64, 6, 0))
+
     def test_without_nvml(self):
         for env in [{"LD_LIBRARY_PATH": simulator.driver(nvml=False).parent}, {"SIM_NVML_FAILS": "1"}]:
             with self.subTest(env):

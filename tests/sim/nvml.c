@@ -7,7 +7,7 @@
    SIM_NEIGHBOUR_LIST=Graphics or MPSCompute puts the neighbours in that list. SIM_MIG=1 refuses questions about a whole
    card, as in a container. Like drivers 535.43 to 535.86, the _v3 list has longer entries than its header says.
    With SIM_INTEGRATED=1 it has no figures for a card, but still lists processes.
-   SIM_NVML_SLOW_MS is how long it takes to give those figures, as on a card with many processes. */
+   SIM_NVML_SLOW_MS delays the graphics list, as on a busy card, so the figures read before it are old by then. */
 #include "sim.h"
 #include <dirent.h>
 #include <fcntl.h>
@@ -80,7 +80,6 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, const int **device) {
 
 int nvmlDeviceGetMemoryInfo_v2(const int *device, MemoryInfo *out) {
     if (getenv("SIM_INTEGRATED")) return NVML_NOT_SUPPORTED;
-    if (getenv("SIM_NVML_SLOW_MS")) usleep(1000 * atoi(getenv("SIM_NVML_SLOW_MS")));
     SimCard card = getenv("SIM_HOLDINGS") ? card_of_holdings(*device) : sim_card(*device);
     uint64_t used = card.own_bytes + card.others_bytes + card.drivers_bytes, reserved = 100 * MIB;
     *out = (MemoryInfo){out->version, card.total_bytes + reserved, reserved, card.total_bytes - used, used};
@@ -103,7 +102,10 @@ static int list(const char *name, int device, unsigned *count, ProcessInfo *out)
 }
 
 int nvmlDeviceGetComputeRunningProcesses(const int *device, unsigned *count, ProcessInfo *out) { return list("Compute", *device, count, out); }
-int nvmlDeviceGetGraphicsRunningProcesses(const int *device, unsigned *count, ProcessInfo *out) { return list("Graphics", *device, count, out); }
+int nvmlDeviceGetGraphicsRunningProcesses(const int *device, unsigned *count, ProcessInfo *out) {
+    if (getenv("SIM_NVML_SLOW_MS")) usleep(1000 * atoi(getenv("SIM_NVML_SLOW_MS")));
+    return list("Graphics", *device, count, out);
+}
 int nvmlDeviceGetMPSComputeRunningProcesses(const int *device, unsigned *count, ProcessInfo *out) { return list("MPSCompute", *device, count, out); }
 
 int nvmlDeviceGetComputeRunningProcesses_v3(const int *device, unsigned *count, void *out) {

@@ -7,6 +7,9 @@ use gpuleak_ledger::{Map, Owner};
 use gpuleak_recording::notes::Usage;
 use gpuleak_recording::{RecordId, Role};
 
+/// Enough for one disturbed reading and two that agree. The program's thread waits for each.
+const MOST_READINGS: usize = 3;
+
 #[derive(Default)]
 pub struct Overheads {
     taken: Map<(u8, Owner, RecordId), i64>,
@@ -42,14 +45,25 @@ impl Overheads {
         }
     }
 
-    /// How much this process's own use has moved, apart from its blocks, since this was last asked.
-    fn own_change(&self, recorder: &Recorder, device: u8) -> Option<i64> {
+    fn read_beyond_blocks(&self, recorder: &Recorder, device: u8) -> Option<i64> {
         let usage = recorder.usage(device)?;
         if usage.own_bytes.is_some() && !usage.others.is_empty() {
             self.shared.insert(device, ());
         }
         let (own_bytes, (rounding_bytes, cache_bytes)) = (usage.own_bytes?, recorder.rounding_and_driver_cache(device));
-        let beyond = own_bytes as i64 - (recorder.writer.cuda_bytes(device) + rounding_bytes + cache_bytes) as i64;
+        Some(own_bytes as i64 - (recorder.writer.cuda_bytes(device) + rounding_bytes + cache_bytes) as i64)
+    }
+
+    /// How much this process's own use has moved, apart from its blocks, since this was last asked.
+    fn own_change(&self, recorder: &Recorder, device: u8) -> Option<i64> {
+        let mut beyond = self.beyond_blocks.get(&device).map_or(0, |bytes| *bytes);
+        // A block that another thread takes or frees during a reading looks like a change, but only in that reading.
+        for _ in 0..MOST_READINGS {
+            let previous = std::mem::replace(&mut beyond, self.read_beyond_blocks(recorder, device)?);
+            if beyond == previous {
+                break;
+            }
+        }
         Some(beyond - self.beyond_blocks.insert(device, beyond).unwrap_or(0))
     }
 }
