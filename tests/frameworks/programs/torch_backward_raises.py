@@ -2,6 +2,7 @@
 
 import sys
 
+import autograd_thread
 import torch
 
 
@@ -23,3 +24,4 @@ except ValueError as error:
 (weights * 2).sum().backward()  # GOOD
 if not weights.is_cuda:
     print("gradient", weights.grad.mean().item())
+autograd_thread.let_finish()

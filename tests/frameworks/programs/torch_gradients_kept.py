@@ -1,5 +1,6 @@
 """Keeps every step's gradient, which an autograd thread with no Python frames allocates."""
 
+import autograd_thread
 import torch
 
 weights = torch.ones(512, 512, device="cuda", requires_grad=True)
@@ -9,3 +10,4 @@ for _ in range(300):
     loss.backward()  # LEAK
     gradients.append(weights.grad)
     weights.grad = None
+autograd_thread.let_finish()

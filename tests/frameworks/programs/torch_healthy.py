@@ -2,6 +2,7 @@
 
 import json
 
+import autograd_thread
 import torch
 
 weights = torch.ones(512, 512, device="cuda", requires_grad=True)
@@ -13,3 +14,4 @@ for _ in range(300):
         weights -= 0.1 * weights.grad
     weights.grad = None
 print(json.dumps({"live": torch.cuda.memory_allocated(), "peak": torch.cuda.max_memory_allocated()}))
+autograd_thread.let_finish()
