@@ -22,13 +22,15 @@ from support.harness import MIB, Json  # noqa: E402
 CAP_BYTES = 1500 * MIB
 # The card also has to hold a context, kernels and libraries' own blocks.
 BALLAST_LEAVES_BYTES = CAP_BYTES + 800 * MIB
-# Each batch is several times what fits.
+# Each batch is well above what fits.
 JOBS: dict[str, Json] = {
     "mlp": {"model": "mlp", "batch": 32768},
     "resnet": {"model": "resnet", "batch": 40},
     "vit": {"model": "vit", "batch": 64},
     "unet": {"model": "unet", "batch": 160},
     "lstm": {"model": "lstm", "batch": 400},
+    # Here the batch equals the width, so no shape tells them apart.
+    "lstm-256": {"model": "lstm", "batch": 256},
     "gpt2": {"model": "gpt2", "batch": 32},
     "t5": {"model": "t5", "batch": 32},
     "lora": {"model": "lora", "batch": 64},

@@ -36,18 +36,20 @@ class Job:
     timeout_s: int
 
     def run(self, value: int, *launcher: str | Path) -> subprocess.CompletedProcess[str]:
-        """Each run has a new folder, so that `fit` finds no earlier run's recording."""
-        command = [*launcher, sys.executable, *self.setting.arguments(self.projects, value)]
+        """Each run has a new folder, so that it finds no earlier run's output."""
+        command, began = [*launcher, sys.executable, *self.setting.arguments(self.projects, value)], time.monotonic()
         with tempfile.TemporaryDirectory() as folder:
             # nanoGPT reads this file from the working folder.
             for path in (*self.inputs.iterdir(), self.projects / "nanoGPT" / "configurator.py"):
                 Path(folder, path.name).symlink_to(path)
-            environment = {**self.environment, "HF_HOME": f"{folder}/huggingface"}
+            places = {"HF_HOME": f"{folder}/huggingface", "GPULEAK_DIR": str(self.log.with_suffix(""))}
+            environment = {**self.environment, **places}
             ran = subprocess.run(
                 command, cwd=folder, env=environment, capture_output=True, text=True, timeout=self.timeout_s
             )
         with self.log.open("a") as log:
-            print("$", *command, f"\n{ran.stdout}{ran.stderr}exit status {ran.returncode}", file=log)
+            ending = f"exit status {ran.returncode}, after {time.monotonic() - began:.0f} s"
+            print("$", *command, f"\n{ran.stdout}{ran.stderr}{ending}", file=log)
         return ran
 
     def runs(self, value: int) -> bool:
@@ -104,13 +106,13 @@ def main() -> int:
     parser.add_argument("projects", type=Path, help="holds nanoGPT, pytorch-image-models, diffusers and flax")
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"run only these: {', '.join(SETTINGS)}")
     parser.add_argument("--jobs", type=int, default=13, help="how many of the capped ones run at once")
-    parser.add_argument("--logs", type=Path, help="a folder for each setting's output")
+    parser.add_argument("--logs", type=Path, help="a folder for each setting's output and recording")
     parser.add_argument("--timeout", type=int, default=400, help="seconds for one run, or for one answer of fit")
     options = parser.parse_args()
     names = options.names or [*SETTINGS]
     if unknown := [name for name in names if name not in SETTINGS]:
         parser.error(f"no setting named {unknown[0]}; choose from {', '.join(SETTINGS)}")
-    logs = options.logs or Path(tempfile.mkdtemp(prefix="vary-"))
+    logs = (options.logs or Path(tempfile.mkdtemp(prefix="vary-"))).resolve()
     logs.mkdir(parents=True, exist_ok=True)
     print(f"The output is in {logs}\n| Setting | Given | Named | Largest | Runs | fit, s | Bisecting, s |")
     print("|---" * 7 + "|", flush=True)

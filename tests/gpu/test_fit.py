@@ -36,6 +36,25 @@ class Fit(unittest.TestCase):
                 named = fit["fits_batch"]
                 self.assertEqual([runs(case, named), runs(case, named * 100 // 85 + 1)], [True, False])
 
+    def check_late_failure(self, name, kind):
+        """The case fails long after its third step, and `fit` must get as far."""
+        command = [sys.executable, CASES / name]
+        failed = harness.run([harness.GPULEAK, "run", *command], env=REAL_DRIVER, timeout=TIMEOUT_S)
+        self.assertIn("OutOfMemoryError", failed.stderr)
+        command = [harness.GPULEAK, "fit", "--json", *command]
+        result = harness.run(command, env=REAL_DRIVER, folder=failed.folder, timeout=TIMEOUT_S)
+        self.assertEqual(result.status, 23, result.stderr)
+        phases = json.loads(result.stdout)["processes"][0]["fit"]["phases"]
+        worst = max(phases, key=lambda phase: phase["peak_bytes"])
+        self.assertEqual(worst["kind"], kind)
+        return worst
+
+    def test_a_loss_term_that_starts_late(self):
+        self.assertGreater(self.check_late_failure("torch_gan_path_penalty_starts_late.py", "training")["step"], 30)
+
+    def test_a_validation_on_larger_images(self):
+        self.check_late_failure("torch_timm_multiscale_validation.py", "evaluation")
+
     def check_output_stays(self, trainer):
         command = [sys.executable, Path(__file__).parent / "programs" / "trainers.py", trainer]
         earlier = harness.run(command, env=REAL_DRIVER, timeout=TIMEOUT_S)
