@@ -15,7 +15,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 /// From the keeper to the command.
 #[derive(Serialize, Deserialize)]
@@ -33,6 +33,8 @@ pub struct Stop {
 
 /// A process that is stuck in the kernel is not waited for longer than this.
 const KILL_WAIT: Duration = Duration::from_secs(60);
+/// Stops come in bursts, as in Python's imports, and waking the tracer takes longer than serving one.
+const STAYS_AWAKE: Duration = Duration::from_micros(200);
 
 fn tell(mut socket: &UnixStream, event: &Event) {
     let _ = socket.write_all((serde_json::to_string(event).unwrap_or_default() + "\n").as_bytes());
@@ -95,16 +97,22 @@ fn fork_program(mut command: Command, filter: Option<&Filter>, socket: &UnixStre
 
 /// Serves the program and its descendants until none is left.
 fn follow(pid: i32, tracer: &mut Tracer, family: &Family, socket: &UnixStream) {
+    let mut served = Instant::now();
     loop {
-        let mut status = 0;
+        let (mut status, hurry) = (0, if served.elapsed() < STAYS_AWAKE { libc::WNOHANG } else { 0 });
         // SAFETY: the pointer is to a local.
-        match unsafe { libc::waitpid(-1, &mut status, libc::__WALL) } {
+        match unsafe { libc::waitpid(-1, &mut status, libc::__WALL | hurry) } {
+            0 => {
+                std::thread::yield_now();
+                continue;
+            }
             -1 if io::Error::last_os_error().kind() == io::ErrorKind::Interrupted => {}
             -1 => return,
             tid if tid == pid && !libc::WIFSTOPPED(status) => tell(socket, &Event::Ended(status)),
             tid if tracer.handle(tid, status) == Some(libc::SIGINT) => family.note_interrupted(tid),
             _ => {}
         }
+        served = Instant::now();
     }
 }
 

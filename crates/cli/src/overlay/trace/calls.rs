@@ -3,7 +3,7 @@
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
-use std::ffi::c_long;
+use std::ffi::{c_int, c_long};
 
 /// Whether a link at the end of a path is followed. The numbers are an argument's position and a flag in it.
 #[derive(Clone, Copy)]
@@ -154,16 +154,30 @@ pub fn effect_of(number: c_long) -> Option<Effect> {
     CALLS.iter().chain(OLDER_CALLS).find(|row| row.0 == number).map(|row| row.1)
 }
 
+/// An argument's position, and a flag in it with which the call needs no stop.
+fn passing_flag(number: c_long) -> Option<(u8, c_int)> {
+    match number {
+        // NCCL sends its data without waiting, and no web client does.
+        libc::SYS_sendto => Some((3, libc::MSG_DONTWAIT)),
+        // This is how the C library makes `fstat`, which names no file. It is a sixth of all stops in Python's imports.
+        libc::SYS_newfstatat => Some((3, libc::AT_EMPTY_PATH)),
+        _ => None,
+    }
+}
+
 pub struct Filter(BpfProgram);
 
 impl Filter {
     pub fn new() -> anyhow::Result<Self> {
-        // NCCL sends its data without waiting, and no web client does.
-        let waits =
-            SeccompCondition::new(3, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(libc::MSG_DONTWAIT as u64), 0)?;
-        let waits = SeccompRule::new(vec![waits])?;
-        let rule = |&(number, effect)| (number, if matches!(effect, Sends) { vec![waits.clone()] } else { Vec::new() });
-        let (rules, arch) = (CALLS.iter().chain(OLDER_CALLS).map(rule).collect(), std::env::consts::ARCH.try_into()?);
+        let rule = |&(number, _): &(c_long, Effect)| {
+            let lacks = |(position, flag): (u8, c_int)| {
+                let is_clear = SeccompCmpOp::MaskedEq(flag as u64);
+                SeccompRule::new(vec![SeccompCondition::new(position, SeccompCmpArgLen::Dword, is_clear, 0)?])
+            };
+            anyhow::Ok((number, Vec::from_iter(passing_flag(number).map(lacks).transpose()?)))
+        };
+        let rules = CALLS.iter().chain(OLDER_CALLS).map(rule).collect::<anyhow::Result<_>>()?;
+        let arch = std::env::consts::ARCH.try_into()?;
         Ok(Self(SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Trace(0), arch)?.try_into()?))
     }
 
