@@ -127,6 +127,6 @@ class Remedies(SearchCase):
         arguments = ["--words", "50000", "--length", "1700", "--batch-size", "1"]
         first, *others = self.fit(["--batch", "1"], SETTINGS, *arguments)["remedies"]
         self.assertEqual((first["kind"], first["enough"]), ("combination", True))
-        parts = [it for it in others if it["text"].partition(" With it")[0] in first["text"]]
+        parts = [it for it in others if it["text"] in first["text"]]
         self.assertEqual([it["enough"] for it in parts], [False] * max(len(parts), 2))
         self.check_price(first, *arguments, "--apply", *(it["kind"] for it in parts))

@@ -51,7 +51,10 @@ SETTINGS = {
     "flax-batch": Setting(FLAX, "batch_size", 65536),
     "flax-width": Setting(FLAX, "hidden_size", 16384),
     "sft-3b-batch": Setting(
-        f"{SFT} --model_name_or_path=3b --dataset_name=texts --max_length=1024", TRL_BATCH, 128, has_whole_card=True
+        f"{SFT} --model_name_or_path=3b --dataset_name=texts --max_length=1024 --dtype=bfloat16",
+        TRL_BATCH,
+        128,
+        has_whole_card=True,
     ),
     "lora-7b-length": Setting(
         f"{SFT} --model_name_or_path=7b --dataset_name=books --{TRL_BATCH}=1 {LORA}",

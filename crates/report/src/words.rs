@@ -81,7 +81,8 @@ pub fn remedy(remedy: &Remedy) -> String {
     let verdict = remedy.enough.map_or("", |enough| if enough { yes } else { no });
     let about = if remedy.estimate { "an estimated " } else { "" };
     let saving = bytes.map(|bytes| format!(" {verb} {about}{}{verdict}.", size(bytes)));
-    remedy.text.clone() + &saving.unwrap_or_default()
+    let allows = remedy.allows.as_ref().map(|value| format!(" With it, {value} should fit."));
+    remedy.text.clone() + &saving.unwrap_or_default() + &allows.unwrap_or_default()
 }
 
 /// A command as one would type it.

@@ -30,3 +30,5 @@ for step in range(12):
 if way == "evaluation":
     with torch.no_grad():
         loss(batch * 20)  # EVALUATION
+    # The next input is made before the next call begins, and is saved for the backward pass.
+    loss(batch).backward()

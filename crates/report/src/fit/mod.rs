@@ -224,7 +224,9 @@ fn of_trace(
     (fit.needs_bytes, fit.limit_bytes) = (Some(needs_bytes), Some(limit_bytes));
     (fit.makeup, fit.phases) = (Some(trace.makeup_at(run, peak_time)), phases::find(&trace));
     if let Some(varied) = &state.varied {
-        varied::predict(state, varied, trace, limit, to_expand, fit);
+        let inputs = batch::Inputs::find(&trace, peak_time, varied.is_batch.then_some(varied.value));
+        fit.caveats.extend(caveat_on(&inputs, state).filter(|_| state.is_stopped));
+        varied::predict(state, varied, (trace, &inputs), limit, to_expand, fit);
         return;
     }
     let inputs =
@@ -255,7 +257,9 @@ fn of_trace(
             is_batch: true,
             given: it,
             traced: it,
+            fitting: largest,
             most: it * MOST_GROWTH,
+            unit: 1,
         });
         let step =
             remedies::Step { trace: &trace, replay: &replay, limit, knob, had_grad_on: state.had_grad_on, to_expand };
@@ -274,12 +278,7 @@ fn of_trace(
         (!scales).then(|| "No model was called and no gradient taken, so there is no step to scale.".into()),
         (scales && batch.is_none())
             .then(|| "The shapes do not show the batch. Give --vary NAME or --batch N to get a number.".into()),
-        inputs.vary.then(|| {
-            format!(
-                "The inputs vary in size. This is for the largest in {}; raise --steps to see more.",
-                count(state.steps.into(), "step")
-            )
-        }),
+        caveat_on(&inputs, state),
         growth_bytes(&trace).filter(|&bytes| bytes > needs_bytes / 100 && !inputs.vary).map(|bytes| {
             format!(
                 "The last step kept {} more than the one before. If that goes on, no batch fits; see gpuleak run.",
@@ -295,6 +294,13 @@ fn of_trace(
             .map(|name| format!("The pool's holes are not worked out for {name}, so more room is left for them.")),
     ];
     fit.caveats.extend(caveats.into_iter().flatten());
+}
+
+fn caveat_on(inputs: &batch::Inputs, state: &notes::Fit) -> Option<String> {
+    let steps = count(state.steps.into(), "step");
+    inputs
+        .vary
+        .then(|| format!("The inputs vary in size. This is for the largest in {steps}; raise --steps to see more."))
 }
 
 /// How much more was live after the last step than after the one before.

@@ -21,7 +21,8 @@ fn evaluating_sites(trace: &Trace, step_at: impl Fn(u32) -> u32) -> HashSet<Reco
     for call in trace.tensors.chunk_by(|one, other| one.call == other.call).filter(is_whole) {
         let site = call[0].named.site.id;
         steps.entry(site).or_default().insert(step_at(call[0].span.born));
-        saving.extend(call.iter().any(|it| it.is_saved() || it.is_of_backward()).then_some(site));
+        // What follows a call may be the next one's input, which that one saves.
+        saving.extend(call.iter().any(|it| it.is_saved() && it.is_in_module || it.is_of_backward()).then_some(site));
     }
     let all = HashSet::from_iter(steps.values().flatten()).len().max(2);
     steps.into_iter().filter(|(site, own)| !saving.contains(site) && own.len() * 2 <= all).map(|it| it.0).collect()

@@ -26,8 +26,22 @@ pub struct Knob {
     /// The user's value, and the one that the trace was made with.
     pub given: u64,
     pub traced: u64,
+    /// The largest that fits with no other change.
+    pub fitting: u64,
     /// No larger value is named.
     pub most: u64,
+    /// The program is known to take multiples of this.
+    pub unit: u64,
+}
+
+impl Knob {
+    /// The largest value for a `changed` run, if that is a gain. An estimate may well be as round as the values that ran.
+    fn largest_with(&self, changed: &Replay, limit: Limit) -> Option<String> {
+        let limit_bytes = (limit.bytes as f64 * (1.0 - limit.margin)) as u64;
+        let largest = changed.largest_without_holes(self.traced, self.most, limit_bytes);
+        let unit = (1..=self.unit.min(largest / 4)).rfind(|&it| self.unit.is_multiple_of(it)).unwrap_or(1);
+        Some(largest - largest % unit).filter(|&it| it > self.fitting).map(|it| format!("{}{it}", self.prefix))
+    }
 }
 
 /// A step that does not fit.
@@ -78,24 +92,16 @@ impl<'a> Step<'a> {
     }
 
     /// Nothing is said of enough where an estimate is too near the limit to tell.
-    fn price_of(&self, kind: RemedyKind, mut text: String, ways: &[&Change<'a>]) -> Remedy {
+    fn price_of(&self, kind: RemedyKind, text: String, ways: &[&Change<'a>]) -> Remedy {
         let first = (ways[0].apply)(self.trace);
         let changed = ways[1..].iter().fold(first, |trace, way| (way.apply)(&trace)).replay();
         let margin = ways.iter().filter_map(|way| way.margin).reduce(f64::max);
         let limit = Limit { margin: margin.unwrap_or(self.limit.margin), ..self.limit };
-        if let Some(knob) =
-            self.knob.as_ref().filter(|_| matches!(kind, RemedyKind::Checkpointing | RemedyKind::Precision))
-        {
-            let largest = changed.largest_without_holes(
-                knob.traced,
-                knob.most,
-                (limit.bytes as f64 * (1.0 - limit.margin)) as u64,
-            );
-            text.extend((largest > 0).then(|| format!(" With it, {}{largest} should fit.", knob.prefix)));
-        }
+        let knob = self.knob.as_ref().filter(|_| matches!(kind, RemedyKind::Checkpointing | RemedyKind::Precision));
+        let allows = knob.and_then(|knob| knob.largest_with(&changed, limit));
         let remedy = self.priced(kind, text, &changed, self.share(), limit);
         let is_clear = |&enough: &bool| enough || margin.is_none() || remedy.peak_bytes > Some(limit.bytes);
-        Remedy { estimate: margin.is_some(), enough: remedy.enough.filter(is_clear), ..remedy }
+        Remedy { estimate: margin.is_some(), enough: remedy.enough.filter(is_clear), allows, ..remedy }
     }
 
     fn bytes(&self, counts: impl Fn(&Tensor) -> bool) -> u64 {
@@ -193,8 +199,8 @@ impl<'a> Step<'a> {
 
     /// Those that are enough come first, and among them those that change the results least.
     pub fn remedies(&self) -> Vec<Remedy> {
-        let least_bytes = self.replay.peak(self.share()).0 / LITTLE;
-        let is_worthwhile = |it: &Remedy| it.enough == Some(true) || it.saves_bytes >= Some(least_bytes);
+        let needs_bytes = self.replay.peak(self.share()).0;
+        let is_worthwhile = |it: &Remedy| it.enough == Some(true) || it.saves_bytes >= Some(needs_bytes / LITTLE);
         let priced = |way: Change<'a>| {
             let remedy = self.price_of(way.kind, way.text.clone(), &[&way]);
             (way, remedy)
@@ -213,9 +219,13 @@ impl<'a> Step<'a> {
         let is_any_enough = remedies.iter().any(|it| it.enough == Some(true));
         remedies.extend(self.expandable_segments().into_iter().chain(self.accumulation()));
         remedies.extend((!is_any_enough).then(|| self.combination(&ways)).flatten());
-        remedies.extend(
-            CARDS.into_iter().filter_map(|cards| self.sharding(cards)).map(|way| priced(way).1).filter(is_worthwhile),
-        );
+        // More cards cost much, and are no way out where the activations fill the card.
+        let sharded =
+            Vec::from_iter(CARDS.into_iter().filter_map(|cards| self.sharding(cards)).map(|way| priced(way).1));
+        let helps = |it: &Remedy| it.enough == Some(true) || it.saves_bytes >= Some(needs_bytes / 4);
+        if sharded.last().is_some_and(helps) {
+            remedies.extend(sharded);
+        }
         remedies.sort_by_key(|it| (it.enough != Some(true), disruption(it.kind)));
         remedies
     }

@@ -62,6 +62,13 @@ pub struct Limit {
     pub margin: f64,
 }
 
+impl Limit {
+    /// The ways in which the pool's segments may lie.
+    fn ways(self) -> &'static [Segments] {
+        if self.is_expandable { &[Segments::Expandable] } else { &[Segments::Rising, Segments::Falling] }
+    }
+}
+
 pub struct Replay {
     spans: Vec<Span>,
     /// The time, whether it is a birth, and the span. At one time, deaths come first.
@@ -152,8 +159,6 @@ impl Replay {
     /// Where a pool leaves holes turns on small things, so it must get by in several ways, at several limits and with
     /// several sizes of what is unsure.
     pub fn fits(&self, share: f64, limit: Limit) -> bool {
-        let ways =
-            if limit.is_expandable { &[Segments::Expandable][..] } else { &[Segments::Rising, Segments::Falling] };
         let limits = [1.0, 0.5, 0.0].map(|part| (limit.bytes as f64 * (1.0 - part * limit.margin)) as u64);
         let has_doubt = self.spans.iter().any(|span| matches!(span.scaling, Scaling::Unsure | Scaling::Optional));
         let is_in_doubt = has_doubt && (share < 1.0 || self.peak(share).0 > limits[0]);
@@ -164,7 +169,7 @@ impl Replay {
             pools.find(|pool| pool.as_ref().is_none_or(|pool| !pool.has_met_limit)).is_none_or(|pool| pool.is_some())
         };
         self.peak_within(share, 0).0 <= limits[0]
-            && ways.iter().all(|&way| doubts.iter().all(|&doubt| runs(way, doubt)))
+            && limit.ways().iter().all(|&way| doubts.iter().all(|&doubt| runs(way, doubt)))
     }
 
     /// The same as [`Self::largest_batch`], by the peak alone.
@@ -172,15 +177,25 @@ impl Replay {
         last_where(most, |other| self.peak_within(other as f64 / batch as f64, 0).0 <= limit_bytes)
     }
 
+    /// The same as [`Self::largest_batch`], if the holes fall well in any one replay. Only a run can tell whether they do.
+    pub fn largest_with_luck(&self, batch: u64, most: u64, limit: Limit) -> u64 {
+        let runs =
+            |other: u64, &way| self.runs_in(Pool::new(way, limit.bytes), other as f64 / batch as f64, 1.0).is_some();
+        self.largest_where(batch, most, limit.bytes, |other| limit.ways().iter().any(|way| runs(other, way)))
+    }
+
     /// The largest batch up to `most` that fits, where the trace's is `batch`. 0 if none does.
     pub fn largest_batch(&self, batch: u64, most: u64, limit: Limit) -> u64 {
+        self.largest_where(batch, most, limit.bytes, |other| self.fits(other as f64 / batch as f64, limit))
+    }
+
+    fn largest_where(&self, batch: u64, most: u64, limit_bytes: u64, fits: impl Fn(u64) -> bool) -> u64 {
         const TRIES: usize = 12;
-        let share = |other: u64| other as f64 / batch as f64;
-        let without_holes = self.largest_without_holes(batch, most, limit.bytes);
+        let without_holes = self.largest_without_holes(batch, most, limit_bytes);
         // A batch may fit where a smaller one does not, so those near the top are tried one by one.
         let falling = std::iter::successors(Some(without_holes), |&it| it.checked_sub((it / 50).max(1)));
         let near: Vec<_> = falling.take(TRIES).collect();
-        let fits = |other: u64| other == 0 || self.fits(share(other), limit);
+        let fits = |other: u64| other == 0 || fits(other);
         near.iter().copied().find(|&it| fits(it)).unwrap_or_else(|| last_where(near[near.len() - 1], fits))
     }
 }

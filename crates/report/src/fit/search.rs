@@ -10,6 +10,8 @@ pub const MOST_RUNS: usize = 5;
 pub const MOST_GROWTH: u64 = 64;
 /// What kernels and patches usually ask a size to be a multiple of.
 const USUAL_UNIT: u64 = 8;
+/// What a U-Net's five halvings ask.
+const SAFE_UNIT: u64 = 32;
 /// The share of the limit that a peak is aimed at without a trace: as a rule, and in PyTorch's pool, which has holes.
 const AIM: f64 = 0.985;
 const HOLES_AIM: f64 = 0.92;
@@ -19,6 +21,8 @@ const HOLES_AIM: f64 = 0.92;
 pub struct Search<'a> {
     /// The user's value.
     pub given: u64,
+    /// Whether the setting is the batch, which the work usually follows in a straight line.
+    pub is_batch: bool,
     /// In order.
     pub attempts: &'a [Attempt],
 }
@@ -42,8 +46,13 @@ impl Search<'_> {
         self.values(Outcome::RanOut).filter(|&value| Some(value) > self.best()).min()
     }
 
+    /// Whether only one value has run. That does not show how the work grows, so a prediction is a guess.
+    pub fn is_guessing(&self) -> bool {
+        self.values(Outcome::Ran).count() < 2
+    }
+
     /// What the user's value and all that ran are multiples of.
-    fn common_unit(&self) -> u64 {
+    pub fn common_unit(&self) -> u64 {
         self.values(Outcome::Ran).fold(self.given, greatest_common_divisor)
     }
 
@@ -61,10 +70,14 @@ impl Search<'_> {
             None => units.filter(|&unit| unit.is_power_of_two() && unit <= value / 32).max(),
             Some(_) => {
                 let safe = units.filter(|&unit| odd.clone().all(|it| !it.is_multiple_of(unit)));
-                safe.clone().filter(|&unit| unit <= USUAL_UNIT.max(value / 16)).max().or(safe.min())
+                let must_run = odd.clone().count() > 1 || self.attempts.len() + 1 == MOST_RUNS;
+                let most = if must_run { value / 4 } else { USUAL_UNIT.max(value / 16) };
+                safe.clone().filter(|&unit| unit <= most).max().or(safe.min())
             }
         };
-        value - value % unit.unwrap_or(1)
+        // A second value is run to learn from, so it must not fail for want of roundness.
+        let least = if self.is_guessing() && !self.is_batch { greatest_common_divisor(common, SAFE_UNIT) } else { 1 };
+        value - value % unit.unwrap_or(1).max(least)
     }
 
     /// The values that ran, with their peaks, the largest first.
@@ -81,15 +94,19 @@ impl Search<'_> {
         curve::likely(&self.points(), failure, value as f64).map(|bytes| bytes as u64)
     }
 
-    /// The largest value whose peak is within the limit. After a failure, a third peak is worth more than another guess.
+    /// The largest value whose peak is within the limit. After a surprise, a third peak is worth more than another guess.
     pub fn largest_by_peaks(&self, limit_bytes: u64, has_holes: bool) -> Option<u64> {
         let (points, aim) = (self.points(), limit_bytes as f64 * if has_holes { HOLES_AIM } else { AIM });
+        let is_refuted = self.too_large().is_some_and(|it| curve::likely(&points, None, it as f64) <= Some(aim));
         let peak_at = |value: u64| match points[..] {
-            [last, before] if self.too_large().is_some() => Some(curve::steepest(last, before, value as f64)),
+            [(only, bytes)] => Some(bytes * (value as f64 / only).powi(if self.is_batch { 1 } else { 2 })),
+            [last, before] if is_refuted => Some(curve::steepest(last, before, value as f64)),
             _ => curve::likely(&points, None, value as f64),
         };
         let best = self.best().filter(|&best| peak_at(best).is_some())?;
-        Some(last_where(best.saturating_mul(MOST_GROWTH), |value| peak_at(value) <= Some(aim)))
+        // One peak says little about another setting than the batch.
+        let times = if self.is_guessing() && !self.is_batch { 2 } else { MOST_GROWTH };
+        Some(last_where(best.saturating_mul(times), |value| peak_at(value) <= Some(aim)))
     }
 
     /// Whether the setting changes the peak, as far as is known.
@@ -98,13 +115,22 @@ impl Search<'_> {
         peaks().count() < 2 || peaks().min() < peaks().max()
     }
 
-    /// Small values are quick, need no loan, and show how each tensor grows as well as large ones do.
-    fn probes(&self) -> Vec<u64> {
+    /// Values that should run, to learn from. Small ones are quick, need no loan, and show each tensor's growth as well.
+    fn probes(&self, guess: Option<u64>) -> Vec<u64> {
         let given = self.given;
-        match (self.best(), self.values(Outcome::RanOut).min()) {
-            (Some(ran), _) => vec![2 * ran, ran / 2, given],
-            (None, Some(ran_out)) => vec![ran_out / 4, ran_out / 2],
-            (None, None) => {
+        match (self.best(), self.too_large().or(self.refused())) {
+            (Some(ran), _) if guess.is_none() => vec![2 * ran, ran / 2, given],
+            (Some(ran), ceiling) => {
+                // A guess that has failed is cut to what a much steeper growth would allow.
+                let failed = ceiling.filter(|&it| Some(it) <= guess).unwrap_or(ran);
+                let steep = self.rounded((ran as f64 * (failed as f64 / ran as f64).cbrt()) as u64);
+                let steep = Some(steep).filter(|&it| it > ran + ran / 8);
+                // Rounding has taken the guess back to what ran, so the next round value stands in for it.
+                let next = Some(ran + SAFE_UNIT).filter(|&it| !self.is_batch && guess >= Some(it - SAFE_UNIT / 2));
+                steep.into_iter().chain(next.filter(|_| failed == ran)).chain([ran / 2, 2 * ran, given]).collect()
+            }
+            (None, _) if self.too_large().is_some() => [4, 2].map(|parts| self.too_large().unwrap_or(0) / parts).into(),
+            (None, _) => {
                 let unit = if given >= 4 * USUAL_UNIT { greatest_common_divisor(given, USUAL_UNIT) } else { 1 };
                 // At 1, shapes lose a dimension and batch normalisation refuses to train.
                 let small = (given / 8).next_multiple_of(unit).max(given.min(2));
@@ -120,11 +146,14 @@ impl Search<'_> {
             value > 0 && ceiling.is_none_or(|it| value < it) && self.attempts.iter().all(|it| it.value != value)
         };
         let runs_left = MOST_RUNS.checked_sub(self.attempts.len()).filter(|&left| left > 0)?;
-        let (Some(best), Some(predicted)) = (self.best(), predicted) else {
-            return self.probes().into_iter().find(is_new);
-        };
+        let probe = || self.probes(predicted).into_iter().find(is_new);
+        let (Some(best), Some(predicted)) = (self.best(), predicted) else { return probe() };
+        if self.is_guessing() && self.too_large().is_some_and(|it| it <= predicted) {
+            return probe();
+        }
         // A prediction that has failed is cut, and more so for the last run, which must not fail too.
-        let below_error = self.too_large().map(|it| it * if runs_left > 1 { 94 } else { 88 } / 100);
+        let is_refuted = |&failed: &u64| failed <= predicted + predicted / 100;
+        let below_error = self.too_large().filter(is_refuted).map(|it| it * if runs_left > 1 { 94 } else { 88 } / 100);
         let below_refusal = self.refused().map(|it| it.midpoint(best));
         let aim =
             [predicted, best.saturating_mul(MOST_GROWTH)].into_iter().chain(below_error).chain(below_refusal).min()?;
@@ -134,7 +163,7 @@ impl Search<'_> {
         let given = Some(self.given).filter(|it| is_near && is_new(it) && *it > best);
         let is_given_first =
             larger.is_none_or(|larger| larger < self.given && self.given <= aim) || self.refused().is_some();
-        given.filter(|_| is_given_first).or(larger.filter(is_new))
+        given.filter(|_| is_given_first).or(larger.filter(is_new)).or_else(|| probe().filter(|_| self.is_guessing()))
     }
 }
 
@@ -146,9 +175,13 @@ mod tests {
 
     /// Searches by peaks alone. `peak` is None for a value that the program refuses.
     fn search(given: u64, peak: impl Fn(u64) -> Option<u64>) -> (Option<u64>, Vec<u64>) {
+        search_as(false, given, peak)
+    }
+
+    fn search_as(is_batch: bool, given: u64, peak: impl Fn(u64) -> Option<u64>) -> (Option<u64>, Vec<u64>) {
         let mut attempts = Vec::new();
         loop {
-            let search = Search { given, attempts: &attempts };
+            let search = Search { given, is_batch, attempts: &attempts };
             let Some(value) = search.next(search.largest_by_peaks(LIMIT, false)) else {
                 return (search.best(), attempts.iter().map(|it| it.value).collect());
             };
@@ -161,9 +194,17 @@ mod tests {
 
     #[test]
     fn a_line_takes_three_runs_and_a_square_five() {
-        assert_eq!(search(4096, |it| Some(100_000 + 300 * it)), (Some(2944), vec![512, 1024, 2944]));
+        assert_eq!(search(4096, |it| Some(100_000 + 300 * it)), (Some(2944), vec![512, 992, 2944]));
         let (best, runs) = search(1024, |it| Some(100_000 + 200 * it + 2 * it * it));
         assert!(best > Some(622 * 9 / 10), "{runs:?}");
+    }
+
+    #[test]
+    fn a_batch_is_guessed_from_one_run_and_found_even_if_it_is_a_square() {
+        assert_eq!(search_as(true, 4096, |it| Some(1000 + 300 * it)).1, [512, 3200]);
+        assert_eq!(search_as(true, 65536, |it| Some(50_000 + 107 * it)).1, [8192, 8704]);
+        let (best, runs) = search_as(true, 1024, |it| Some(10_000 + 2 * it * it));
+        assert!(best > Some(703 * 9 / 10), "{runs:?}");
     }
 
     #[test]
@@ -181,6 +222,11 @@ mod tests {
     #[test]
     fn the_programs_multiples_and_its_own_limit_are_kept() {
         assert_eq!(search(256, |it| it.is_multiple_of(8).then_some(9000 * it)).0, Some(104));
+        for largest in [160u64, 192, 224] {
+            let peak = |it: u64| 400_000 + 600_000 * it / (largest + 20);
+            let (best, runs) = search(512, |it| it.is_multiple_of(32).then_some(peak(it)));
+            assert_eq!(best, Some(largest), "{runs:?}");
+        }
         assert_eq!(search(512, |it| (it <= 512).then_some(it)).0, Some(512));
     }
 

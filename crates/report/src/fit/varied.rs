@@ -1,42 +1,68 @@
 //! The answer of a search over one setting, from its best run.
 
-use super::growth;
+use super::batch::Inputs;
 use super::remedies::{Knob, Step};
-use super::replay::Limit;
+use super::replay::{Limit, Replay};
 use super::search::{self, Search};
 use super::trace::Trace;
+use super::{growth, scaling};
 use crate::model::{Fit, Remedy, RemedyKind};
-use gpuleak_recording::notes::{self, Outcome, Varied};
+use gpuleak_recording::notes::{self, Varied};
 
 /// A trace's growth must give the smaller run's peak within this share, or that run made other tensors.
 const AGREEMENT: f64 = 0.1;
 
 fn search_of(varied: &Varied) -> Search<'_> {
-    Search { given: varied.given, attempts: &varied.attempts }
+    Search { given: varied.given, is_batch: varied.is_batch, attempts: &varied.attempts }
 }
 
-/// Predicts by each tensor's growth. Does nothing where the number of tensors follows the setting, as with layers.
+/// Sets each tensor's scaling, and returns the trace's replay if that explains the smaller runs. It does not where the
+/// number of tensors follows the setting, as with layers.
+fn marked(varied: &Varied, trace: &mut Trace, inputs: &Inputs) -> Option<Replay> {
+    let smaller = varied.attempts.iter().filter(|it| it.value < varied.value);
+    let mut smaller = smaller.filter_map(|it| Some((it.value as f64 / varied.value as f64, it.peak_bytes? as f64)));
+    match (smaller.clone().next(), varied.is_batch) {
+        (Some(_), _) => growth::mark(trace, Some(&varied.growth).filter(|it| !it.is_empty())?),
+        (None, true) => scaling::mark(trace, inputs),
+        (None, false) => growth::guess(trace, varied.value)?,
+    }
+    let replay = trace.replay();
+    // cuDNN takes other workspaces at another size, so a smaller run may lie anywhere between none and all.
+    let agrees = |(share, bytes): (f64, f64)| {
+        let [least, most] = [0, u64::MAX].map(|room_bytes| replay.peak_within(share, room_bytes).0 as f64);
+        least < bytes * (1.0 + AGREEMENT) && most > bytes * (1.0 - AGREEMENT)
+    };
+    smaller.all(agrees).then_some(replay)
+}
+
+/// Predicts by each tensor's growth. From one trace that is only a guess, which chooses the next run.
 pub fn predict(
     state: &notes::Fit,
     varied: &Varied,
-    mut trace: Trace,
+    (mut trace, inputs): (Trace, &Inputs),
     limit: Limit,
     to_expand: Option<String>,
     fit: &mut Fit,
 ) -> Option<()> {
-    let smaller = varied.attempts.iter().filter(|it| it.outcome == Outcome::Ran && it.value < varied.value);
-    let smaller = smaller.max_by_key(|it| it.value).filter(|_| !varied.growth.is_empty())?;
-    growth::mark(&mut trace, &varied.growth);
-    let (replay, share) = (trace.replay(), |value: u64| value as f64 / varied.value as f64);
-    let ratio = replay.peak(share(smaller.value)).0 as f64 / smaller.peak_bytes? as f64;
-    ((ratio - 1.0).abs() < AGREEMENT).then_some(())?;
-
+    let search = search_of(varied);
+    (!search.is_guessing() || state.request.keeps_limit).then_some(())?;
+    let (replay, share) = (marked(varied, &mut trace, inputs)?, |value: u64| value as f64 / varied.value as f64);
     let most = varied.value.saturating_mul(search::MOST_GROWTH);
-    let largest = replay.largest_batch(varied.value, most, limit);
-    (fit.predicted_value, fit.needs_bytes) = (Some(largest), Some(replay.peak(share(varied.given)).0));
+    // A run will test the value, so the holes are first taken to fall well. Not so for the last run, which must not fail.
+    let may_fail = state.request.keeps_limit && varied.attempts.len() + 1 < search::MOST_RUNS;
+    let lucky = may_fail.then(|| replay.largest_with_luck(varied.value, most, limit));
+    let lucky = lucky.filter(|&value| search.too_large().is_none_or(|it| it > value + value / 50));
+    let largest = lucky.unwrap_or_else(|| replay.largest_batch(varied.value, most, limit));
+    fit.predicted_value = Some(largest);
+    if search.is_guessing() && !varied.is_batch {
+        fit.needs_bytes = None;
+        return Some(());
+    }
+    fit.needs_bytes = Some(replay.peak(share(varied.given)).0);
     if largest < varied.given {
         let (prefix, is_batch, given) = (varied.prefix.clone(), varied.is_batch, varied.given);
-        let knob = Some(Knob { prefix, is_batch, given, traced: varied.value, most });
+        let (traced, unit) = (varied.value, search.common_unit());
+        let knob = Some(Knob { prefix, is_batch, given, traced, fitting: largest.max(traced), most, unit });
         fit.remedies =
             Step { trace: &trace, replay: &replay, limit, knob, had_grad_on: state.had_grad_on, to_expand }.remedies();
     }
@@ -48,7 +74,8 @@ pub fn answer(state: &notes::Fit, varied: &Varied, fit: &mut Fit) {
     let (search, given, is_proved) = (search_of(varied), varied.given, state.request.keeps_limit);
     let peak_of = |value| varied.attempts.iter().find(|it| it.value == value).and_then(|it| it.peak_bytes);
     if fit.predicted_value.is_none() {
-        fit.predicted_value = fit.limit_bytes.and_then(|bytes| search.largest_by_peaks(bytes, !fit.phases.is_empty()));
+        let limit_bytes = fit.limit_bytes.filter(|_| is_proved || !search.is_guessing());
+        fit.predicted_value = limit_bytes.and_then(|bytes| search.largest_by_peaks(bytes, !fit.phases.is_empty()));
         fit.needs_bytes = search.peak_bytes_at(given, fit.limit_bytes.unwrap_or(0));
     }
     // No curve reaches past a value that the program refuses.
@@ -57,7 +84,7 @@ pub fn answer(state: &notes::Fit, varied: &Varied, fit: &mut Fit) {
     fit.fits = match (fit.fits_value >= Some(given), search.too_large().is_some_and(|it| it <= given)) {
         (true, _) => Some(true),
         (false, true) => Some(false),
-        (false, false) => fit.predicted_value.filter(|&it| it < given).map(|_| false),
+        (false, false) => fit.predicted_value.filter(|&it| it < given && !search.is_guessing()).map(|_| false),
     };
     (fit.varied, fit.setting) = (Some(varied.name.clone()), Some((varied.prefix.clone(), given)));
     (fit.tried, fit.attempts) = (fit.fits_value.map(|_| is_proved), varied.attempts.clone());

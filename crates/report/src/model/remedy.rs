@@ -103,12 +103,23 @@ pub struct Remedy {
     pub estimate: bool,
     /// Whether `saves_bytes` comes from a trial on a copy of the process.
     pub tried: bool,
+    /// The largest value of the setting that should fit with it, as one would type that.
+    pub allows: Option<String>,
 }
 
 impl Remedy {
     /// One that saves so much, if that is known.
     pub fn new(kind: RemedyKind, text: impl Into<String>, saves_bytes: Option<u64>) -> Self {
-        Self { kind, text: text.into(), saves_bytes, enough: None, peak_bytes: None, estimate: false, tried: false }
+        Self {
+            kind,
+            text: text.into(),
+            saves_bytes,
+            enough: None,
+            peak_bytes: None,
+            estimate: false,
+            tried: false,
+            allows: None,
+        }
     }
 
     /// One that would free `bytes` if nothing else holds them, weighed against what is needed.

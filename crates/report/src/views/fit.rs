@@ -48,6 +48,7 @@ fn of_one_run(fit: &Fit) -> Option<String> {
     let answer = match (fits, largest, fit.fits_share) {
         (true, Some(largest), Some(share)) if share > 1.0 => format!("fits, and by an estimate so does {largest}"),
         (true, ..) => "fits".into(),
+        (false, _, Some(0.0)) if fit.batch == Some(1) => format!("does not fit{holes}"),
         (false, _, Some(0.0)) => format!("does not fit{holes}, nor by an estimate does any smaller batch"),
         (false, Some(largest), _) => format!("does not fit{holes}; by an estimate, {largest} does"),
         (false, None, _) => format!("does not fit{holes}"),

@@ -7,14 +7,7 @@ use gpuleak_recording::notes::{Attempt, EarlierFailure, FitRequest, Outcome, Var
 use gpuleak_report::symbols::Symbolizer;
 use gpuleak_report::words::size;
 use gpuleak_report::{MOST_RUNS, Outline, Search, outline, unrecovered_error};
-
-/// A run that made its steps.
-struct Passed {
-    value: u64,
-    run: Run,
-    /// Of each rank.
-    outlines: Vec<(Option<u32>, Outline)>,
-}
+use std::collections::BTreeMap;
 
 struct Varying<'a> {
     fit: &'a Fit,
@@ -22,8 +15,10 @@ struct Varying<'a> {
     request: &'a FitRequest,
     symbolizer: Symbolizer,
     attempts: Vec<Attempt>,
-    /// The two largest, the larger last.
-    passed: Vec<Passed>,
+    /// The largest value that made its steps, and that run.
+    best: Option<(u64, Run)>,
+    /// For each value that made its steps, the outline of each process, with its rank.
+    outlines: BTreeMap<u64, Vec<(Option<u32>, Outline)>>,
 }
 
 impl Varying<'_> {
@@ -34,12 +29,16 @@ impl Varying<'_> {
         FitRequest { keeps_limit: self.fit.memory.is_none(), failure, ..self.request.clone() }
     }
 
-    fn note(&self, value: u64, run: &mut Run, smaller: Option<&Passed>, own: &[(Option<u32>, Outline)]) {
+    fn note(&self, value: u64, run: &mut Run) {
         let Setting { name, prefix, given, .. } = self.setting;
+        // Between two values that lie close, a small difference in the data would pass for growth.
+        let smaller =
+            self.outlines.range(..=value - value.div_ceil(3)).next_back().or(self.outlines.range(..value).next());
+        let own = self.outlines.get(&value);
         for (index, (_, recording)) in run.recordings.iter_mut().enumerate() {
             let rank = recording.process.rank;
-            let alike = smaller.into_iter().flat_map(|it| &it.outlines).filter(|it| it.0 == rank);
-            let growth = alike.filter_map(|other| Some(own.get(index)?.1.growth_from(&other.1))).max_by_key(Vec::len);
+            let alike = smaller.into_iter().flat_map(|it| it.1).filter(|it| it.0 == rank);
+            let growth = alike.filter_map(|other| Some(own?.get(index)?.1.growth_from(&other.1))).max_by_key(Vec::len);
             let (name, prefix, attempts) = (name.clone(), prefix.clone(), self.attempts.clone());
             let varied = Varied {
                 name,
@@ -59,7 +58,7 @@ impl Varying<'_> {
         crate::warn(&format!("run {} of at most {MOST_RUNS}: {}{value}", self.attempts.len() + 1, self.setting.prefix));
         let (command, variable) = self.setting.with(value, &self.fit.command);
         let mut run = self.fit.rehearse(&command, variable, self.request_for(value))?;
-        self.note(value, &mut run, None, &[]);
+        self.note(value, &mut run);
         let has_run_out = run.recordings.iter().any(|(_, recording)| unrecovered_error(recording).is_some());
         let peak_bytes = if has_run_out || run.has_failed() { None } else { run.peak_bytes(&mut self.symbolizer) };
         if peak_bytes.is_none() && !has_run_out && run.was_given_up() {
@@ -78,39 +77,37 @@ impl Varying<'_> {
                 .iter()
                 .map(|(_, it)| (it.process.rank, outline(it, &mut self.symbolizer, value)))
                 .collect();
-            self.passed.push(Passed { value, run, outlines });
-            self.passed.sort_by_key(|it| it.value);
-            self.passed.drain(..self.passed.len().saturating_sub(2));
+            self.outlines.insert(value, outlines);
+            self.best = self.best.take().filter(|best| best.0 > value).or(Some((value, run)));
         }
         Ok(None)
     }
 
     /// Brings the best run's notes up to date, and returns the largest value that it expects to fit.
     fn predict(&mut self) -> Option<u64> {
-        let (mut best, smaller) = (self.passed.pop()?, self.passed.pop());
-        self.note(best.value, &mut best.run, smaller.as_ref(), &best.outlines);
-        let report = best.run.report(&mut self.symbolizer);
-        let predicted = report.processes.iter().filter_map(|process| process.fit.predicted_value).min();
-        self.passed.extend(smaller.into_iter().chain([best]));
-        predicted
+        let (value, mut run) = self.best.take()?;
+        self.note(value, &mut run);
+        let report = run.report(&mut self.symbolizer);
+        self.best = Some((value, run));
+        report.processes.iter().filter_map(|process| process.fit.predicted_value).min()
     }
 }
 
 /// The best run, with the whole search in its notes. Or else, if no value ran, those that were tried.
 pub fn search(fit: &Fit, setting: &Setting, request: &FitRequest) -> Result<Result<Run, Vec<Attempt>>> {
-    let mut varying =
-        Varying { fit, setting, request, symbolizer: Symbolizer::default(), attempts: Vec::new(), passed: Vec::new() };
-    let mut predicted = None;
-    while let Some(value) = (Search { given: setting.given, attempts: &varying.attempts }).next(predicted) {
+    let (symbolizer, attempts, best, outlines) = Default::default();
+    let mut varying = Varying { fit, setting, request, symbolizer, attempts, best, outlines };
+    let (given, is_batch, mut predicted) = (setting.given, setting.is_batch(), None);
+    while let Some(value) = (Search { given, is_batch, attempts: &varying.attempts }).next(predicted) {
         // Another card's limit cannot be tried here. One run is kept for when no value runs at all.
-        let is_last = varying.passed.is_empty() && varying.attempts.len() + 1 == MOST_RUNS;
+        let is_last = varying.best.is_none() && varying.attempts.len() + 1 == MOST_RUNS;
         if fit.memory.is_some() && predicted.is_some() || is_last {
             break;
         }
         if let Some(given_up) = varying.attempt(value)? {
-            return Ok(Ok(varying.passed.pop().map_or(given_up, |best| best.run)));
+            return Ok(Ok(varying.best.map_or(given_up, |best| best.1)));
         }
         predicted = varying.predict();
     }
-    Ok(varying.passed.pop().map(|best| best.run).ok_or(varying.attempts))
+    Ok(varying.best.map(|best| best.1).ok_or(varying.attempts))
 }

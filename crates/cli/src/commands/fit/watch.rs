@@ -132,7 +132,7 @@ pub fn until_done(rehearsal: &mut Rehearsal, request: &FitRequest, timeout: Dura
             () if status.is_some() && states.is_empty() => None,
             () if stopped.0 > 0 && others().all(waits_for_peer) => {
                 if let Some(rank) = late_rank(rehearsal.keeper, &recordings) {
-                    if stopped_for < WAITS_FOR_LATE_RANK {
+                    if stopped_for < WAITS_FOR_LATE_RANK && began.elapsed() < timeout {
                         continue;
                     }
                     crate::warn(&format!("rank {rank} has begun no step, so the answer leaves it out."));
