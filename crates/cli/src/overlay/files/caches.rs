@@ -4,7 +4,7 @@ use gpuleak_recording::folders;
 use std::path::{Path, PathBuf};
 
 /// The variable that moves a cache, its usual place, and the folders in it if it holds other things too.
-const KNOWN: [(&str, &str, &[&str]); 14] = [
+const KNOWN: [(&str, &str, &[&str]); 15] = [
     ("HF_HOME", "$CACHE/huggingface", &["hub", "xet", "datasets", "modules"]),
     ("HF_HUB_CACHE", "", &[]),
     ("HF_DATASETS_CACHE", "", &[]),
@@ -17,6 +17,7 @@ const KNOWN: [(&str, &str, &[&str]); 14] = [
     ("CUPY_CACHE_DIR", "~/.cupy", &[]),
     ("JAX_COMPILATION_CACHE_DIR", "", &[]),
     ("VLLM_CACHE_ROOT", "$CACHE/vllm", &[]),
+    ("PYTHONPYCACHEPREFIX", "", &[]),
     ("PIP_CACHE_DIR", "$CACHE/pip", &[]),
     ("UV_CACHE_DIR", "$CACHE/uv", &[]),
 ];
