@@ -33,6 +33,10 @@ class PythonApi(unittest.TestCase):
         marks = [(mark["name"], mark["allocations"]) for mark in result.process["marks"]]
         self.assertEqual(marks, [("before CUDA", 0), ("é\\0\x1b", 200)])
 
+    def test_python_may_end_while_a_daemon_thread_asks_for_a_report(self):
+        result = run([sys.executable, PROGRAMS / "exit_during_walk.py"], env={"PYTHONPATH": PACKAGE_PATH})
+        self.assertEqual(result.status, 0, result.stderr)
+
     def test_a_mark_alone_starts_no_recording(self):
         result = use("nothing")
         self.assertEqual((result.status, result.stderr, list(result.folder.iterdir())), (0, "", []))

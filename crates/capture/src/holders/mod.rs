@@ -45,12 +45,14 @@ use stand_in::{StandIn, Work};
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 /// How long a report waits for the main thread, for any thread to get the GIL, and for a copy's answers.
 const MAIN_THREAD_WAIT_MS: u32 = 100;
 const GIL_WAIT_MS: u32 = 400;
 const COPY_WAIT_MS: u32 = 4000;
+/// How long Python's exit waits for another thread's walk, which has a shorter time limit of its own.
+const OTHER_WALK_WAIT_MS: u32 = 10_000;
 /// So many errors are explained whatever the earlier walks have cost, and then one after each such pause. A person who
 /// retries gets each one explained, and a loop that keeps catching errors does not.
 const OWED_ERRORS: u32 = 4;
@@ -77,7 +79,8 @@ pub struct Holders {
     for_report: AtomicBool,
     wants_trials: AtomicBool,
     wants_survey: AtomicBool,
-    is_exiting: AtomicBool,
+    /// The thread that runs Python's exit callbacks, once it does.
+    exiting_thread: AtomicPtr<thread::Thread>,
     is_walking: AtomicBool,
     stand_in: StandIn,
     census: Census,
@@ -217,7 +220,7 @@ impl Holders {
         for flag in [&self.ran_out, &self.has_larger_pile, &recorder.alarms.has_piled_up] {
             flag.store(false, Relaxed);
         }
-        let occasion = Occasion { ran_out, is_exit: self.is_exiting.load(Relaxed) };
+        let occasion = Occasion { ran_out, is_exit: !self.exiting_thread.load(Relaxed).is_null() };
         let now = recorder.writer.clock() + 1;
         let is_answered = !ran_out && self.error_census.load(Relaxed) == now;
         let after_error = self.after_error.filter(|_| ran_out && self.explained_errors.load(Relaxed) == 0);
@@ -239,10 +242,21 @@ impl Holders {
         taken
     }
 
+    /// Python is about to end its other threads by unwinding, which aborts the process if one of them is in a walk.
+    fn end_other_walks(&self, gil: Gil) {
+        self.stand_in.dismiss(gil);
+        self.exiting_thread.store(std::ptr::from_ref(thread::current()).cast_mut(), Relaxed);
+        if self.is_walking.load(Relaxed) {
+            gil.without(|| wait_while(OTHER_WALK_WAIT_MS, || self.is_walking.load(Relaxed)));
+        }
+    }
+
     fn walk_if_wanted(&self, recorder: &Recorder, gil: Gil) {
         let (_errno, _caught) = (SavedErrno::new(), bus_errors::Caught::on(thread::current()));
+        let exiting = self.exiting_thread.load(Relaxed);
+        let is_too_late = !exiting.is_null() && !std::ptr::eq(exiting, thread::current());
         // A framework's destructor may give up the GIL in the middle of another thread's walk.
-        if self.is_walking.swap(true, Relaxed) {
+        if is_too_late || self.is_walking.swap(true, Relaxed) {
             return;
         }
         let for_report = self.for_report.load(Relaxed);
@@ -292,8 +306,7 @@ extern "C-unwind" fn at_exit(_: Raw, _: Raw, _: Raw) -> Raw {
     // SAFETY: Python calls this with the GIL, and the API was found before it was registered.
     let Some(gil) = (unsafe { Gil::assume() }) else { return std::ptr::null_mut() };
     if let Some(recorder) = recorder::recording() {
-        of(recorder).stand_in.dismiss(gil);
-        of(recorder).is_exiting.store(true, Relaxed);
+        of(recorder).end_other_walks(gil);
         of(recorder).walk_now(recorder, gil);
         recorder::if_started(Recorder::sample_cards);
         recorder::if_started(|recorder| recorder.exit_clock.set(recorder.writer.clock()));

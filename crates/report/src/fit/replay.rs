@@ -92,9 +92,18 @@ impl Replay {
 
     /// The same, without the optional workspaces that would take it past `room_bytes`.
     pub fn peak_within(&self, share: f64, room_bytes: u64) -> (u64, u32) {
+        self.peak_with(share, room_bytes, 1.0)
+    }
+
+    /// The least and the most that the peak may be at a `share` under 1, by what is unsure or optional.
+    pub fn peak_range(&self, share: f64) -> [u64; 2] {
+        [self.peak_with(share, 0, 0.0).0, self.peak(share).0]
+    }
+
+    fn peak_with(&self, share: f64, room_bytes: u64, doubt: f64) -> (u64, u32) {
         let live = self.events.iter().scan(0u64, |live_bytes, &(time, is_birth, span)| {
             let span = self.spans[span as usize];
-            let bytes = span.bytes_at(share, 1.0);
+            let bytes = span.bytes_at(share, doubt);
             let after = if is_birth { live_bytes.saturating_add(bytes) } else { live_bytes.saturating_sub(bytes) };
             // A workspace lasts for one call, in which nothing else of any size is made.
             if span.scaling == Scaling::Optional {

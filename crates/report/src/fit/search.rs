@@ -152,7 +152,7 @@ impl Search<'_> {
             return probe();
         }
         // A prediction that has failed is cut, and more so for the last run, which must not fail too.
-        let is_refuted = |&failed: &u64| failed <= predicted + predicted / 100;
+        let is_refuted = |&failed: &u64| failed <= predicted + predicted / 50;
         let below_error = self.too_large().filter(is_refuted).map(|it| it * if runs_left > 1 { 94 } else { 88 } / 100);
         let below_refusal = self.refused().map(|it| it.midpoint(best));
         let aim =

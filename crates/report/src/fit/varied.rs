@@ -11,6 +11,8 @@ use gpuleak_recording::notes::{self, Varied};
 
 /// A trace's growth must give the smaller run's peak within this share, or that run made other tensors.
 const AGREEMENT: f64 = 0.1;
+/// A value is near enough to the largest if it is this share of it.
+const NEAR: f64 = 0.92;
 
 fn search_of(varied: &Varied) -> Search<'_> {
     Search { given: varied.given, is_batch: varied.is_batch, attempts: &varied.attempts }
@@ -27,9 +29,8 @@ fn marked(varied: &Varied, trace: &mut Trace, inputs: &Inputs) -> Option<Replay>
         (None, false) => growth::guess(trace, varied.value)?,
     }
     let replay = trace.replay();
-    // cuDNN takes other workspaces at another size, so a smaller run may lie anywhere between none and all.
     let agrees = |(share, bytes): (f64, f64)| {
-        let [least, most] = [0, u64::MAX].map(|room_bytes| replay.peak_within(share, room_bytes).0 as f64);
+        let [least, most] = replay.peak_range(share).map(|it| it as f64);
         least < bytes * (1.0 + AGREEMENT) && most > bytes * (1.0 - AGREEMENT)
     };
     smaller.all(agrees).then_some(replay)
@@ -48,11 +49,13 @@ pub fn predict(
     (!search.is_guessing() || state.request.keeps_limit).then_some(())?;
     let (replay, share) = (marked(varied, &mut trace, inputs)?, |value: u64| value as f64 / varied.value as f64);
     let most = varied.value.saturating_mul(search::MOST_GROWTH);
-    // A run will test the value, so the holes are first taken to fall well. Not so for the last run, which must not fail.
+    let safe = replay.largest_batch(varied.value, most, limit);
+    // A value at the very edge may run once and fail the next time, so it is only tried where caution would cost much.
     let may_fail = state.request.keeps_limit && varied.attempts.len() + 1 < search::MOST_RUNS;
     let lucky = may_fail.then(|| replay.largest_with_luck(varied.value, most, limit));
-    let lucky = lucky.filter(|&value| search.too_large().is_none_or(|it| it > value + value / 50));
-    let largest = lucky.unwrap_or_else(|| replay.largest_batch(varied.value, most, limit));
+    let is_worth_a_run =
+        |&it: &u64| (safe as f64) < it as f64 * NEAR && search.too_large().is_none_or(|other| other > it);
+    let largest = lucky.filter(is_worth_a_run).unwrap_or(safe);
     fit.predicted_value = Some(largest);
     if search.is_guessing() && !varied.is_batch {
         fit.needs_bytes = None;
