@@ -129,6 +129,8 @@ pub struct Varied {
     pub attempts: Vec<Attempt>,
     /// Learnt from this run's trace and another's.
     pub growth: Vec<Growth>,
+    /// The search goes on, so only the next value is wanted of this run.
+    pub is_open: bool,
 }
 
 /// The state of a run under `gpuleak fit`.

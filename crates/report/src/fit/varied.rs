@@ -62,7 +62,7 @@ pub fn predict(
         return Some(());
     }
     fit.needs_bytes = Some(replay.peak(share(varied.given)).0);
-    if largest < varied.given {
+    if largest < varied.given && !varied.is_open {
         let (prefix, is_batch, given) = (varied.prefix.clone(), varied.is_batch, varied.given);
         let (traced, unit) = (varied.value, search.common_unit());
         let knob = Some(Knob { prefix, is_batch, given, traced, fitting: largest.max(traced), most, unit });

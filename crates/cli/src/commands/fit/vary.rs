@@ -48,6 +48,7 @@ impl Varying<'_> {
                 value,
                 attempts,
                 growth: growth.unwrap_or_default(),
+                is_open: true,
             };
             recording.change_fit(|state| state.varied = Some(varied));
         }
@@ -93,6 +94,13 @@ impl Varying<'_> {
     }
 }
 
+fn closed(mut run: Run) -> Run {
+    for (_, recording) in &mut run.recordings {
+        recording.change_fit(|state| state.varied.iter_mut().for_each(|varied| varied.is_open = false));
+    }
+    run
+}
+
 /// The best run, with the whole search in its notes. Or else, if no value ran, those that were tried.
 pub fn search(fit: &Fit, setting: &Setting, request: &FitRequest) -> Result<Result<Run, Vec<Attempt>>> {
     let (symbolizer, attempts, best, outlines) = Default::default();
@@ -105,9 +113,9 @@ pub fn search(fit: &Fit, setting: &Setting, request: &FitRequest) -> Result<Resu
             break;
         }
         if let Some(given_up) = varying.attempt(value)? {
-            return Ok(Ok(varying.best.map_or(given_up, |best| best.1)));
+            return Ok(Ok(closed(varying.best.map_or(given_up, |best| best.1))));
         }
         predicted = varying.predict();
     }
-    Ok(varying.best.map(|best| best.1).ok_or(varying.attempts))
+    Ok(varying.best.map(|best| closed(best.1)).ok_or(varying.attempts))
 }
