@@ -74,6 +74,11 @@ class Newest(OnnxRuntimeCase):
         self.assert_place(process["findings"][0], PROGRAM, "SESSION")
         self.assertNotIn("no Python variable", process["findings"][0]["evidence"])
 
+    def test_one_models_weights_are_no_leak_before_any_request_has_run(self):
+        process = self.serve("nothing", "1", f"gpu_mem_limit={64 * MIB}", "rows=8192", status=1).process
+        self.assertEqual(process["verdict"], "oom-working-set")
+        self.assertEqual(self.serve("nothing", "0").process["verdict"], "healthy")
+
     def test_the_cap(self):
         self.check_the_cap_and_its_fix()
 

@@ -1,4 +1,4 @@
-"""Writes a Llama of 65 MiB with weights of zero and a vocabulary of single bytes, for llama.cpp."""
+"""Writes a Llama of 65 MiB with random weights and a vocabulary of single bytes, for llama.cpp."""
 
 import sys
 
@@ -23,8 +23,10 @@ for layer in range(LAYERS):
     own |= {"ffn_gate": (4 * WIDTH, WIDTH), "ffn_up": (4 * WIDTH, WIDTH), "ffn_down": (WIDTH, 4 * WIDTH)}
     own |= {"attn_norm": (WIDTH,), "ffn_norm": (WIDTH,)}
     shapes |= {f"blk.{layer}.{name}": shape for name, shape in own.items()}
+random = numpy.random.default_rng(0)
 for name, shape in shapes.items():
-    writer.add_tensor(f"{name}.weight", numpy.zeros(shape, numpy.float16 if len(shape) > 1 else numpy.float32))
+    weights = random.standard_normal(shape, numpy.float32)
+    writer.add_tensor(f"{name}.weight", (weights / 32).astype(numpy.float16) if len(shape) > 1 else weights)
 writer.write_header_to_file()
 writer.write_kv_data_to_file()
 writer.write_tensors_to_file()

@@ -76,6 +76,7 @@ fn is_set_up(moment: &Moment, owner: &Owner) -> bool {
     let is_filled = owner.kind().is_array() && !matches!(owner.usage, Use::Untouched | Use::Unknown);
     let is_left_behind = owner.usage == Use::Unread && !owner.kind().is_array() && !is_freed_by_hand;
     is_one_call
+        || first.purpose == Purpose::Weights && first.engine().is_some()
         || is_freed_by_hand
         || is_filled
         || owner.is_over && !is_left_behind

@@ -1,0 +1,134 @@
+"""How to start, ask and misuse each inference server. The models are made up, so nothing is downloaded."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from support import harness, simulator
+from support.harness import MIB, Json
+
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+FRAMEWORK_PROGRAMS = harness.ROOT / "tests" / "frameworks" / "programs"
+TOKENS_OUT = 16
+
+
+def prompt(request: int) -> list[int]:
+    return [3 + (request + position) % 251 for position in range(8 + request * 97 % 900)]
+
+
+class Server:
+    path: str
+    leak_source: Path
+    """It has the leaking line, which ends in the comment LEAK."""
+    too_large: list[str]
+    """Arguments with which it runs out of memory on any card."""
+    logged: dict[str, tuple[str, int]] = {}
+    """For a purpose, the pattern of its size in the server's log, and that figure's unit."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def command(self, port: int) -> list[str | Path]:
+        raise NotImplementedError
+
+    def leaking_command(self, port: int) -> list[str | Path]:
+        raise NotImplementedError
+
+    def body(self, request: int) -> Json:
+        raise NotImplementedError
+
+    def output(self, answer: Json) -> object:
+        """The part of an answer that is the same in every run."""
+        raise NotImplementedError
+
+
+class Vllm(Server):
+    path = "v1/completions"
+    leak_source = PROGRAMS / "vllm_leak.py"
+    too_large = ["--kv-cache-memory-bytes", str(1 << 40)]
+    logged = {
+        "weights": (r"Model loading took ([\d.]+) GiB", 1024 * MIB),
+        "key-value-cache": (r"Available KV cache memory: ([\d.]+) GiB", 1024 * MIB),
+    }
+
+    def __init__(self, folder: Path) -> None:
+        from transformers import LlamaConfig
+        from yardstick.startup import tiny
+
+        super().__init__(folder)
+        sizes = {"hidden_size": 2048, "intermediate_size": 5632, "num_hidden_layers": 8, "num_attention_heads": 16}
+        LlamaConfig(**sizes, vocab_size=4096, architectures=["LlamaForCausalLM"]).save_pretrained(folder)
+        tiny.tokenizer().save_pretrained(folder)
+
+    def command(self, port: int) -> list[str | Path]:
+        model = ["--load-format", "dummy", "--dtype", "bfloat16", "--attention-backend", "TRITON_ATTN"]
+        sizes = ["--gpu-memory-utilization", "0.1", "--max-num-seqs", "16", "--no-enable-prefix-caching"]
+        return ["vllm", "serve", self.folder, "--host", "127.0.0.1", "--port", str(port), *model, *sizes]
+
+    def leaking_command(self, port: int) -> list[str | Path]:
+        return [*self.command(port), "--worker-extension-cls", f"{self.leak_source.stem}.Extension"]
+
+    def body(self, request: int) -> Json:
+        return {"prompt": prompt(request), "max_tokens": TOKENS_OUT, "temperature": 0, "ignore_eos": True}
+
+    def output(self, answer: Json) -> object:
+        return answer["choices"][0]["text"]
+
+
+class LlamaCpp(Server):
+    path = "completion"
+    leak_source = FRAMEWORK_PROGRAMS / "llama_contexts.c"
+    too_large = ["-c", str(1 << 24), "-np", "16"]
+    logged = {
+        purpose: (rf"CUDA0 +{name} buffer size = +([\d.]+) MiB", MIB)
+        for purpose, name in {"weights": "model", "key-value-cache": "KV", "activations": "compute"}.items()
+    }
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.model = folder / "model.gguf"
+        subprocess.run([sys.executable, FRAMEWORK_PROGRAMS / "make_gguf.py", self.model], check=True)
+
+    def command(self, port: int) -> list[str | Path]:
+        sizes = ["--fit", "off", "-c", "16384", "-np", "8"]
+        return ["llama-server", "-m", self.model, "--host", "127.0.0.1", "--port", str(port), *sizes]
+
+    def leaking_command(self, port: int) -> list[str | Path]:
+        """llama-server loads no user code, so this is a program of our own on its library. It needs no request."""
+        prefix = Path(shutil.which("llama-server") or "").resolve().parent.parent
+        libraries = [*simulator.link_to(prefix / "lib" / "libllama.so"), "-Wl,--allow-shlib-undefined"]
+        program = simulator.compile_c(
+            self.folder / "contexts", "-g", f"-I{prefix}/include", self.leak_source, *libraries
+        )
+        return [program, self.model, "keep", "400"]
+
+    def body(self, request: int) -> Json:
+        options = {"temperature": 0, "ignore_eos": True, "cache_prompt": False, "return_tokens": True}
+        return {"prompt": prompt(request), "n_predict": TOKENS_OUT, **options}
+
+    def output(self, answer: Json) -> object:
+        return answer["tokens"]
+
+
+class OnnxRuntime(Server):
+    path = ""
+    leak_source = PROGRAMS / "onnx_server.py"
+    too_large = ["gpu_mem_limit", str(64 * MIB)]
+
+    def command(self, port: int) -> list[str | Path]:
+        return [sys.executable, self.leak_source, str(port)]
+
+    def leaking_command(self, port: int) -> list[str | Path]:
+        return [*self.command(port), "keep", "1"]
+
+    def body(self, request: int) -> Json:
+        return {"rows": 8192 - request * 97 % 4096}
+
+    def output(self, answer: Json) -> object:
+        return answer
+
+
+SERVERS: dict[str, type[Server]] = {"vllm": Vllm, "llama.cpp": LlamaCpp, "onnxruntime": OnnxRuntime}
