@@ -23,7 +23,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tests"))
 
-from servers import PROGRAMS, SERVERS, Server  # noqa: E402
+from servers import SERVERS, Server, environment  # noqa: E402
 from support.harness import GPULEAK, MIB, Json, line_of  # noqa: E402
 
 START_S, REQUEST_S, LEAK_S, STOP_S = 300, 60, 90, 20
@@ -60,6 +60,8 @@ class Running:
     def answers(self, request: int) -> bool:
         try:
             self.ask(request)
+        except TimeoutError:
+            raise Mistake("a request gets no answer") from None
         except OSError:
             time.sleep(0.1)
             return False
@@ -83,12 +85,12 @@ class Running:
         return time.monotonic() - began
 
     def gpuleak(self, *arguments: str | int) -> str:
-        environment = {**os.environ, "GPULEAK_DIR": str(self.folder)}
-        return subprocess.check_output([GPULEAK, *map(str, arguments)], env=environment, text=True, timeout=REQUEST_S)
+        variables = {**os.environ, "GPULEAK_DIR": str(self.folder)}
+        return subprocess.check_output([GPULEAK, *map(str, arguments)], env=variables, text=True, timeout=REQUEST_S)
 
     def process(self, *which: int) -> Json:
         """The report of the process that holds the memory."""
-        processes = json.loads(self.gpuleak("report", "--json", *which))["processes"]
+        processes: list[Json] = json.loads(self.gpuleak("report", "--json", *which))["processes"]
         return max(processes, key=lambda process: process["allocations"])
 
 
@@ -105,13 +107,11 @@ class Trial:
         folder.mkdir()
         with socket.create_server(("127.0.0.1", 0)) as unused:
             port = unused.getsockname()[1]
-        path = os.pathsep.join([str(PROGRAMS), *filter(None, [os.environ.get("PYTHONPATH")])])
-        environment = {**os.environ, "GPULEAK_DIR": str(folder), "PYTHONPATH": path, "HF_HUB_OFFLINE": "1"}
-        environment |= {"VLLM_HOST_IP": "127.0.0.1", "VLLM_NO_USAGE_STATS": "1"}
-        words = [*([GPULEAK, "run", "--"] if is_watched else []), *command(port)]
+        variables = {**environment(), "GPULEAK_DIR": str(folder)}
+        words = [*([str(GPULEAK), "run", "--"] if is_watched else []), *map(str, command(port))]
         with (folder / "log").open("w") as log:
             child = subprocess.Popen(
-                words, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
+                words, env=variables, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
             )
         try:
             yield Running(self.server, child, port, folder)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,13 @@ from support.harness import MIB, Json
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 FRAMEWORK_PROGRAMS = harness.ROOT / "tests" / "frameworks" / "programs"
 TOKENS_OUT = 16
+
+
+def environment() -> dict[str, str]:
+    """Ours, with the tests' modules to import, and with vLLM kept off the network."""
+    path = [str(PROGRAMS), str(harness.ROOT / "tests"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    offline = {"HF_HUB_OFFLINE": "1", "VLLM_HOST_IP": "127.0.0.1", "VLLM_NO_USAGE_STATS": "1"}
+    return {**os.environ, **offline, "PYTHONPATH": os.pathsep.join(path)}
 
 
 def prompt(request: int) -> list[int]:
@@ -55,13 +63,8 @@ class Vllm(Server):
     }
 
     def __init__(self, folder: Path) -> None:
-        from transformers import LlamaConfig
-        from yardstick.startup import tiny
-
         super().__init__(folder)
-        sizes = {"hidden_size": 2048, "intermediate_size": 5632, "num_hidden_layers": 8, "num_attention_heads": 16}
-        LlamaConfig(**sizes, vocab_size=4096, architectures=["LlamaForCausalLM"]).save_pretrained(folder)
-        tiny.tokenizer().save_pretrained(folder)
+        subprocess.run([sys.executable, PROGRAMS / "vllm_model.py", folder], env=environment(), check=True)
 
     def command(self, port: int) -> list[str | Path]:
         model = ["--load-format", "dummy", "--dtype", "bfloat16", "--attention-backend", "TRITON_ATTN"]

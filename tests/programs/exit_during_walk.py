@@ -1,4 +1,4 @@
-"""Ends while a daemon thread is in gpuleak's walk. Python ends such a thread by unwinding, when it next wants the GIL."""
+"""Ends while a daemon thread is in gpuleak's walk. Python unwinds such a thread when it next wants the GIL."""
 
 import gc
 import threading
