@@ -214,6 +214,19 @@ class Refusals(unittest.TestCase):
         ) as running:
             self.assertIn("statically linked", self.refusal(running.child.pid))
 
+    def test_a_program_that_has_musl_as_alpine_or_debian_names_it(self):
+        source = harness.temporary_folder() / "maps.c"
+        source.write_text(
+            '#include "support.h"\n#include <fcntl.h>\n#include <sys/mman.h>\n'
+            "int main(int count, char **words) {"
+            " mmap(0, 1, PROT_READ, MAP_PRIVATE, open(words[count - 1], O_RDONLY), 0); wait_for_test(); }"
+        )
+        built = simulator.compile_c(source.with_suffix(""), "-static", f"-I{harness.PROGRAMS}", source)
+        for name in "ld-musl-x86_64.so.1", "libc.so":
+            source.with_name(name).write_text("a stand-in")
+            with self.subTest(name), unwatched([built, source.with_name(name)]) as running:
+                self.assertIn("uses musl", self.refusal(running.child.pid))
+
     def test_a_stopped_process_stays_stopped(self):
         with unwatched([program()]) as running:
             running.child.send_signal(signal.SIGSTOP)

@@ -51,6 +51,8 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 const MAIN_THREAD_WAIT_MS: u32 = 100;
 const GIL_WAIT_MS: u32 = 400;
 const COPY_WAIT_MS: u32 = 4000;
+/// Someone who attaches waits at the terminal, and would rather do without the last trials.
+const SURVEY_WAIT_MS: u32 = 2000;
 /// How long Python's exit waits for another thread's walk, which has a shorter time limit of its own.
 const OTHER_WALK_WAIT_MS: u32 = 10_000;
 /// So many errors are explained whatever the earlier walks have cost, and then one after each such pause. A person who
@@ -167,18 +169,24 @@ impl Holders {
     }
 
     /// Gives the program a moment for a census with trials. It may be busy in native code. For the watcher.
-    pub fn walk_and_wait(&'static self, recorder: &Recorder) {
+    pub fn walk_and_wait(&'static self, recorder: &Recorder, reason: Reason) {
+        let wait_ms = if matches!(reason, Reason::Survey) { SURVEY_WAIT_MS } else { COPY_WAIT_MS };
+        self.ask(reason);
         self.ask(Reason::Report);
         let is_waiting = || self.is_on && self.is_queued.load(Relaxed) && self.for_report.load(Relaxed);
         wait_while(MAIN_THREAD_WAIT_MS, is_waiting);
         self.stand_in();
         wait_while(GIL_WAIT_MS, is_waiting);
-        self.wait_for_copy(recorder);
+        self.end_copy_within(recorder, wait_ms);
     }
 
     /// Gives a copy a moment to finish, and stores what it has found by then.
     pub fn wait_for_copy(&self, recorder: &Recorder) {
-        wait_while(COPY_WAIT_MS, sealed::is_running);
+        self.end_copy_within(recorder, COPY_WAIT_MS);
+    }
+
+    fn end_copy_within(&self, recorder: &Recorder, wait_ms: u32) {
+        wait_while(wait_ms, sealed::is_running);
         sealed::stop();
         self.census.collect(recorder);
     }

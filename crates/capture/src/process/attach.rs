@@ -32,8 +32,7 @@ pub fn begin(attachment: Attachment) -> Answer {
 pub fn look(reason: Reason) {
     recorder::if_started(|recorder| {
         if crate::python::interpreter().is_some() {
-            holders::of(recorder).ask(reason);
-            holders::of(recorder).walk_and_wait(recorder);
+            holders::of(recorder).walk_and_wait(recorder, reason);
         }
         recorder.sample_cards();
     });

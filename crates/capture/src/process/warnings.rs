@@ -71,7 +71,7 @@ impl Warnings {
         }
         let found = if self.is_suspicious {
             recorder::guarded(|| {
-                holders::of(recorder).walk_and_wait(recorder);
+                holders::of(recorder).walk_and_wait(recorder, recorder::Reason::Report);
                 recorder.sample_cards();
             });
             self.tell(reporter, Occasion::LeakWarning)

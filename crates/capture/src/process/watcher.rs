@@ -161,7 +161,7 @@ fn watch(recorder: &'static Recorder, interval: Option<Duration>) {
             }
             fit::of(recorder).inspect(|fit| fit.store(recorder));
             if is_requested {
-                holders::of(recorder).walk_and_wait(recorder);
+                holders::of(recorder).walk_and_wait(recorder, recorder::Reason::Report);
                 recorder.sample_cards();
             } else {
                 recorder.sample_cards_if_cheap();

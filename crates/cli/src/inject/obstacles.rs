@@ -90,8 +90,9 @@ pub fn check(pid: u32) -> Result<()> {
     let mappings = proc::memory_map(&folder).map_err(|error| explain(pid, &error))?;
     std::fs::File::open(folder.join("mem")).map_err(|error| explain(pid, &error))?;
     let has = |prefix| mappings.iter().any(|mapping| mapping.is_named(prefix));
+    // Debian's musl has its loader's name only as a link to `libc.so`, which glibc never maps.
     ensure!(
-        !has("ld-musl"),
+        !has("ld-musl") && has("libc.so") == has("libc.so."),
         "process {pid} uses musl, and gpuleak needs glibc. `gpuleak ps` shows what it has of a card"
     );
     ensure!(

@@ -15,6 +15,7 @@ use gpuleak_recording::notes::{CrashFrame, Module, Name, NamedAddress, Note};
 use gpuleak_recording::read::{Recording, Site};
 use gpuleak_recording::write::NativeFrame;
 use origins::Origins;
+pub(crate) use origins::inside_packages;
 use size_budget::{LEAST_FRAME_BYTES, SizeBudget, written_bytes};
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};

@@ -62,10 +62,14 @@ fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+/// What follows the folder of installed packages in a path.
+pub fn inside_packages(path: &str) -> Option<&str> {
+    Some(path.rsplit_once("/site-packages/").or_else(|| path.rsplit_once("/dist-packages/"))?.1)
+}
+
 /// The installed package that a file belongs to.
 fn package_of(path: &str) -> Option<&str> {
-    let (_, inside) = path.rsplit_once("/site-packages/").or_else(|| path.rsplit_once("/dist-packages/"))?;
-    inside.split('/').find(|part| !part.ends_with(".egg"))?.split('.').next()
+    inside_packages(path)?.split('/').find(|part| !part.ends_with(".egg"))?.split('.').next()
 }
 
 /// PyG and others write generated code to files such as `/tmp/package.nn.layer_propagate_x1.py`.

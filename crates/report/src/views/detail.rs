@@ -2,6 +2,7 @@
 
 use super::page::Page;
 use crate::model::{CodeOrigin, Finding, Holding, Place, Remedy, Stack};
+use crate::symbols::inside_packages;
 use crate::words::{self, count, quoted, size};
 
 /// How much of each list a view shows.
@@ -32,11 +33,14 @@ pub fn stack(page: &mut Page, depth: usize, stack: &Stack, limit: usize) {
     more(page, depth, stack.len() - first, limit, "frame");
 }
 
-/// Writes a position and its source line after `label`. Only the full report has room for all of a long line.
+/// Writes a position and its source line after `label`. Only the full report has room for all of a long line,
+/// and for the folder that a package is installed in.
 pub fn quote(page: &mut Page, depth: usize, label: &str, place: &Place, detail: &Detail) {
     let (text, position) = (quoted(place), words::position(place));
     match text.strip_prefix(&position).filter(|_| !detail.is_full) {
-        Some(source) => page.clipped(depth, format_args!("{label}{position}"), source),
+        Some(source) => {
+            page.clipped(depth, format_args!("{label}{}", inside_packages(&position).unwrap_or(&position)), source)
+        }
         None => page.line(depth, format_args!("{label}{text}")),
     }
 }
