@@ -38,6 +38,7 @@ class SpawnedEngine(PyTorchCase):
             (result.process["verdict"], device["at_peak"][0]["line"]), ("healthy", harness.line_of(SOURCE, "CACHE"))
         )
         self.assertIn("multiprocessing", " ".join(result.process["command"]))
+        self.assertIn(f" 512 MiB  vllm/__init__.py:{harness.line_of(SOURCE, 'CACHE')} ", result.stderr)
 
     def test_the_cause_is_out_before_the_kill_and_its_fix_works(self):
         for arguments in ["--kv-cache-memory-bytes", 4096 * MIB], ["--tokens", 12000]:
