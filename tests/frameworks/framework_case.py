@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import socket
 import unittest
 from pathlib import Path
 
@@ -12,12 +11,6 @@ from support.environments import Environment
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 # The first import of a framework compiles thousands of Python files.
 TIMEOUT_S = 300
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
 
 
 class FrameworkCase(unittest.TestCase):

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from framework_case import PROGRAMS, TIMEOUT_S, free_port
+from framework_case import PROGRAMS, TIMEOUT_S
 from support import harness
 from support.checks.fit import own_home
 from support.harness import MIB
@@ -147,7 +147,7 @@ class PyTorch2(FitCase):
                 self.assert_is_about_the_largest(fit["fits_batch"], ("torch_loops.py", loop))
 
     def test_the_rank_that_needs_most_answers_for_all(self):
-        port = free_port()
+        port = harness.free_port()
         launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={port}"]
         # That rank first uses the card after the other has been stopped.
         result = self.fit(status=23, launcher=launcher, BATCH="64", DELAY_PER_RANK="12")

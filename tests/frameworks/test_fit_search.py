@@ -3,7 +3,7 @@
 import json
 import re
 
-from framework_case import PROGRAMS, TIMEOUT_S, free_port
+from framework_case import PROGRAMS, TIMEOUT_S
 from support import harness
 from test_pytorch import SMALL_CARD, TORCH_2, PyTorchCase
 
@@ -55,7 +55,7 @@ class Varying(SearchCase):
         self.assertEqual(fit["limit_bytes"] >> 20, 600)
 
     def test_a_variable_under_torchrun(self):
-        launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={free_port()}"]
+        launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={harness.free_port()}"]
         options = ["--vary", "BATCH", "--steps", "3"]
         fit = self.fit(options, "torch_training.py", launcher=launcher, BATCH="128", SIM_CARD_BYTES=None)
         self.run_program("torch_training.py", env={"BATCH": str(fit["fits_value"] * 2)})
@@ -63,7 +63,7 @@ class Varying(SearchCase):
 
     def test_ranks_that_share_a_card_have_the_same_room_in_a_search_as_in_one_run(self):
         def limit_bytes(*options):
-            launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={free_port()}"]
+            launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={harness.free_port()}"]
             fit = self.fit([*options, "--steps", "3"], SETTINGS, "--length", "64", launcher=launcher, status=0, N="8")
             return fit["limit_bytes"]
 

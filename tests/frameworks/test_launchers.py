@@ -4,7 +4,7 @@ import json
 import os
 
 import stubs
-from framework_case import PROGRAMS, TIMEOUT_S, FrameworkCase, free_port
+from framework_case import PROGRAMS, TIMEOUT_S, FrameworkCase
 from support import harness
 from support.environments import Environment
 from test_pytorch import TORCH_2
@@ -28,7 +28,7 @@ class Launchers(FrameworkCase):
     def test_torchrun_twice_in_one_folder(self):
         environment, folder = TORCH_2.make(), harness.temporary_folder()
         env = {"LD_LIBRARY_PATH": stubs.build(environment.name, environment.files("torch/lib/*.so"))}
-        port = free_port()
+        port = harness.free_port()
         for ranks in (2, 3):
             launcher = [environment.folder / "bin" / "torchrun", f"--nproc-per-node={ranks}", f"--master-port={port}"]
             result = harness.run([*launcher, PROGRAMS / "torch_rank.py"], env=env, folder=folder, timeout=TIMEOUT_S)

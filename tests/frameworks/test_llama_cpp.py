@@ -9,7 +9,7 @@ import subprocess
 import urllib.request
 
 import stubs
-from framework_case import PROGRAMS, TIMEOUT_S, FrameworkCase, free_port
+from framework_case import PROGRAMS, TIMEOUT_S, FrameworkCase
 from support import harness, simulator
 from support.environments import Environment
 from support.harness import MIB
@@ -55,7 +55,7 @@ class LlamaCpp(FrameworkCase):
             return None
 
     def test_a_server_whose_prompts_keep_growing_is_healthy_and_agrees_with_its_log(self):
-        port = free_port()
+        port = harness.free_port()
         command = self.command("llama-server", "--port", port, "-c", "16384", "-ub", "8192", "-b", "8192", "-np", "1")
         with harness.start([*command, "--log-file", "log"], env=self.env) as server:
             harness.wait_for(lambda: self.ask(port, 8))

@@ -8,7 +8,6 @@ import json
 import os
 import re
 import signal
-import socket
 import statistics
 import subprocess
 import sys
@@ -21,10 +20,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(ROOT / "tests"))
+sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "bench")]
 
+from fit_trials import busiest_process  # noqa: E402
 from servers import SERVERS, Server, environment  # noqa: E402
-from support.harness import GPULEAK, MIB, Json, line_of  # noqa: E402
+from support.harness import GPULEAK, MIB, Json, free_port, line_of  # noqa: E402
 
 START_S, REQUEST_S, LEAK_S, STOP_S = 300, 60, 90, 20
 COMPARED_REQUESTS, REQUESTS_IN_A_ROUND, CLIENTS = 20, 64, 8
@@ -89,13 +89,11 @@ class Running:
         return subprocess.check_output([GPULEAK, *map(str, arguments)], env=variables, text=True, timeout=REQUEST_S)
 
     def process(self, *which: int) -> Json:
-        """The report of the process that holds the memory."""
-        processes: list[Json] = json.loads(self.gpuleak("report", "--json", *which))["processes"]
-        return max(processes, key=lambda process: process["allocations"])
+        return busiest_process(self.gpuleak("report", "--json", *which))
 
 
 @dataclass
-class Trial:
+class Checks:
     server: Server
     logs: Path
     rounds: int
@@ -105,9 +103,7 @@ class Trial:
         """Stops it as a supervisor would. Its log and its recordings stay in a folder of that name."""
         folder = self.logs / name
         folder.mkdir()
-        with socket.create_server(("127.0.0.1", 0)) as unused:
-            port = unused.getsockname()[1]
-        variables = {**environment(), "GPULEAK_DIR": str(folder)}
+        port, variables = free_port(), {**environment(), "GPULEAK_DIR": str(folder)}
         words = [*([str(GPULEAK), "run", "--"] if is_watched else []), *map(str, command(port))]
         with (folder / "log").open("w") as log:
             child = subprocess.Popen(
@@ -210,8 +206,8 @@ def main() -> int:
     for name in options.names or SERVERS:
         (logs / name).mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as model_folder:
-            trial = Trial(SERVERS[name](Path(model_folder)), logs / name, options.rounds)
-            checks = [trial.healthy, trial.leaking, trial.too_large]
+            own = Checks(SERVERS[name](Path(model_folder)), logs / name, options.rounds)
+            checks = [own.healthy, own.leaking, own.too_large]
             passed += [passes(name, check()) for check in checks if options.check in (None, check.__name__)]
     print(f"{sum(passed)} passed, {passed.count(False)} failed")
     return 0 if all(passed) else 1

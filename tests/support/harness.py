@@ -9,6 +9,7 @@ import os
 import select
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -97,6 +98,12 @@ def environment(changes: Variables = None) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("GPULEAK_")}
     merged = {**inherited, "LD_PRELOAD": LIBRARY, "LD_LIBRARY_PATH": simulator.driver().parent, **(changes or {})}
     return {name: str(value) for name, value in merged.items() if value is not None}
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
 
 
 def wait_for(condition: Callable[[], object]) -> None:

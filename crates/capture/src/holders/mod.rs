@@ -170,14 +170,16 @@ impl Holders {
 
     /// Gives the program a moment for a census with trials. It may be busy in native code. For the watcher.
     pub fn walk_and_wait(&'static self, recorder: &Recorder, reason: Reason) {
-        let wait_ms = if matches!(reason, Reason::Survey) { SURVEY_WAIT_MS } else { COPY_WAIT_MS };
-        self.ask(reason);
+        let is_survey = matches!(reason, Reason::Survey);
+        if is_survey {
+            self.ask(reason);
+        }
         self.ask(Reason::Report);
         let is_waiting = || self.is_on && self.is_queued.load(Relaxed) && self.for_report.load(Relaxed);
         wait_while(MAIN_THREAD_WAIT_MS, is_waiting);
         self.stand_in();
         wait_while(GIL_WAIT_MS, is_waiting);
-        self.end_copy_within(recorder, wait_ms);
+        self.end_copy_within(recorder, if is_survey { SURVEY_WAIT_MS } else { COPY_WAIT_MS });
     }
 
     /// Gives a copy a moment to finish, and stores what it has found by then.

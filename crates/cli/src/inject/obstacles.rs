@@ -91,10 +91,8 @@ pub fn check(pid: u32) -> Result<()> {
     std::fs::File::open(folder.join("mem")).map_err(|error| explain(pid, &error))?;
     let has = |prefix| mappings.iter().any(|mapping| mapping.is_named(prefix));
     // Debian's musl has its loader's name only as a link to `libc.so`, which glibc never maps.
-    ensure!(
-        !has("ld-musl") && has("libc.so") == has("libc.so."),
-        "process {pid} uses musl, and gpuleak needs glibc. `gpuleak ps` shows what it has of a card"
-    );
+    let is_musl = has("ld-musl") || has("libc.so") && !has("libc.so.");
+    ensure!(!is_musl, "process {pid} uses musl, and gpuleak needs glibc. `gpuleak ps` shows what it has of a card");
     ensure!(
         has("libc.so.") || has("libc-2."),
         "process {pid} is statically linked, or the kernel's, so it cannot load gpuleak. `gpuleak ps` shows what it has of a card"

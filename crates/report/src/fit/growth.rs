@@ -111,7 +111,7 @@ pub fn guess(trace: &mut Trace, value: u64) -> Option<()> {
     let (of_data, of_model) = (Some(most(true)).filter(|&power| power > 0)?, most(false));
     *trace = trace.with_spans(|_, it| {
         let scaling = match is_data(it) {
-            _ if is_optional(trace, it) => Scaling::Optional,
+            _ if trace.is_optional(it) => Scaling::Optional,
             true => Scaling::Power(1.0, of_data),
             false if of_model > 1 => Scaling::Power(1.0, of_model),
             false => Scaling::Fixed,
@@ -121,17 +121,13 @@ pub fn guess(trace: &mut Trace, value: u64) -> Option<()> {
     Some(())
 }
 
-fn is_optional(trace: &Trace, tensor: &Tensor) -> bool {
-    trace.shape_of(tensor).is_none() && tensor.is_of_convolution && !tensor.is_saved()
-}
-
 /// Sets each tensor's scaling. Where two of one site and size differ, the faster growth holds for both.
 pub fn mark(trace: &mut Trace, growth: &[Growth]) {
     let laws: HashMap<_, _> =
         growth.iter().map(|&Growth(site, bytes, part, power)| ((site, bytes), (part, power))).collect();
     let marked = trace.with_spans(|_, it| {
         let scaling = match laws.get(&(it.named.site.id, it.span.bytes)) {
-            _ if is_optional(trace, it) => Scaling::Optional,
+            _ if trace.is_optional(it) => Scaling::Optional,
             Some(&(part, power)) if part > 0.0 => Scaling::Power(part, power),
             Some(_) => Scaling::Fixed,
             None => Scaling::Unsure,

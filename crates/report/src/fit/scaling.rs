@@ -94,7 +94,7 @@ pub fn mark(trace: &mut Trace, inputs: &Inputs) {
                 made_in_call.get(&key(it)).map_or(1.0, |&made| 1.0 - (count as f32 / made as f32).min(1.0)),
             ),
             _ if batch > 1 && [batch, 2 * batch].iter().any(|&side| dimensions == [side, side]) => square,
-            _ if trace.shape_of(it).is_none() && !it.is_saved() && it.is_of_convolution => Scaling::Optional,
+            _ if trace.is_optional(it) => Scaling::Optional,
             // A library sizes a workspace as it sees fit.
             _ if is_scratch && !it.is_saved() && !it.is_of_convolution => Scaling::Unsure,
             _ if is_scratch || signs.show_batch(dimensions) => Scaling::Linear(1.0),

@@ -51,6 +51,11 @@ impl Search<'_> {
         self.values(Outcome::Ran).count() < 2
     }
 
+    /// Whether no run can follow the next one.
+    pub fn is_at_last_run(&self) -> bool {
+        self.attempts.len() + 1 >= MOST_RUNS
+    }
+
     /// What the user's value and all that ran are multiples of.
     pub fn common_unit(&self) -> u64 {
         self.values(Outcome::Ran).fold(self.given, greatest_common_divisor)
@@ -70,7 +75,7 @@ impl Search<'_> {
             None => units.filter(|&unit| unit.is_power_of_two() && unit <= value / 32).max(),
             Some(_) => {
                 let safe = units.filter(|&unit| odd.clone().all(|it| !it.is_multiple_of(unit)));
-                let must_run = odd.clone().count() > 1 || self.attempts.len() + 1 == MOST_RUNS;
+                let must_run = odd.clone().count() > 1 || self.is_at_last_run();
                 let most = if must_run { value / 4 } else { USUAL_UNIT.max(value / 16) };
                 safe.clone().filter(|&unit| unit <= most).max().or(safe.min())
             }
@@ -118,19 +123,19 @@ impl Search<'_> {
     /// Values that should run, to learn from. Small ones are quick, need no loan, and show each tensor's growth as well.
     fn probes(&self, guess: Option<u64>) -> Vec<u64> {
         let given = self.given;
-        match (self.best(), self.too_large().or(self.refused())) {
+        match (self.best(), self.too_large()) {
             (Some(ran), _) if guess.is_none() => vec![2 * ran, ran / 2, given],
-            (Some(ran), ceiling) => {
+            (Some(ran), ran_out) => {
                 // A guess that has failed is cut to what a much steeper growth would allow.
-                let failed = ceiling.filter(|&it| Some(it) <= guess).unwrap_or(ran);
+                let failed = ran_out.or(self.refused()).filter(|&it| Some(it) <= guess).unwrap_or(ran);
                 let steep = self.rounded((ran as f64 * (failed as f64 / ran as f64).cbrt()) as u64);
                 let steep = Some(steep).filter(|&it| it > ran + ran / 8);
                 // Rounding has taken the guess back to what ran, so the next round value stands in for it.
                 let next = Some(ran + SAFE_UNIT).filter(|&it| !self.is_batch && guess >= Some(it - SAFE_UNIT / 2));
                 steep.into_iter().chain(next.filter(|_| failed == ran)).chain([ran / 2, 2 * ran, given]).collect()
             }
-            (None, _) if self.too_large().is_some() => [4, 2].map(|parts| self.too_large().unwrap_or(0) / parts).into(),
-            (None, _) => {
+            (None, Some(ran_out)) => vec![ran_out / 4, ran_out / 2],
+            (None, None) => {
                 let unit = if given >= 4 * USUAL_UNIT { greatest_common_divisor(given, USUAL_UNIT) } else { 1 };
                 // At 1, shapes lose a dimension and batch normalisation refuses to train.
                 let small = (given / 8).next_multiple_of(unit).max(given.min(2));

@@ -184,6 +184,11 @@ impl<'a> Trace<'a> {
         self.shape(tensor.shape)
     }
 
+    /// Whether it is a convolution's workspace, which cuDNN can do without.
+    pub fn is_optional(&self, tensor: &Tensor) -> bool {
+        self.shape_of(tensor).is_none() && tensor.is_of_convolution && !tensor.is_saved()
+    }
+
     /// Empty for a scalar and for a workspace.
     pub fn dimensions(&self, tensor: &Tensor) -> &[u64] {
         self.shape_of(tensor).map_or(&[], |shape| &shape.shape)

@@ -51,7 +51,7 @@ pub fn predict(
     let most = varied.value.saturating_mul(search::MOST_GROWTH);
     let safe = replay.largest_batch(varied.value, most, limit);
     // A value at the very edge may run once and fail the next time, so it is only tried where caution would cost much.
-    let may_fail = state.request.keeps_limit && varied.attempts.len() + 1 < search::MOST_RUNS;
+    let may_fail = state.request.keeps_limit && !search.is_at_last_run();
     let lucky = may_fail.then(|| replay.largest_with_luck(varied.value, most, limit));
     let is_worth_a_run =
         |&it: &u64| (safe as f64) < it as f64 * NEAR && search.too_large().is_none_or(|other| other > it);
