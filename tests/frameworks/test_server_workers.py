@@ -37,6 +37,7 @@ class SpawnedEngine(PyTorchCase):
         self.assertEqual(
             (result.process["verdict"], device["at_peak"][0]["line"]), ("healthy", harness.line_of(SOURCE, "CACHE"))
         )
+        self.assertEqual(device["card"]["graph_capture_bytes"], 24 * MIB)
         self.assertIn("multiprocessing", " ".join(result.process["command"]))
         self.assertIn(f" 512 MiB  vllm/__init__.py:{harness.line_of(SOURCE, 'CACHE')} ", result.stderr)
 

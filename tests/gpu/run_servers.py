@@ -24,11 +24,13 @@ sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "bench")]
 
 from fit_trials import busiest_process  # noqa: E402
 from servers import SERVERS, Server, environment  # noqa: E402
+from support import case_recordings  # noqa: E402
+from support.case_labels import Run  # noqa: E402
 from support.harness import GPULEAK, MIB, Json, free_port, line_of  # noqa: E402
 
 START_S, REQUEST_S, LEAK_S, STOP_S = 300, 60, 90, 20
-COMPARED_REQUESTS, REQUESTS_IN_A_ROUND, CLIENTS = 20, 64, 8
-MOST_SLOWDOWN, MOST_ERROR = 0.01, 0.02
+COMPARED_REQUESTS, CONCURRENT_REQUESTS, CLIENTS = 20, 128, 8
+MOST_SLOWDOWN = 0.01
 Command = Callable[[int], list[str | Path]]
 
 
@@ -52,8 +54,11 @@ class Running:
         return (self.folder / "log").read_text(errors="replace")
 
     def ask(self, request: int) -> object:
-        body, headers = json.dumps(self.server.body(request)).encode(), {"Content-Type": "application/json"}
-        asked = urllib.request.Request(f"http://127.0.0.1:{self.port}/{self.server.path}", body, headers)
+        return self.send(self.server.body(request))
+
+    def send(self, body: Json) -> object:
+        url, headers = f"http://127.0.0.1:{self.port}/{self.server.path}", {"Content-Type": "application/json"}
+        asked = urllib.request.Request(url, json.dumps(body).encode(), headers)
         with urllib.request.urlopen(asked, timeout=REQUEST_S) as answer:
             return self.server.output(json.load(answer))
 
@@ -78,11 +83,14 @@ class Running:
         """One request at a time, since how requests are batched changes the rounding."""
         return [self.ask(request) for request in range(COMPARED_REQUESTS)]
 
-    def time_round(self) -> float:
+    def seconds_for(self, request: int) -> float:
         began = time.monotonic()
-        with ThreadPoolExecutor(CLIENTS) as pool:
-            list(pool.map(self.ask, range(REQUESTS_IN_A_ROUND)))
+        self.ask(request)
         return time.monotonic() - began
+
+    def ask_at_once(self) -> None:
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            list(pool.map(self.ask, range(CONCURRENT_REQUESTS)))
 
     def gpuleak(self, *arguments: str | int) -> str:
         variables = {**os.environ, "GPULEAK_DIR": str(self.folder)}
@@ -92,11 +100,28 @@ class Running:
         return busiest_process(self.gpuleak("report", "--json", *which))
 
 
+def slowdown_of(watched: Running, plain: Running, requests: int) -> tuple[float, float]:
+    """The total time's excess, and its standard error. They take turns with each request, so that drift cancels."""
+    pairs = []
+    for request in range(requests):
+        order = -1 if request % 2 else 1
+        pairs.append([running.seconds_for(request) for running in [watched, plain][::order]][::order])
+    plain_s, excess_s = statistics.mean(pair[1] for pair in pairs), [pair[0] - pair[1] for pair in pairs]
+    return statistics.mean(excess_s) / plain_s, statistics.stdev(excess_s) / requests**0.5 / plain_s
+
+
 @dataclass
 class Checks:
     server: Server
     logs: Path
-    rounds: int
+    requests: int
+    saved: Path | None
+
+    def save(self, running: Running, *truths: Json) -> None:
+        if self.saved:
+            export = [GPULEAK, "export", "--format", "recording", running.process()["recording"]]
+            case = Run(self.server.leak_source, running.folder.name)
+            case_recordings.save(case, subprocess.check_output(export), ROOT, list(truths), self.saved)
 
     @contextlib.contextmanager
     def start(self, name: str, command: Command, is_watched: bool = True) -> Iterator[Running]:
@@ -119,22 +144,29 @@ class Checks:
                 os.killpg(child.pid, signal.SIGKILL)
 
     def healthy(self) -> Iterator[str]:
-        with self.start("watched", self.server.command) as watched:
+        # The plain one goes first and fills the compilers' caches, since a log counts a compiler's memory as the model's.
+        with self.start("plain", self.server.command, is_watched=False) as plain, contextlib.ExitStack() as stack:
+            expect(plain.comes_up(), "it does not start without gpuleak")
+            watched = stack.enter_context(self.start("watched", self.server.command))
             expect(watched.comes_up(), "it does not start under gpuleak")
-            with self.start("plain", self.server.command, is_watched=False) as plain:
-                expect(plain.comes_up(), "it does not start without gpuleak")
-                outputs = plain.outputs()
-                expect(watched.outputs() == outputs, "its outputs differ under gpuleak")
-                yield f"the same outputs, {len(set(map(str, outputs)))} of them distinct"
-                # The two take turns, so that a drift of the machine's speed cancels.
-                ratios = [watched.time_round() / plain.time_round() for _ in range(self.rounds + 1)][1:]
-                slowdown, error = statistics.median(ratios) - 1, statistics.stdev(ratios) / len(ratios) ** 0.5
-                yield f"requests take {slowdown:+.1%} longer, with a standard error of {error:.1%}"
-                yield from self.attached(plain, outputs)
-            yield from self.against_log(watched)
+            outputs = plain.outputs()
+            expect(watched.outputs() == outputs, "its outputs differ under gpuleak")
+            yield f"the same outputs, {len(set(map(str, outputs)))} of them distinct"
+            slowdown, error = slowdown_of(watched, plain, self.requests)
+            yield f"requests take {slowdown:+.1%} longer, with a standard error of {error:.1%}"
+            yield from self.attached(plain, outputs)
+            watched.ask_at_once()
+            if self.server.largest_body:
+                watched.send(self.server.largest_body)
+            serving = watched.process(watched.child.pid)
+        logged, own = self.server.sizes_in_log(watched.log()), self.server.sizes(serving)
+        self.save(watched, logged)
+        for purpose, (size, _) in logged.items():
+            yield f"{purpose}: {own[purpose] / MIB:.0f} MiB, and {size / MIB:.0f} MiB by its log"
         expect("gpuleak: LEAK" not in watched.log(), "it printed LEAK")
         expect((verdict := watched.process()["verdict"]) == "healthy", f"its verdict is {verdict}")
         yield "healthy from start to stop"
+        expect(not (wrong := self.server.disagreements(serving, logged)), f"its log disagrees on {', '.join(wrong)}")
         expect(slowdown <= MOST_SLOWDOWN, "it is too slow under gpuleak")
 
     def attached(self, plain: Running, outputs: list[object]) -> Iterator[str]:
@@ -146,14 +178,6 @@ class Checks:
         expect(plain.outputs() == outputs, "its outputs differ after detaching")
         yield f"the same outputs after attaching, which took {seconds:.1f} s, and after detaching"
 
-    def against_log(self, watched: Running) -> Iterator[str]:
-        device = watched.process(watched.child.pid)["devices"][0]
-        purposes = {share["purpose"]: share["bytes"] for share in device["by_purpose"]}
-        for purpose, (pattern, unit) in self.server.logged.items():
-            own, logged = purposes.get(purpose, 0), float(re.findall(pattern, watched.log())[-1]) * unit
-            yield f"{purpose}: {own / MIB:.0f} MiB, and {logged / MIB:.0f} MiB by its log"
-            expect(abs(own / logged - 1) <= MOST_ERROR, f"{purpose} disagrees with its log")
-
     def leaking(self) -> Iterator[str]:
         source = self.server.leak_source
         with self.start("leaking", self.server.leaking_command) as running:
@@ -164,6 +188,7 @@ class Checks:
             expect("gpuleak: LEAK" in running.log() and running.child.poll() is None, "no warning came while it ran")
             time.sleep(1)
             warning = running.log().partition("gpuleak: LEAK")[2]
+        self.save(running)
         expect(f"{source.name}:{line_of(source, 'LEAK')} " in warning, "the warning lacks the leak's line")
         yield f"a planted leak is announced with its line:{warning.splitlines()[0]}"
 
@@ -173,6 +198,7 @@ class Checks:
 
         with self.start("too-large", command()) as running:
             expect(not running.comes_up(), "the setting is not too large for this card")
+        self.save(running)
         advice = re.search(r"Fix: (.*?)(\n\s*Or: |\n\n)", running.log(), re.DOTALL)
         settings = re.findall(r"(?:Use|Raise) (\S+)(?: to)? ([\d.]+\w*?)\b(?!\.\d)", advice[1] if advice else "")
         fix = [word for setting in settings for word in setting]
@@ -196,8 +222,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"run only these: {', '.join(SERVERS)}")
     parser.add_argument("--check", choices=["healthy", "leaking", "too_large"], help="make only this one")
-    parser.add_argument("--rounds", type=int, default=20, help="of requests, for the throughput")
+    parser.add_argument("--requests", type=int, default=1000, help="how many are timed")
     parser.add_argument("--logs", type=Path, help="a new folder for each start's output and recordings")
+    parser.add_argument("--save", type=Path, help="a folder for small recordings, such as tests/gpu/server_recordings")
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in SERVERS]:
         parser.error(f"no server named {unknown[0]}; choose from {', '.join(SERVERS)}")
@@ -206,7 +233,7 @@ def main() -> int:
     for name in options.names or SERVERS:
         (logs / name).mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as model_folder:
-            own = Checks(SERVERS[name](Path(model_folder)), logs / name, options.rounds)
+            own = Checks(SERVERS[name](Path(model_folder)), logs / name, options.requests, options.save)
             checks = [own.healthy, own.leaking, own.too_large]
             passed += [passes(name, check()) for check in checks if options.check in (None, check.__name__)]
     print(f"{sum(passed)} passed, {passed.count(False)} failed")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 from support import harness, simulator
@@ -13,7 +15,8 @@ from support.harness import MIB, Json
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 FRAMEWORK_PROGRAMS = harness.ROOT / "tests" / "frameworks" / "programs"
-TOKENS_OUT = 16
+RECORDINGS = Path(__file__).resolve().parent / "server_recordings"
+TOKENS_OUT, MOST_ERROR = 16, 0.02
 
 
 def environment() -> dict[str, str]:
@@ -35,6 +38,8 @@ class Server:
     """Arguments with which it runs out of memory on any card."""
     logged: dict[str, tuple[str, int]] = {}
     """For a purpose, the pattern of its size in the server's log, and that figure's unit."""
+    largest_body: Json | None = None
+    """A request that makes it take the most that a pass can."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -52,6 +57,25 @@ class Server:
         """The part of an answer that is the same in every run."""
         raise NotImplementedError
 
+    @classmethod
+    def sizes(cls, process: Json) -> dict[str, int]:
+        """gpuleak's figures at the peak, by purpose. No log counts ggml's scratch pool."""
+        sizes: Counter[str] = Counter()
+        for site in process["sites"]:
+            if site["memory"] == "device" and not site["segment"] and site["layer"] != "ggml":
+                sizes[site["purpose"]] += site["bytes_at_peak"]
+        return dict(sizes)
+
+    @classmethod
+    def sizes_in_log(cls, log: str) -> dict[str, list[float]]:
+        """Each size, and how much rounding may have changed it. The logs have two decimals."""
+        return {name: [float(re.findall(it, log)[-1]) * unit, unit / 200] for name, (it, unit) in cls.logged.items()}
+
+    @classmethod
+    def disagreements(cls, process: Json, logged: dict[str, list[float]]) -> list[str]:
+        own = cls.sizes(process)
+        return [it for it, (size, rounding) in logged.items() if abs(own[it] - size) > MOST_ERROR * size + rounding]
+
 
 class Vllm(Server):
     path = "v1/completions"
@@ -60,7 +84,10 @@ class Vllm(Server):
     logged = {
         "weights": (r"Model loading took ([\d.]+) GiB", 1024 * MIB),
         "key-value-cache": (r"Available KV cache memory: ([\d.]+) GiB", 1024 * MIB),
+        "activations": (r"([\d.]+) GiB for peak activation", 1024 * MIB),
+        "graphs": (r"([\d.]+) GiB for CUDAGraph memory", 1024 * MIB),
     }
+    largest_body = {"prompt": [[3] * 2000] * 16, "max_tokens": 1}
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -80,6 +107,14 @@ class Vllm(Server):
     def output(self, answer: Json) -> object:
         return answer["choices"][0]["text"]
 
+    @classmethod
+    def sizes(cls, process: Json) -> dict[str, int]:
+        """vLLM's "activation" is all that its first pass takes through PyTorch, so also the workspace that it leaves."""
+        sizes, card = super().sizes(process), process["devices"][0]["card"]
+        arrays = [site for site in process["sites"] if site["layer"] == "pytorch"]
+        left = sum(it["live_bytes"] for it in arrays if "profile_run" in [frame["function"] for frame in it["stack"]])
+        return sizes | {"activations": sizes["activations"] + left, "graphs": card["graph_capture_bytes"]}
+
 
 class LlamaCpp(Server):
     path = "completion"
@@ -96,7 +131,7 @@ class LlamaCpp(Server):
         subprocess.run([sys.executable, FRAMEWORK_PROGRAMS / "make_gguf.py", self.model], check=True)
 
     def command(self, port: int) -> list[str | Path]:
-        sizes = ["--fit", "off", "-c", "16384", "-np", "8"]
+        sizes = ["--fit", "off", "-c", "16384", "-np", "8", "--threads", "2", "--cache-ram", "0"]
         return ["llama-server", "-m", self.model, "--host", "127.0.0.1", "--port", str(port), *sizes]
 
     def leaking_command(self, port: int) -> list[str | Path]:

@@ -16,7 +16,7 @@ FOLDER = "/job"
 # None is longer than what it replaces, so every record stays where it is.
 NEUTRAL_PATHS = [
     (rb'/[^\s"]*(?=/lib/python3[.\d]*/site-packages/)', b"/v"),
-    (rb'/[^\s"]*(?=/bin/python)', b"/v"),
+    (rb'/[^\s"]*(?=/bin/(python|vllm|llama-)|/(bin/\.\./)?lib/lib(ggml|llama|mtmd))', b"/v"),
     (rb'/[^\s"]*(?=/lib(cuda|nvidia-[\w-]+)\.so)', b"/lib"),
     (rb"/tmp/torchinductor_\w+", b"/tmp/torchinductor_"),
 ]

@@ -12,6 +12,8 @@ pub enum Part {
     Cache,
     /// What a pass computes in.
     Compute,
+    /// Whatever it takes while it captures its CUDA graphs.
+    Graphs,
 }
 
 /// How a setting bears on memory.
@@ -96,6 +98,7 @@ pub static ENGINES: [Engine; 3] = [
             ("allocate_kv_cache", Part::Cache),
             ("allocate_uniform_kv_caches", Part::Cache),
             ("load_model", Part::Weights),
+            ("capture_model", Part::Graphs),
         ],
         pool: None,
         settings: &[

@@ -21,6 +21,10 @@ def _allocate_kv_cache(torch, size):
     return [torch.zeros(size // LAYERS, dtype=torch.int8, device="cuda") for _ in range(LAYERS)]  # CACHE
 
 
+def capture_model(torch):
+    return torch.zeros(24 * MIB, dtype=torch.int8, device="cuda")
+
+
 def serve(options, pipe):
     import torch
 
@@ -33,6 +37,7 @@ def serve(options, pipe):
     if options.max_model_len * 1024 > size:
         raise SystemExit("the cache is too small for that length")
     caches = _allocate_kv_cache(torch, size)
+    caches.append(capture_model(torch))
     for request in range(options.requests):
         result = model(torch.zeros(options.tokens - request % 200, 1024, device="cuda"))  # STEP
         KEPT.extend([result] * options.leak)

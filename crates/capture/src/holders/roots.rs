@@ -14,6 +14,11 @@ use std::rc::Rc;
 /// Longer chains of exceptions are not followed.
 const MAX_CONTEXTS: usize = 32;
 
+fn file_of(frame: &Frame) -> String {
+    let mut buffer: TextBuffer = [0; _];
+    String::from_utf8_lossy(frame.file().encode(&mut buffer)).into_owned()
+}
+
 /// Whose code a file is.
 #[derive(Clone, Default, PartialEq)]
 pub enum Author {
@@ -35,8 +40,7 @@ impl Author {
     }
 
     pub fn of_frame(frame: &Frame) -> Self {
-        let mut buffer: TextBuffer = [0; _];
-        Self::of_file(&String::from_utf8_lossy(frame.file().encode(&mut buffer)))
+        Self::of_file(&file_of(frame))
     }
 
     fn of_module(gil: Gil, python: &Interpreter, name: &str, globals: Seen) -> Self {
@@ -140,12 +144,21 @@ pub fn running_locals(gil: Gil, python: &Interpreter) -> Vec<Local> {
         let next = |&state: &Raw| Some((gil.api.PyThreadState_Next)(state)).filter(|next| !next.is_null());
         std::iter::successors(Some(first), next).collect::<Vec<_>>()
     };
+    // Without a script, `<string>` is the program's own text, from `python -c`.
+    let has_script = gil
+        .loaded_module(c"__main__")
+        .and_then(|it| Seen::of(&it).module_dict()?.hold(gil)?.entry(c"__file__"))
+        .is_some();
+    let is_generated = |file: &str| file.starts_with("<eval_with_key") || file == "<string>" && has_script;
     let mut roots = Vec::new();
     for thread in states.into_iter().map(|state| state as usize) {
         // SAFETY: the GIL is held, and nothing here gives it up.
-        for frame in unsafe { python.frames_of(thread) } {
-            let author = Author::of_frame(&frame);
-            let Some((function, locals)) = locals(gil, python, &frame) else { continue };
+        let frames: Vec<_> = unsafe { python.frames_of(thread) }.collect();
+        for (depth, frame) in frames.iter().enumerate() {
+            // Generated code is its caller's, or else a compiled graph's arguments would pass for the program's variables.
+            let mut files = frames[depth..].iter().map(file_of);
+            let author = files.find(|file| !is_generated(file)).map_or(Author::Program, |file| Author::of_file(&file));
+            let Some((function, locals)) = locals(gil, python, frame) else { continue };
             let local =
                 |(name, slot)| Local { slot, name: format!("{function}() -> {name}"), author: author.clone(), thread };
             roots.extend(locals.into_iter().map(local));

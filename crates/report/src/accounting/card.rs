@@ -4,6 +4,7 @@ use super::errors::bytes_at;
 use crate::grouped;
 use crate::model::{Breakdown, CardRow, RowKind, is_users_cuda_call};
 use crate::named::{NamedRecording, NamedSite, purpose, sum_by_line};
+use gpuleak_recording::engines::Part;
 use gpuleak_recording::notes::{self, Usage};
 use gpuleak_recording::read::Recording;
 use gpuleak_recording::{Layer, Memory, Role, SiteKind};
@@ -105,6 +106,14 @@ fn own_rows(run: &NamedRecording, sample: &notes::Card) -> Vec<CardRow> {
     rows
 }
 
+/// Pools' segments, libraries' blocks and the driver's own, but no array, since those lie in the segments.
+fn graph_capture_bytes(run: &NamedRecording, sample: &notes::Card) -> u64 {
+    let held = sample.holdings.iter().map(|&(site, amount)| (site, signed(amount.bytes)));
+    let counts = |it: NamedSite| !it.site.kind.is_array() && matches!(it.engine(), Some((_, Some(Part::Graphs))));
+    let parts = held.chain(sample.overheads.iter().copied()).filter(|&(site, _)| run.site(site).is_some_and(counts));
+    parts.map(|part| part.1).fold(0, i64::saturating_add).max(0) as u64
+}
+
 fn named_bytes(usage: &Usage) -> u64 {
     usage.others.iter().filter_map(|other| other.bytes).fold(usage.unlisted_bytes, u64::saturating_add)
 }
@@ -174,6 +183,7 @@ pub fn explain(run: &NamedRecording, device: u8) -> (Breakdown, Option<i64>) {
         process_bytes,
         caveat,
         earlier_at_seconds: (!is_final).then_some(sample.elapsed_ms as f64 / 1000.0),
+        graph_capture_bytes: graph_capture_bytes(run, &sample),
     };
     (card, unexplained)
 }

@@ -16,6 +16,8 @@ pub struct Breakdown {
     pub caveat: Option<&'static str>,
     /// If the program allocated after this was measured: when it was, in seconds since the first use of CUDA.
     pub earlier_at_seconds: Option<f64>,
+    /// How much of the rows came while an inference engine captured its CUDA graphs. Its log gives that as their size.
+    pub graph_capture_bytes: u64,
 }
 
 /// What takes a part of a card.

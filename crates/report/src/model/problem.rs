@@ -236,6 +236,7 @@ impl From<Part> for Purpose {
             Part::Weights => Self::Weights,
             Part::Cache => Self::KeyValueCache,
             Part::Compute => Self::Activations,
+            Part::Graphs => Self::Graphs,
         }
     }
 }

@@ -110,7 +110,8 @@ pub fn added_to(frame: Frame) -> Frame {
     let tags = Tags {
         engine,
         purpose: engine
-            .and_then(|it| it.1)
+            // What is made during a capture still has a purpose of its own, such as a workspace's.
+            .and_then(|it| it.1.filter(|&part| part != Part::Graphs))
             .map(Purpose::from)
             .or_else(|| look_up(&PURPOSES, &frame, |own, name| own == name)),
         routine: look_up(&ROUTINES, &frame, |own, start| own.starts_with(start)),

@@ -29,6 +29,9 @@ pub fn write_breakdown(page: &mut Page, device: &Device, detail: &Detail) {
             let items = if row.kind == RowKind::Cache { 0 } else { LINES_PER_ROW };
             holdings(page, 4, &row.lines, &Detail { items, ..*detail });
         }
+        if let bytes @ 1.. = device.card.graph_capture_bytes {
+            page.line(2, format_args!("Of these, {} came with the capture of CUDA graphs.", size(bytes)));
+        }
         elsewhere.for_each(|text| page.line(2, format_args!("Besides: {text}")));
     } else {
         let rows = device.card.rows.iter().map(|row| format!("{} {}", row.name, signed_size(row.bytes)));

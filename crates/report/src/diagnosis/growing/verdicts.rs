@@ -73,10 +73,11 @@ fn is_set_up(moment: &Moment, owner: &Owner) -> bool {
     let is_once = |it: NamedSite| it.located.place == first.located.place && it.site.allocated.blocks == 1;
     let is_one_call = first.purpose == Purpose::Workspace && moment.run.sites().any(is_once);
     let is_freed_by_hand = owner.kind().layer == Layer::Cuda && owner.size.held.released_at.is_some();
-    let is_filled = owner.kind().is_array() && !matches!(owner.usage, Use::Untouched | Use::Unknown);
+    // Weights are filled by their nature, also where an old driver hides the copies.
+    let is_filled = first.purpose == Purpose::Weights
+        || owner.kind().is_array() && !matches!(owner.usage, Use::Untouched | Use::Unknown);
     let is_left_behind = owner.usage == Use::Unread && !owner.kind().is_array() && !is_freed_by_hand;
     is_one_call
-        || first.purpose == Purpose::Weights && first.engine().is_some()
         || is_freed_by_hand
         || is_filled
         || owner.is_over && !is_left_behind
