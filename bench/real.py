@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, product
+from itertools import product
 from pathlib import Path
 from statistics import mean, median, stdev
 
@@ -20,6 +20,7 @@ from support.harness import GPULEAK, LIBRARY, MIB
 WORK = [sys.executable, str(PROGRAMS / "work.py")]
 # Histories are finest while a job is young, which is when they cost most.
 AGES = ["first seconds", "after two minutes"]
+SECONDS_OF_SWITCHING = 45
 COMPARED = {"tensor": ["torch 30"], "steps": ["resnet", "gpt2"], "threads": ["threads 8 10"]}
 # Its exit status is a verdict on the program, which is of no interest here.
 SANITIZER = ["sh", "-c", 'compute-sanitizer --leak-check full --log-file /dev/stderr "$@" || true', "sh"]
@@ -95,17 +96,22 @@ def large_step(folder: Path, core: int) -> Iterator[str]:
     yield f"a GPU-bound step: {spread([it / 1e6 for it in plain], ' ms')}; gpuleak adds {spread(percent, '%', 2)}"
 
 
-def windows(folder: Path, core: int) -> Iterator[str]:
-    """What recording its tensors adds to a step, within one process. Without gpuleak it must come to nothing."""
-    shim, models = build("windows.c", "-shared"), ["resnet", "gpt2"]
-    command = [sys.executable, str(PROGRAMS / "windows.py"), *models, "age"]
-    control = Arm(command, {**environment(False, folder), "LD_PRELOAD": str(shim)})
-    # Frees that are hidden from it look like piles, whose holders it would go and look for.
-    watched = Arm(command, {**environment(True, folder), "LD_PRELOAD": f"{shim} {LIBRARY}", "GPULEAK_HOLDERS": "0"})
-    by_request = alternate([control, *[watched] * 4], models, 20, core, again_after="age")
-    for (age, model), (without, *processes) in zip(product(AGES, models), by_request):
-        yield f"{model}, {age}: recording tensors adds {spread([*chain(*processes)], '%', 2)}"
-        yield f"  the same measure without gpuleak: {spread(without, '%', 2)}"
+def hooks(folder: Path, core: int) -> Iterator[str]:
+    """What each group of hooks adds to a step, within one process."""
+    for model in "resnet", "gpt2":
+        command = [sys.executable, str(PROGRAMS / "hooks.py"), model, str(SECONDS_OF_SWITCHING), str(core)]
+        printed = subprocess.check_output(command, env=environment(True, folder), stderr=subprocess.DEVNULL)
+        for age, figures in zip(AGES, map(json.loads, printed.splitlines())):
+            yield f"{model}, {age}: {figures['ms']:.2f} ms"
+            yield from (f"  {arm}: {it:+.2f}%, standard error {error:.2f}" for arm, (it, error) in figures["added"].items())
+
+
+def pauses(folder: Path, core: int) -> Iterator[str]:
+    """What medians hide. The job has one core, which gpuleak's thread and its checks for leaks share."""
+    for watched in False, True:
+        command = [sys.executable, str(PROGRAMS / "pauses.py"), "resnet", str(core)]
+        printed = subprocess.check_output(command, env=environment(watched, folder), stderr=subprocess.DEVNULL)
+        yield f"resnet {'with' if watched else 'without'} gpuleak: {printed.decode().strip()}"
 
 
 def frameworks(folder: Path, core: int) -> Iterator[str]:

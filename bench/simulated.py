@@ -157,6 +157,27 @@ def attach(_folder: Path, _core: int) -> Iterator[str]:
         yield f"with {objects:,} more dictionaries: {spread(seconds, ' s')}; longest step {spread(pauses, ' ms')}"
 
 
+def python_api(folder: Path, _core: int) -> Iterator[str]:
+    """In a PyTorch program, small and large. Also the report at its exit, and the pytest plugin."""
+    case = importlib.import_module("test_pytorch").PyTorch2
+    case.setUpClass()
+    python, driver = case.environment.python, case.stub_folder / "libcuda.so.1"
+    package = {"PYTHONPATH": str(harness.ROOT / "python"), "PATH": f"{GPULEAK.parent}:{os.environ['PATH']}"}
+    plain, watched = (environment(is_watched, folder, driver) | package for is_watched in (False, True))
+    for sizes in (100, 1000, 0), (10_000, 200_000, 2_000_000):
+        command = [str(part) for part in (python, PROGRAMS / "api.py", *sizes)]
+        *lines, ended = subprocess.check_output(command, env=watched, stderr=subprocess.DEVNULL, text=True).splitlines()
+        lines.append(f"its exit, Python's own included: {time.monotonic() - float(ended):.2f} s")
+        yield "{:,} sites, {:,} live tensors, {:,} dictionaries".format(*sizes)
+        yield from (f"  {line}" for line in lines)
+    test = "def test_{}():\n    torch.ones(8, device='cuda')\n"
+    for tests in 1, 2000:
+        (folder / "test_many.py").write_text("import torch\n" + "".join(map(test.format, range(tests))))
+        pytest: harness.Command = [python, "-m", "pytest", "-p", "gpuleak.pytest_plugin", folder / "test_many.py"]
+        times = [[measured([*pytest, *flag], plain)[0] for flag in (["--gpuleak"], [])] for _ in range(5)]
+        yield f"pytest --gpuleak, {tests:,} tests: {spread([one - other for one, other in times], ' s')} added"
+
+
 def large_job(folder: Path, _core: int) -> Iterator[str]:
     at_the_end(folder, True, 2000, 20_000, 2000)
     (first,) = folder.glob("*.gpuleak")

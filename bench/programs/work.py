@@ -29,9 +29,10 @@ def resnet_work(batch=8, side=64):
     images, labels = torch.randn(batch, 3, side, side, device="cuda"), torch.arange(batch, device="cuda")
 
     def step():
-        optimizer.zero_grad()
         torch.nn.functional.cross_entropy(model(images), labels).backward()
         optimizer.step()
+        # No tensor outlives the step, so hooks.py can switch between any two.
+        optimizer.zero_grad()
 
     return 4, step, torch.cuda.synchronize
 

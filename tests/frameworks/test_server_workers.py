@@ -41,6 +41,10 @@ class SpawnedEngine(PyTorchCase):
         self.assertIn("multiprocessing", " ".join(result.process["command"]))
         self.assertIn(f" 512 MiB  vllm/__init__.py:{harness.line_of(SOURCE, 'CACHE')} ", result.stderr)
 
+    def test_a_compiled_graphs_arguments_do_not_pass_for_the_programs_variables(self):
+        (device,) = self.serve("--compiled").process["devices"]
+        self.assertEqual(device["at_peak"][0]["held_by"], ["model"])
+
     def test_the_cause_is_out_before_the_kill_and_its_fix_works(self):
         for arguments in ["--kv-cache-memory-bytes", 4096 * MIB], ["--tokens", 12000]:
             with self.subTest(arguments):

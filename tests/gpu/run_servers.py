@@ -100,21 +100,27 @@ class Running:
         return busiest_process(self.gpuleak("report", "--json", *which))
 
 
-def slowdown_of(watched: Running, plain: Running, requests: int) -> tuple[float, float]:
-    """The total time's excess, and its standard error. They take turns with each request, so that drift cancels."""
-    pairs = []
-    for request in range(requests):
-        order = -1 if request % 2 else 1
-        pairs.append([running.seconds_for(request) for running in [watched, plain][::order]][::order])
-    plain_s, excess_s = statistics.mean(pair[1] for pair in pairs), [pair[0] - pair[1] for pair in pairs]
-    return statistics.mean(excess_s) / plain_s, statistics.stdev(excess_s) / requests**0.5 / plain_s
+def timed_in_turns(watched: Running, plain: Running, seconds: float) -> list[list[float]]:
+    """How long each took for each request. They take turns, so that a drift of the machine's speed cancels."""
+    pairs: list[list[float]] = []
+    end = time.monotonic() + seconds
+    while time.monotonic() < end or len(pairs) < 2:
+        order = -1 if len(pairs) % 2 else 1
+        pairs.append([running.seconds_for(len(pairs)) for running in [watched, plain][::order]][::order])
+    return pairs
+
+
+def slowdown_of(pairs: list[list[float]]) -> tuple[float, float]:
+    """The excess of the total time, and its standard error."""
+    plain_s, excess_s = statistics.mean(plain for _, plain in pairs), [watched - plain for watched, plain in pairs]
+    return statistics.mean(excess_s) / plain_s, statistics.stdev(excess_s) / len(pairs) ** 0.5 / plain_s
 
 
 @dataclass
 class Checks:
     server: Server
     logs: Path
-    requests: int
+    seconds: float
     saved: Path | None
 
     def save(self, running: Running, *truths: Json) -> None:
@@ -152,8 +158,11 @@ class Checks:
             outputs = plain.outputs()
             expect(watched.outputs() == outputs, "its outputs differ under gpuleak")
             yield f"the same outputs, {len(set(map(str, outputs)))} of them distinct"
-            slowdown, error = slowdown_of(watched, plain, self.requests)
-            yield f"requests take {slowdown:+.1%} longer, with a standard error of {error:.1%}"
+            # At first a server compiles kernels, and gpuleak has an allowance for its searches. Only what follows is judged.
+            for period in "at first", "then":
+                slowdown, error = slowdown_of(pairs := timed_in_turns(watched, plain, self.seconds))
+                yield f"{period}, {len(pairs)} requests take {slowdown:+.1%} longer, with a standard error of {error:.1%}"
+                (watched.folder / f"{period}.times").write_text(json.dumps(pairs))
             yield from self.attached(plain, outputs)
             watched.ask_at_once()
             if self.server.largest_body:
@@ -222,18 +231,20 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"run only these: {', '.join(SERVERS)}")
     parser.add_argument("--check", choices=["healthy", "leaking", "too_large"], help="make only this one")
-    parser.add_argument("--requests", type=int, default=1000, help="how many are timed")
+    parser.add_argument("--seconds", type=float, default=60, help="of each of the two timed periods")
     parser.add_argument("--logs", type=Path, help="a new folder for each start's output and recordings")
     parser.add_argument("--save", type=Path, help="a folder for small recordings, such as tests/gpu/server_recordings")
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in SERVERS]:
         parser.error(f"no server named {unknown[0]}; choose from {', '.join(SERVERS)}")
     logs, passed = (options.logs or Path(tempfile.mkdtemp(prefix="servers-"))).resolve(), []
+    # The servers are in sessions of their own, and would outlive a plain end of this process.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
     print(f"The output is in {logs}", flush=True)
     for name in options.names or SERVERS:
         (logs / name).mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as model_folder:
-            own = Checks(SERVERS[name](Path(model_folder)), logs / name, options.requests, options.save)
+            own = Checks(SERVERS[name](Path(model_folder)), logs / name, options.seconds, options.save)
             checks = [own.healthy, own.leaking, own.too_large]
             passed += [passes(name, check()) for check in checks if options.check in (None, check.__name__)]
     print(f"{sum(passed)} passed, {passed.count(False)} failed")

@@ -127,11 +127,9 @@ fn add(recorder: &Recorder, table: &Table, buffer: usize) {
 
 /// They are live beside a computation's inputs and outputs, and go back to the pool before the next one starts.
 fn count_temporaries(recorder: &Recorder, device: u8, executable: usize, bytes: u64) {
-    if bytes > 0 {
-        let kind = SiteKind { workspace: true, ..SiteKind::new(Layer::Jax, Memory::Device, Some(device)) };
-        recorder.array_allocated(kind, executable as u64, bytes);
-        recorder.array_freed(executable as u64);
-    }
+    let kind = SiteKind { workspace: true, ..SiteKind::new(Layer::Jax, Memory::Device, Some(device)) };
+    recorder.array_allocated(kind, executable as u64, bytes);
+    recorder.array_freed(executable as u64);
 }
 
 fn free_if_donated(recorder: &Recorder, table: &Table, buffer: usize) {
@@ -209,8 +207,9 @@ extern "C-unwind" fn execute(arguments: Arguments) -> Error {
         let Some(failure) = outputs().next().and_then(|first| table.failure_of(first)) else {
             recorder.writer.count_computation();
             outputs().for_each(|buffer| add(recorder, table, buffer));
-            for device in outputs().step_by(output_count.max(1)).filter_map(|buffer| table.device_of(buffer)) {
-                count_temporaries(recorder, device, executable, temporary_bytes.unwrap_or(0));
+            if let Some(bytes @ 1..) = temporary_bytes {
+                let devices = outputs().step_by(output_count.max(1)).filter_map(|buffer| table.device_of(buffer));
+                devices.for_each(|device| count_temporaries(recorder, device, executable, bytes));
             }
             // Its kernels may run later, or inside a graph.
             recorder.writer.add_launches(1);

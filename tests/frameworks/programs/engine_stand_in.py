@@ -4,8 +4,10 @@ The engine changes its title, and allocates in functions that have the names of 
 """
 
 import argparse
+import ctypes
 import multiprocessing
 import os
+import sys
 
 import setproctitle
 
@@ -25,11 +27,23 @@ def capture_model(torch):
     return torch.zeros(24 * MIB, dtype=torch.int8, device="cuda")
 
 
+def run_compiled(model):
+    """A compiled graph is generated code that gets the weights as arguments. This one has gpuleak look just then."""
+    sys.modules["__main__"].model = model
+    scope = {"look": ctypes.PyDLL(None).gpuleak_python_look}
+    exec("def execution_fn(*weights):\n    look(False)", scope)
+    scope["execution_fn"](*model.parameters())
+    os._exit(0)
+
+
 def serve(options, pipe):
     import torch
 
     torch.set_grad_enabled(False)
     model = load_model(torch)
+    if options.compiled:
+        pipe.send(1)
+        run_compiled(model)
     for _ in range(options.warm_up):
         model(torch.zeros(512, 1024, device="cuda"))
     free, total = torch.cuda.mem_get_info()
@@ -37,11 +51,11 @@ def serve(options, pipe):
     if options.max_model_len * 1024 > size:
         raise SystemExit("the cache is too small for that length")
     caches = _allocate_kv_cache(torch, size)
-    caches.append(capture_model(torch))
+    graphs = capture_model(torch)
     for request in range(options.requests):
         result = model(torch.zeros(options.tokens - request % 200, 1024, device="cuda"))  # STEP
         KEPT.extend([result] * options.leak)
-    pipe.send(len(caches))
+    pipe.send(len(caches) + len(graphs))
     pipe.recv()
 
 
@@ -57,6 +71,7 @@ def run_engine(options, pipe):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--gpu-memory-utilization", type=float, default=0.92)
+    parser.add_argument("--compiled", action="store_true")
     defaults = {"kv-cache-memory-bytes": 0, "max-model-len": 1, "requests": 300, "tokens": 512, "leak": 0, "warm-up": 1}
     for name, default in defaults.items():
         parser.add_argument(f"--{name}", type=int, default=default)
