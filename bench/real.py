@@ -103,7 +103,8 @@ def hooks(folder: Path, core: int) -> Iterator[str]:
         printed = subprocess.check_output(command, env=environment(True, folder), stderr=subprocess.DEVNULL)
         for age, figures in zip(AGES, map(json.loads, printed.splitlines())):
             yield f"{model}, {age}: {figures['ms']:.2f} ms"
-            yield from (f"  {arm}: {it:+.2f}%, standard error {error:.2f}" for arm, (it, error) in figures["added"].items())
+            for arm, (percent, error) in figures["added"].items():
+                yield f"  {arm}: {percent:+.2f}%, standard error {error:.2f}"
 
 
 def pauses(folder: Path, core: int) -> Iterator[str]:

@@ -10,7 +10,7 @@ import gpuleak
 import torch
 
 sites, tensors, dictionaries = map(int, sys.argv[1:])
-lines = "".join(f"kept.extend(torch.empty(8, device='cuda') for _ in range({tensors // sites}))\n" for _ in range(sites))
+lines = f"kept.extend(torch.empty(8, device='cuda') for _ in range({tensors // sites}))\n" * sites
 kept: list[object] = [{"key": [number]} for number in range(dictionaries)]
 exec(compile(lines, "generated.py", "exec"))
 

@@ -1,4 +1,4 @@
-"""Runs a work of work.py from its first step on, and prints its usual and its longest steps. Arguments: the work, the core."""
+"""Prints the usual and the longest steps of a work of work.py, from its start. Arguments: the work, the core."""
 
 import os
 import statistics

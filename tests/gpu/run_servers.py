@@ -125,7 +125,7 @@ class Checks:
 
     def save(self, running: Running, *truths: Json) -> None:
         if self.saved:
-            export = [GPULEAK, "export", "--format", "recording", running.process()["recording"]]
+            export = [str(GPULEAK), "export", "--format", "recording", running.process()["recording"]]
             case = Run(self.server.leak_source, running.folder.name)
             case_recordings.save(case, subprocess.check_output(export), ROOT, list(truths), self.saved)
 
@@ -150,7 +150,7 @@ class Checks:
                 os.killpg(child.pid, signal.SIGKILL)
 
     def healthy(self) -> Iterator[str]:
-        # The plain one goes first and fills the compilers' caches, since a log counts a compiler's memory as the model's.
+        # The plain server first fills the compiler's cache, since a log counts the compiler's memory as the model's.
         with self.start("plain", self.server.command, is_watched=False) as plain, contextlib.ExitStack() as stack:
             expect(plain.comes_up(), "it does not start without gpuleak")
             watched = stack.enter_context(self.start("watched", self.server.command))
@@ -158,10 +158,10 @@ class Checks:
             outputs = plain.outputs()
             expect(watched.outputs() == outputs, "its outputs differ under gpuleak")
             yield f"the same outputs, {len(set(map(str, outputs)))} of them distinct"
-            # At first a server compiles kernels, and gpuleak has an allowance for its searches. Only what follows is judged.
+            # The first period is not judged: a server compiles kernels then, and gpuleak's searches have extra time.
             for period in "at first", "then":
                 slowdown, error = slowdown_of(pairs := timed_in_turns(watched, plain, self.seconds))
-                yield f"{period}, {len(pairs)} requests take {slowdown:+.1%} longer, with a standard error of {error:.1%}"
+                yield f"{period}, {len(pairs)} requests take {slowdown:+.1%} longer, standard error {error:.1%}"
                 (watched.folder / f"{period}.times").write_text(json.dumps(pairs))
             yield from self.attached(plain, outputs)
             watched.ask_at_once()
@@ -176,6 +176,7 @@ class Checks:
         expect((verdict := watched.process()["verdict"]) == "healthy", f"its verdict is {verdict}")
         yield "healthy from start to stop"
         expect(not (wrong := self.server.disagreements(serving, logged)), f"its log disagrees on {', '.join(wrong)}")
+        expect(error <= MOST_SLOWDOWN, "the times vary too much to tell its cost")
         expect(slowdown <= MOST_SLOWDOWN, "it is too slow under gpuleak")
 
     def attached(self, plain: Running, outputs: list[object]) -> Iterator[str]:

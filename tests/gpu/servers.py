@@ -109,7 +109,7 @@ class Vllm(Server):
 
     @classmethod
     def sizes(cls, process: Json) -> dict[str, int]:
-        """vLLM's "activation" is all that its first pass takes through PyTorch, so also the workspace that it leaves."""
+        """vLLM's "activation" is all that its first pass takes through PyTorch, with the workspace that it leaves."""
         sizes, card = super().sizes(process), process["devices"][0]["card"]
         arrays = [site for site in process["sites"] if site["layer"] == "pytorch"]
         left = sum(it["live_bytes"] for it in arrays if "profile_run" in [frame["function"] for frame in it["stack"]])

@@ -1,4 +1,4 @@
-"""The inference servers' recordings from a real GPU get the right answers. `scripts/test gpu-servers --save` renews them."""
+"""The inference servers' recordings from a real GPU get the right answers. `gpu-servers --save` renews them."""
 
 import sys
 import unittest
