@@ -1,10 +1,10 @@
-//! From recordings to answers. Each module imports only those above it in this list:
+//! Turns recordings into reports. Each module imports only those above it in this list:
 //!
 //! 1. [`model`] and [`words`]: the report as data, and figures in words.
 //! 2. `source` and [`symbols`]: the user's code, and the names of stacks.
 //! 3. `named`: a recording with those names.
-//! 4. `accounting`: what adds up and lists.
-//! 5. `diagnosis`: what judges.
+//! 4. `accounting`: totals and lists.
+//! 5. `diagnosis`: verdicts and findings.
 //! 6. `fit`: what would fit.
 //! 7. `process`, [`views`] and `announce`: the whole report, its texts, and telling the user.
 

@@ -135,7 +135,7 @@ pub fn frame(frame: &Frame) -> String {
     format!("{position}{function}{}", if frame.inlined { " (inlined)" } else { "" })
 }
 
-/// How a process ended, to follow its name.
+/// How a process ended, as a phrase to follow its name.
 pub fn ending(end: &Ending) -> String {
     const SIGNALS: [&str; 31] = [
         "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM",

@@ -48,7 +48,7 @@ fn unfollowed_pools(run: &NamedRecording) -> impl Iterator<Item = String> {
     };
     let pool_of = |named: NamedSite| named.located.stack.iter().find_map(|frame| frame.tags.unfollowed_pool);
     let mut names: BTreeSet<_> = run.sites().filter(is_plain_block).filter_map(pool_of).collect();
-    // Some releases of a pool have an adapter.
+    // Some releases of a pool have an adapter, so leave out any pool whose arrays were recorded.
     names.retain(|&name| run.sites().all(|named| named.site.kind.layer.title() != name));
     names.into_iter().map(|name| {
         format!("If {name} keeps a pool, its arrays are not seen, and the line that grew the pool is blamed.")

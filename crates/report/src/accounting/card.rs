@@ -11,7 +11,7 @@ use gpuleak_recording::{Layer, Memory, Role, SiteKind};
 
 const LINES_PER_ROW: usize = 5;
 
-/// How the names start of the calls in which the driver takes memory for itself. Any other loads kernels.
+/// Name prefixes of the calls in which the driver takes memory for itself. Any other call counts as loading kernels.
 const CALLS: [(&str, RowKind, &str); 6] = [
     ("cuCtxSetLimit", RowKind::Limits, "stack and heap limits"),
     ("cuCtx", RowKind::Context, "CUDA context"),
@@ -39,7 +39,7 @@ fn row(kind: RowKind, name: impl Into<String>, bytes: i64) -> CardRow {
     CardRow { kind, name: name.into(), bytes, lines: Vec::new() }
 }
 
-/// The latest sample or, if there is none, what the sites alone say.
+/// The device's latest sample or, if there is none, one built from the sites' live amounts.
 pub fn sample(run: &NamedRecording, device: u8) -> notes::Card {
     let Recording { notes, sites, grid, .. } = run.recording;
     let latest =
@@ -85,7 +85,7 @@ fn own_rows(run: &NamedRecording, sample: &notes::Card) -> Vec<CardRow> {
         let ((kind, name), first, _) = parts[0].clone();
         let bytes =
             parts.iter().map(|part| part.2).fold(0, i64::saturating_add).saturating_sub(in_pool(first.site.kind.pool));
-        // Arrays may lie in segments from before attaching that nobody listed.
+        // Arrays may lie in unlisted segments from before attaching, which would make the cache negative.
         let bytes = if run.recording.process.has_older_memory && kind == RowKind::Cache { bytes.max(0) } else { bytes };
         let mut lines = sum_by_line(run, parts.iter().map(|&(_, named, bytes)| (named, bytes.max(0) as u64)));
         lines.truncate(LINES_PER_ROW);
@@ -106,7 +106,8 @@ fn own_rows(run: &NamedRecording, sample: &notes::Card) -> Vec<CardRow> {
     rows
 }
 
-/// Pools' segments, libraries' blocks and the driver's own, but no array, since those lie in the segments.
+/// The memory taken while an engine captured CUDA graphs: segments, libraries' blocks and driver overhead. Arrays are
+/// left out, since they lie in the segments.
 fn graph_capture_bytes(run: &NamedRecording, sample: &notes::Card) -> u64 {
     let held = sample.holdings.iter().map(|&(site, amount)| (site, signed(amount.bytes)));
     let counts = |it: NamedSite| !it.site.kind.is_array() && matches!(it.engine(), Some((_, Some(Part::Graphs))));
@@ -118,14 +119,14 @@ fn named_bytes(usage: &Usage) -> u64 {
     usage.others.iter().filter_map(|other| other.bytes).fold(usage.unlisted_bytes, u64::saturating_add)
 }
 
-/// What NVML puts down to no process although it lists this one, if that is too much to be the driver's. It leaves out
-/// the processes of other containers.
+/// The memory that NVML attributes to no process, if it lists this process and the amount is too large to be the
+/// driver's. NVML does not list the processes of other containers.
 pub fn unnamed_bytes(usage: &Usage) -> u64 {
     let rest = usage.own_bytes.map(|own| usage.used_bytes.saturating_sub(own).saturating_sub(named_bytes(usage)));
     rest.filter(|&bytes| bytes > drivers_allowance_bytes(1 + usage.others.len())).unwrap_or(0)
 }
 
-/// What other processes use. Where NVML does not list this one, it is what `own_bytes` leaves of the card's use.
+/// What other processes use. If NVML does not list this process, that is the card's use minus `own_bytes`.
 fn others_bytes(usage: &Usage, own_bytes: u64) -> u64 {
     match usage.own_bytes {
         Some(_) => named_bytes(usage).saturating_add(unnamed_bytes(usage)),
@@ -211,7 +212,7 @@ fn row_of(run: &NamedRecording, named: &NamedSite) -> Option<RowKind> {
 pub fn bytes_of_handles(run: &NamedRecording, named: &NamedSite) -> Option<(RowKind, u64)> {
     let (device, row) = (named.site.kind.device?, row_of(run, named)?);
     let is_alike = |other: &NamedSite| other.site.kind.device == Some(device) && row_of(run, other) == Some(row);
-    // Libraries load thousands of kernels for good, so of a library's modules only what their own line took counts.
+    // Libraries keep thousands of kernels loaded, so for a library's modules count only what the same line took.
     let is_shared = row != RowKind::Kernels || is_users_cuda_call(&named.located.stack);
     let counts = |other: &NamedSite| is_alike(other) && (is_shared || other.located.place == named.located.place);
     let overheads = sample(run, device).overheads;
@@ -222,7 +223,7 @@ pub fn bytes_of_handles(run: &NamedRecording, named: &NamedSite) -> Option<(RowK
     Some((row, (bytes * share) as u64))
 }
 
-/// What the pool of such segments holds beyond the most that its arrays ever needed.
+/// How far the pool that owns `segments` has reserved beyond the high-water mark of its arrays.
 pub fn excess_bytes(run: &NamedRecording, segments: SiteKind) -> u64 {
     let is_here = |kind: SiteKind| (kind.memory, kind.device) == (segments.memory, segments.device);
     let of_pool = run.recording.sites.iter().filter(|site| site.kind.pool == segments.pool && is_here(site.kind));

@@ -9,10 +9,10 @@ use gpuleak_recording::notes::OutOfMemory;
 use gpuleak_recording::read::Recording;
 use gpuleak_recording::{Amount, End, Memory, SiteKind};
 
-/// A program that makes this many more allocations or launches has worked on.
+/// A program that makes this many more allocations or launches after an error may count as recovered.
 const RECOVERY_STEPS: u64 = 100;
 
-/// The stored snapshots, oldest first, without those of calls that succeeded when made again.
+/// The out-of-memory snapshots, oldest first, without those of calls that succeeded on a retry.
 pub fn events(recording: &Recording) -> Vec<&OutOfMemory> {
     let notes = &recording.notes;
     let mut events: Vec<_> =
@@ -22,8 +22,8 @@ pub fn events(recording: &Recording) -> Vec<&OutOfMemory> {
     events
 }
 
-/// A refused segment after which the process failed, with no allocation and no word from the pool. Some allocators exit
-/// or abort there.
+/// A refused segment after which the process failed, with no further allocation and no error from the pool. Some
+/// allocators exit or abort when a segment is refused.
 fn fatal_refusal(recording: &Recording) -> Option<&OutOfMemory> {
     let has_failed = match recording.end {
         Some(End::Exit(0) | End::Exec | End::Detached) => false,
@@ -45,7 +45,7 @@ pub fn has_recovered(recording: &Recording, events: &[&OutOfMemory]) -> bool {
     let gaps: Vec<_> = consecutive.map(|pair| work(pair[1]).saturating_sub(work(pair[0]))).collect();
     let recurring_gap = gaps.iter().copied().filter(|_| gaps.len() >= 2).max().unwrap_or(0);
     let since = recording.grid.clock().saturating_add(recording.launches()).saturating_sub(work(last));
-    // That other threads went on says nothing of the one that failed.
+    // Work done by other threads does not show that the failed thread recovered.
     since >= RECOVERY_STEPS.max(recurring_gap.saturating_mul(2)) && last.threads_at_work.is_none()
 }
 
@@ -79,7 +79,7 @@ fn shortfall_bytes(run: &NamedRecording, event: &OutOfMemory) -> Option<u64> {
             .or_else(|| Some(run.holders.cap_bytes(event.layer, event.device)?.saturating_sub(reserved_bytes))),
     };
     let (request_bytes, left_bytes) = (event.request_bytes?, left_bytes.filter(|_| event.memory == Memory::Device));
-    // A pool asks for a segment that may be larger than the request.
+    // A pool's segment may exceed the request, so a request that seems to fit counts as missing in full.
     Some(
         Some(request_bytes.saturating_sub(left_bytes.unwrap_or(0))).filter(|&bytes| bytes > 0).unwrap_or(request_bytes),
     )
@@ -88,7 +88,7 @@ fn shortfall_bytes(run: &NamedRecording, event: &OutOfMemory) -> Option<u64> {
 pub fn describe(run: &NamedRecording, event: &OutOfMemory, recovered: bool) -> model::OutOfMemory {
     let in_use_bytes = bytes_at(run, event, SiteKind::is_in_use);
     let unused_bytes = bytes_at(run, event, SiteKind::is_cuda_block).saturating_sub(in_use_bytes);
-    // A graph's segments are its own for as long as it lives, however little is in them.
+    // A CUDA graph keeps its segments for as long as it lives, however empty they are, so they are not cache.
     let captured_bytes = bytes_at(run, event, |kind| kind.captured && kind.pool.is_some());
     let graphs_bytes = event
         .holes

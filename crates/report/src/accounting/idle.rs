@@ -1,11 +1,11 @@
-//! The one meaning of *idle* for a site: the later half of all watched launches left its blocks alone.
+//! The definition of *idle* for a site: none of the later half of the watched launches used its blocks.
 
 use foldhash::HashMap;
 use gpuleak_recording::RecordId;
 use gpuleak_recording::notes::{SiteUse, Uses};
 use gpuleak_recording::read::Recording;
 
-/// Fewer launches than this say nothing about when the work was done.
+/// With fewer launches than this in each half, the run is too short to call any site idle.
 pub const TELLING_LAUNCHES: u64 = 16;
 
 /// Whether each site was idle in one snapshot of uses. A site is left out if its uses may have been hidden.

@@ -11,11 +11,11 @@ use std::hash::Hash;
 
 /// A peak this many times the median, or this many times smaller, is odd.
 const ODD_PEAK_FACTOR: f64 = 1.25;
-/// A rank that makes under one in this many of its allocations on a card does not work there.
+/// A rank does not work on a card where it allocates this many times less often than on its main card.
 const STRAY_SHARE: u64 = 10;
 const MAX_MISSING_RANKS: usize = 4096;
 
-/// What makes findings alike. Not the quoted source, which one host may have and another not, nor the device.
+/// The key for folding findings. It omits the device, and the quoted source, which only some hosts may have.
 fn likeness(finding: &Finding) -> impl Hash + Eq {
     let place = &*finding.place;
     (finding.kind, finding.memory, &place.file, place.line, &place.address)
@@ -47,7 +47,7 @@ fn fold_findings(processes: &[Process]) -> Vec<FoldedFinding> {
     folded
 }
 
-/// The process that stands for each rank: its worst, and of those its largest. A rank's children share its number.
+/// One process per rank: the worst verdict, then the highest peak. A rank's children share its number.
 fn leaders(processes: &[Process]) -> BTreeMap<u32, &Process> {
     let ranks = grouped(processes.iter(), |process| process.rank).into_iter();
     let leaders = ranks.filter_map(|all| all.into_iter().min_by_key(|it| (it.verdict, Reverse(it.peak_bytes()))));
@@ -66,7 +66,7 @@ fn odd_ranks(leaders: &BTreeMap<u32, &Process>) -> Vec<OddRank> {
     let Some(usual) = outcomes.iter().max_by_key(|alike| alike.len()) else { return Vec::new() };
     let median_bytes = peaks[peaks.len() / 2];
     let is_odd_peak = |bytes: u64| bytes.max(median_bytes) as f64 > bytes.min(median_bytes) as f64 * ODD_PEAK_FACTOR;
-    // Nobody is odd unless at least two thirds agree.
+    // No rank counts as odd unless at least two thirds of the ranks agree.
     let is_few = |count: usize| count * 3 <= leaders.len();
     let outcomes_agree = is_few(leaders.len() - usual.len());
     let peaks_agree = is_few(peaks.iter().filter(|&&bytes| is_odd_peak(bytes)).count());

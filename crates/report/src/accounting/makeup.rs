@@ -14,7 +14,7 @@ const MAKERS_OF_A_SHAPE: usize = 3;
 /// Functions that move or pass on arrays of every kind. The user's line says more than their name.
 const PLUMBING: [&str; 8] = ["to", "cuda", "convert", "apply", "forward", "wrapper", "inner", "send_to_device"];
 
-/// Some arrays that are alike.
+/// A group of arrays with the same site, purpose, module and shape.
 pub struct Part<'a> {
     pub named: NamedSite<'a>,
     pub purpose: Purpose,
@@ -60,7 +60,7 @@ fn maker(run: &NamedRecording, part: &Part) -> Maker {
     }
 }
 
-/// A site's purpose, told more finely. The two flags are for what only a moment or a trace can show.
+/// Refines a site's purpose. The two flags carry what only a snapshot or a trace can show.
 pub fn finer_purpose(run: &NamedRecording, named: NamedSite, is_saved: bool, is_temporary: bool) -> Purpose {
     let node = run.shape_of(named.site).and_then(|noted| noted.node.as_deref()).unwrap_or_default();
     match named.purpose {
@@ -120,7 +120,7 @@ fn count(named: NamedSite, each_bytes: u64, bytes: u64) -> Option<u64> {
     (count > 0 && (are_all_alike || bytes % each_bytes <= each_bytes / 100)).then_some(count)
 }
 
-/// From what each site held, its largest array, and the holders that `answers` found.
+/// The makeup of `held`, from each site's bytes, its largest array, and its holders in `answers`.
 pub fn of_sites<'a>(
     run: &'a NamedRecording,
     answers: &Answers,
@@ -133,8 +133,8 @@ pub fn of_sites<'a>(
     let last_pass = passes().map(|site| site.last_allocation_clock).max().unwrap_or(0);
     let part = |(named, bytes): (NamedSite<'a>, u64)| {
         let (noted, holders) = (run.shape_of(named.site), answers.holders(named.site.id));
-        // No walk is made at the peak. There, the activations that are left once the loss is being taken are the saved ones,
-        // if backward passes followed both the first and the last of their kind, which they do not in an evaluation.
+        // No walk is made at the peak, so assume that activations still live at the loss are saved for backward,
+        // if backward passes followed both the site's first and last allocation. In an evaluation they do not.
         let is_trained = named.site.first_allocation_clock < first_pass && named.site.last_allocation_clock < last_pass;
         let is_saved =
             holders.first().map_or(is_forward_over && is_trained && named.purpose == Purpose::Activations, |it| {

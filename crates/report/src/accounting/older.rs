@@ -1,4 +1,4 @@
-//! The owners of the memory from before gpuleak attached. It has no lines to go by.
+//! The owners of the memory from before gpuleak attached, which has no source lines to group by.
 
 use crate::grouped;
 use crate::model::{OlderMemory, OlderOwner};
@@ -12,7 +12,7 @@ fn sites<'a>(run: &'a NamedRecording) -> impl Iterator<Item = NamedSite<'a>> {
     run.sites().filter(|named| named.site.kind.is_older)
 }
 
-/// How many of the recording's allocations are only the listing of such memory.
+/// How many of the recording's allocations only list older memory, and were not seen being made.
 pub fn listed_blocks(run: &NamedRecording) -> u64 {
     sites(run).map(|named| named.site.allocated).sum::<Amount>().blocks
 }
@@ -24,10 +24,10 @@ fn describe(run: &NamedRecording, holders: Vec<&Holder>) -> OlderOwner {
         HolderKind::Cycle => trial.released.is_empty() && trial.purge == Some(Purge::Garbage),
         _ => trial.released.first().is_some_and(|first| first == main.owner()),
     };
-    // In mid-step, a library's running function has the same arrays, and a release then says nothing of one between steps.
+    // In mid-step a library's running function holds the arrays too, so trust the trials only if the last freed half.
     let its = || run.recording.notes.trials.trials.iter().filter(is_its);
     let is_settled = its().next_back().is_some_and(|last| last.left.bytes <= last.held.bytes / 2);
-    // The first is of the owner alone, if that freed anything.
+    // The first trial released the owner alone, if that freed anything.
     let trial = its().next().filter(|_| is_settled);
     let largest = holders.iter().filter_map(|holder| holder.largest.as_ref()).max_by_key(|(bytes, _)| bytes);
     OlderOwner {

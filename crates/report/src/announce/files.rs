@@ -41,7 +41,7 @@ fn stem_of(path: &Path) -> String {
 
 /// The copy that was published before, if any. Another container may have taken the first names.
 pub fn copy_in(folder: &Path, original: &Path, process_id: u64) -> Option<PathBuf> {
-    /// Names that others have given up may lie before ours.
+    /// How many missing names to search past: files with earlier names may have been removed since ours was made.
     const GAPS: usize = 16;
     let (stem, mut gaps) = (stem_of(original), 0);
     let mut near = names_in(folder, &stem).take_while(|name| {

@@ -1,4 +1,4 @@
-//! The reporter's job: put the files in place, and find the words that the occasion calls for.
+//! The reporter's job: write the report files, and choose the text for stderr that suits the occasion.
 
 mod files;
 
@@ -23,7 +23,7 @@ fn coloured(text: String, process: &Process) -> String {
     colour::with_headline(text, process.verdict, &io::stderr())
 }
 
-/// A job's log should not hold the same report a thousand times.
+/// The text for stderr, shortened on ranks above 0 so that a job's log does not repeat a report a thousand times.
 fn for_its_rank(process: &Process, full_report: Option<&str>) -> String {
     let text = match process.rank {
         None | Some(0) => summary::render(process, full_report),
@@ -63,7 +63,7 @@ fn report_in_full(
         Occasion::End if !(is_uneventful_end && delivery.is_quiet) => for_its_rank(process, full_report),
         _ => String::new(),
     };
-    // A deleted recording's name may be another's by now.
+    // A deleted recording's path may belong to another recording by now.
     let own_original = Some(original).filter(|_| !delivery.is_deleted);
     if is_uneventful_end && delivery.keeps_only_problems {
         let copy = shared.and_then(|folder| files::copy_in(folder, original, recording.process.id));
@@ -93,7 +93,7 @@ fn report_in_full(
 /// The text for stderr, and whether the recording shows the problem that a check or warning is about.
 fn respond(path: &Path, recording: &Recording, occasion: Occasion, delivery: &Delivery) -> (String, bool) {
     let diagnosed = || diagnose(recording, path, &mut Symbolizer::default(), &[]);
-    // A failure is told at the end, when it matters.
+    // A failure to publish is ignored here and reported at the end, when it matters.
     let publish = || delivery.published_in.as_deref().map(|folder| files::publish_copy(folder, path, recording));
     match occasion {
         Occasion::End | Occasion::Request | Occasion::FilesOnly => {
@@ -115,7 +115,7 @@ fn respond(path: &Path, recording: &Recording, occasion: Occasion, delivery: &De
             if !is_found || occasion == Occasion::LeakCheck {
                 return (String::new(), is_found);
             }
-            // The warning may find no stderr to go to.
+            // The warning may have no stderr to go to, so write the report files too.
             let warning = for_its_rank(&process, None);
             leave_reports(publish().and_then(Result::ok).as_deref().unwrap_or(path), process);
             (warning, true)
@@ -123,7 +123,7 @@ fn respond(path: &Path, recording: &Recording, occasion: Occasion, delivery: &De
     }
 }
 
-/// What the watched process sends in place of a deleted file.
+/// Reads the recording from stdin, where the watched process sends it if its file was deleted.
 fn from_stdin() -> Result<Recording, Error> {
     let mut recording = Recording::read(io::stdin().lock())?;
     (recording.has_writer, recording.maker) = (true, Some(host::user_id()));

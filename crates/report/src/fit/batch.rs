@@ -7,18 +7,18 @@ use foldhash::{HashMap, HashSet};
 use gpuleak_recording::Shape;
 use gpuleak_recording::trace::Moment;
 
-/// These take the batch second, unless told otherwise, and make their state so in any case.
+/// Modules whose input has the batch as its second dimension by default, and whose state always does.
 const RECURRENT_CLASSES: [&str; 3] = ["LSTM", "GRU", "RNN"];
 
 /// What a model is given.
 #[derive(Default)]
 pub struct Inputs {
     pub batch: Option<u64>,
-    /// Of an input that has the batch.
+    /// The shape of an input that has the batch dimension.
     pub shape: Option<Shape>,
     /// The first dimensions that a tensor of the batch may have: the batch, and its number of tokens.
     pub leads: HashSet<u64>,
-    /// Whether their size changes from call to call.
+    /// Whether the inputs' size changes from call to call.
     pub vary: bool,
 }
 
@@ -36,8 +36,8 @@ fn given_at<'t>(trace: &'t Trace, time: u32) -> Vec<&'t Tensor<'t>> {
     if fresh.is_empty() { before.filter(|it| it.call == 0).filter(is_input).collect() } else { fresh }
 }
 
-/// Whether an input's first dimension may be the batch times something else, such as frames or pairs. That is so if the
-/// user has written it nowhere, and has typed a number that divides it.
+/// Whether an input's first dimension may be the batch times something else, such as frames or pairs: the number is in
+/// neither the command nor the source, and the command has a number that divides it.
 pub fn may_be_a_product(run: &NamedRecording, batch: u64) -> bool {
     let words = run.recording.process.command.iter().skip(1).filter_map(|word| word.rsplit('=').next()?.parse().ok());
     let typed: Vec<u64> = words.collect();
@@ -45,7 +45,7 @@ pub fn may_be_a_product(run: &NamedRecording, batch: u64) -> bool {
 }
 
 impl Inputs {
-    /// Those of the last call before `peak_time`. If that model is given another's results, those of an earlier call.
+    /// The inputs of the last call before `peak_time`, or of an earlier call if that one takes another model's results.
     pub fn find(trace: &Trace, peak_time: u32, given_batch: Option<u64>) -> Self {
         const MODELS: usize = 8;
         let earlier = trace.times(Moment::Call).rev().filter(|&time| time <= peak_time).take(MODELS);
@@ -91,7 +91,7 @@ impl Inputs {
             *counts.entry(dimensions).or_default() += 1;
         }
         let shape = inputs.iter().find(of_batch).and_then(|input| trace.shape_of(input)).cloned();
-        // One line may make several inputs, but then each of their shapes comes again.
+        // One line may make several inputs, but then each shape repeats. So only a shape seen once shows variation.
         Self { batch, shape, leads, vary: counts.len() > 1 && counts.values().any(|&count| count == 1) }
     }
 }

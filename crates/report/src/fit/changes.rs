@@ -16,7 +16,7 @@ fn resized<'a>(trace: &Trace<'a>, bytes: impl Fn(&Tensor) -> u64) -> Trace<'a> {
     trace.with_spans(|_, it| Span { bytes: bytes(it), ..it.span })
 }
 
-/// The first pass's gradients stay, and later ones are added to them at once.
+/// With gradient accumulation: the first pass's gradients stay live, and later ones are added to them and freed.
 pub fn accumulated<'a>(trace: &Trace<'a>) -> Trace<'a> {
     let first_end = trace.times(Moment::BackwardEnd).next().unwrap_or(NEVER);
     let died = |it: &Tensor| match it.is_gradient() {
@@ -27,7 +27,8 @@ pub fn accumulated<'a>(trace: &Trace<'a>) -> Trace<'a> {
     trace.with_spans(|_, it| Span { died: died(it), ..it.span })
 }
 
-/// A trace does not say when a tensor was last needed. One that a graph kept is taken to last for a few more of its size.
+/// Without an autograd graph. A trace does not say when a tensor was last needed, so assume that it lives until a few
+/// more of about its size have been made.
 pub fn without_graph<'a>(trace: &Trace<'a>) -> Trace<'a> {
     const SUCCESSORS: usize = 4;
     const HORIZON: usize = 100;
@@ -49,7 +50,7 @@ pub fn block_of<'a>(tensor: &Tensor<'a>) -> Option<&'a str> {
     Some(path.match_indices('.').nth(parts - 1).map_or(path, |(at, _)| &path[..at]))
 }
 
-/// Each block keeps only its result, and makes the rest again when the backward pass reaches it.
+/// With gradient checkpointing: each block keeps only its result, and recomputes the rest in the backward pass.
 pub fn checkpointed<'a>(trace: &Trace<'a>) -> Trace<'a> {
     let mut tensors = Vec::new();
     for block in grouped(trace.tensors.iter(), |it| (it.call, block_of(it))) {
@@ -91,8 +92,8 @@ fn is_cast_down(node: &str) -> Option<bool> {
     (is_among(&NARROW) || is_among(&WIDE)).then(|| is_among(&NARROW))
 }
 
-/// Autocast keeps a copy of each weight through the step. An activation is saved in the type that its operator runs in,
-/// and what is made next has that type too.
+/// With autocast, which keeps a 16-bit copy of each weight through the step. An activation is saved in the type that
+/// its operator runs in, and the tensors made next have that type too.
 pub fn autocast<'a>(trace: &Trace<'a>) -> Trace<'a> {
     let (mut is_narrow, mut module, mut by_shape) = (false, None, HashMap::default());
     let mut changed = trace.with_spans(|_, it| {
@@ -100,7 +101,7 @@ pub fn autocast<'a>(trace: &Trace<'a>) -> Trace<'a> {
         if it.is_of_backward() {
             is_halved &= by_shape.get(trace.dimensions(it)) == Some(&true);
         } else if is_halved {
-            // A frozen layer saves nothing, so its class has to tell. Its result comes before its scratch memory.
+            // A frozen layer saves nothing, so go by its class. Its result is allocated before its scratch memory.
             let entered = it.module.filter(|_| std::mem::replace(&mut module, it.module) != it.module);
             let is_product = entered.is_some_and(|it| it.class.contains("Linear") || it.class.starts_with("Conv"));
             let may_be_narrow = it.is_in_module && !it.named.is_in(Routine::Loss);
@@ -119,7 +120,7 @@ fn copies_to_32_bits(frame: &Frame) -> bool {
     frame.tags.routine == Some(Routine::Loss) && frame.file.as_ref().is_some_and(|file| file.contains("/transformers/"))
 }
 
-/// A model that is not trained can have its weights in 16 bits too.
+/// In half precision, weights included, which suits a model that is not being trained.
 pub fn halved<'a>(trace: &Trace<'a>) -> Trace<'a> {
     let is_models = |it: &Tensor| it.named.purpose == Purpose::Weights || follows_batch(it);
     resized(trace, |it| match is_models(it) && is_float32(trace, it) {
@@ -128,7 +129,7 @@ pub fn halved<'a>(trace: &Trace<'a>) -> Trace<'a> {
     })
 }
 
-/// The optimizer makes no temporaries, and its state is so many times smaller.
+/// With an optimizer that makes no temporaries, and whose state is `state_divisor` times smaller.
 pub fn with_lean_optimizer<'a>(trace: &Trace<'a>, state_divisor: u64) -> Trace<'a> {
     resized(trace, |it| match it.named.purpose {
         Purpose::OptimizerState if it.is_optimizers_temporary() => 0,
@@ -143,7 +144,7 @@ pub fn vocabulary(trace: &Trace) -> Option<u64> {
     trace.dimensions(of_loss.max_by_key(|it| it.span.bytes)?).last().copied().filter(|&size| size >= LEAST_WORDS)
 }
 
-/// The logits, and all that the loss makes of them, are there for only one of so many `pieces` at a time.
+/// With the loss taken in `pieces` chunks: the logits, and tensors derived from them, exist for one chunk at a time.
 pub fn with_chunked_loss<'a>(trace: &Trace<'a>, vocabulary: u64, pieces: u64) -> Trace<'a> {
     resized(trace, |it| {
         let is_logits = follows_batch(it) && !it.is_gradient() && trace.dimensions(it).last() == Some(&vocabulary);
@@ -151,8 +152,8 @@ pub fn with_chunked_loss<'a>(trace: &Trace<'a>, vocabulary: u64, pieces: u64) ->
     })
 }
 
-/// Each of so many `cards` has its part of the weights, their gradients and the optimizer's state. During a pass it also has
-/// the whole of two of the `blocks` with one's gradients and their buffer, and of all other weights with their gradients.
+/// Sharded over `cards`: each has its part of the weights, gradients and optimizer state. During a pass it also holds
+/// two whole `blocks`, one block's gradients and their buffer, and all other weights with their gradients.
 pub fn sharded<'a>(trace: &Trace<'a>, cards: u64, blocks: u64) -> Trace<'a> {
     let is_weight = |it: &&Tensor| it.named.purpose == Purpose::Weights && it.span.died > trace.end / 2;
     let by_size = grouped(trace.tensors.iter().filter(is_weight), |it| it.span.bytes);

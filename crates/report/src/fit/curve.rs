@@ -18,12 +18,12 @@ fn by_power(power: f64, last: Point, before: Point, value: f64) -> f64 {
     last.1 + factor * (value.powf(power) - last.0.powf(power))
 }
 
-/// No work is expected to grow faster than this.
+/// The peak at `value` by the steepest growth that any work is expected to have.
 pub fn steepest(last: Point, before: Point, value: f64) -> f64 {
     by_power(MOST_POWER.into(), last, before, value)
 }
 
-/// The lowest power that needs no negative constant, and that reaches `at_least`.
+/// The peak at `value`, by the lowest power that needs no negative constant and that reaches `at_least`.
 fn through_two(last: Point, before: Point, at_least: Option<Point>, value: f64) -> f64 {
     let at = |power: u8, value| by_power(power.into(), last, before, value);
     let is_possible = |&power: &u8| {
@@ -32,7 +32,7 @@ fn through_two(last: Point, before: Point, at_least: Option<Point>, value: f64) 
     at((1..MOST_POWER).find(is_possible).unwrap_or(MOST_POWER), value)
 }
 
-/// A parabola is right for a line and a square together, and one power for a cube. The higher is safe for both.
+/// The higher of two fits: a parabola, which suits linear plus quadratic growth, and one power, which suits a cube.
 fn through_three(last: Point, before: Point, first: Point, value: f64) -> f64 {
     let bend = (slope(last, before) - slope(before, first)) / (last.0 - first.0);
     let parabola = last.1 + (slope(last, before).max(0.0) + bend.max(0.0) * (value - before.0)) * (value - last.0);

@@ -11,7 +11,7 @@ use gpuleak_recording::trace::Event;
 use gpuleak_recording::{RecordId, Shape};
 use std::hash::BuildHasher;
 
-/// Padding and rounding make a size miss its power by a little, and this much off is still that power.
+/// How far an exponent may be from a whole number and still count as that power, since sizes are padded and rounded.
 const POWER_SLACK: f64 = 0.3;
 const HIGHEST_POWER: f64 = 4.0;
 /// A shape's counterpart in the other run is sought this many places before and after its own.
@@ -20,15 +20,15 @@ const REACH: usize = 32;
 /// One of the shapes that a stack makes. A workspace has its bytes as its only dimension.
 struct Made {
     dimensions: Vec<u64>,
-    /// The sites that make it, and its size.
+    /// The sites that make this shape, each with the tensor's bytes.
     tensors: Vec<(RecordId, u64)>,
 }
 
 /// A run's shapes, with stacks that are the same from run to run.
 pub struct Outline {
     value: u64,
-    /// For each stack, type and rank, the shapes in the order in which they first come. How often they come tells nothing:
-    /// runs differ in their numbers of steps, of evaluations and of chunks.
+    /// For each stack, type and rank, the shapes in order of first appearance. They are not counted, since runs differ
+    /// in their numbers of steps, evaluations and chunks.
     by_stack: HashMap<u64, Vec<Made>>,
 }
 
@@ -39,7 +39,7 @@ fn stack_of(run: &NamedRecording, named: NamedSite) -> u64 {
 }
 
 impl Outline {
-    /// Of a run with this `value` of the setting.
+    /// The outline of a run that had this `value` of the setting.
     pub(crate) fn of(run: &NamedRecording, value: u64) -> Self {
         let stacks: HashMap<_, _> = run.sites().map(|named| (named.site.id, stack_of(run, named))).collect();
         let (mut by_stack, mut shapes) = (HashMap::<_, Vec<Made>>::default(), Vec::new());
@@ -86,8 +86,8 @@ impl Outline {
     }
 }
 
-/// The power of the setting that takes a shape to `smaller` at `share` of it, and the part that follows that power. None if a
-/// dimension neither stays nor follows a power, for then the two are different tensors.
+/// The share of a tensor that scales with the setting, and by which power, given its shape `smaller` at `share` times
+/// the setting. None if a dimension neither stays nor follows a power, since the two are then different tensors.
 fn law(dimensions: &[u64], smaller: &[u64], share: f64) -> Option<(f32, u8)> {
     let (mut ratio, mut power) = (1.0, 0.0);
     for (&own, &other) in dimensions.iter().zip(smaller).filter(|(own, other)| own != other) {

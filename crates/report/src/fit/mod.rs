@@ -29,16 +29,16 @@ use gpuleak_recording::{End, Layer, Memory, Role, SiteKind};
 use replay::{Limit, Replay, Scaling, Span};
 use trace::Trace;
 
-/// The share of the limit that is kept clear: as a rule, and where the pool does not work as its model does.
+/// The share of the limit that is kept free: by default, and with allocator settings that the pool model lacks.
 const MARGINS: [f64; 2] = [0.02, 0.15];
 const UNMODELLED_SETTINGS: [&str; 4] =
     ["backend:cudaMallocAsync", "max_split_size_mb", "roundup_power2", "large_segment_size"];
-/// An unknown batch is searched in so many parts.
+/// If the batch is unknown, the search for what fits divides it into this many parts.
 const PARTS: u64 = 100;
-/// One run cannot tell a square from a line, so it promises no more than this many times what ran.
+/// One run cannot tell quadratic from linear growth, so predict at most this many times the batch that ran.
 const MOST_GROWTH: u64 = 2;
 
-/// `error` is one that the program did not recover from, and `finding` is the first.
+/// `error` is one that the program did not recover from, and `finding` is the diagnosis's first finding.
 pub fn judge(
     run: &NamedRecording,
     devices: &[Device],
@@ -84,7 +84,7 @@ fn of_run(run: &NamedRecording, state: &notes::Fit, devices: &[Device], error: O
     fit
 }
 
-/// A command that has run out of memory is not said to fit on the strength of the steps before that.
+/// If this command ran out of memory before, adds a caveat, and withdraws "fits" unless this run got further.
 fn mind_earlier_failure(run: &NamedRecording, state: &notes::Fit, fit: &mut Fit) {
     let Some(failure) = state.request.failure else { return };
     let (time, is_past) = (
@@ -157,7 +157,7 @@ fn why_unknown(run: &NamedRecording, state: &notes::Fit, error: Option<&OutOfMem
     })
 }
 
-/// What all of the process's CUDA blocks could have of this card, or of the one that was asked about.
+/// The bytes available to all of the process's CUDA blocks, on this card or on a card of the requested size.
 fn room_bytes(run: &NamedRecording, state: &notes::Fit, device: &Device) -> Option<u64> {
     let Some(card_bytes) = state.request.card_bytes else {
         return state.rooms.iter().find(|room| room.device == device.index)?.bytes.or(device.room_bytes());

@@ -7,28 +7,28 @@ use foldhash::{HashMap, HashSet};
 use gpuleak_recording::RecordId;
 use gpuleak_recording::trace::Moment;
 
-/// An optimizer's state is whole from its second step on, so only a later step is worth naming.
+/// An optimizer's state is complete only from its second step on, so a peak's step is named only after this many.
 const EARLY_STEPS: u32 = 3;
 /// Steps whose peaks differ by less than one part in this many are alike.
 const ALIKE: u64 = 20;
 
-/// The sites that begin an evaluation's calls. Those save nothing, and most steps have none, unlike a frozen teacher's.
+/// The first sites of evaluation calls, which save no tensors and, unlike a frozen teacher's calls, skip most steps.
 fn evaluating_sites(trace: &Trace, step_at: impl Fn(u32) -> u32) -> HashSet<RecordId> {
     let (mut steps, mut saving) = (HashMap::<RecordId, HashSet<u32>>::default(), HashSet::default());
-    // Of a step that repeats others, the trace keeps only what outlived it.
+    // For a repeated step the trace keeps only the tensors that outlived it, so skip such incomplete calls.
     let starts: HashSet<_> = trace.times(Moment::Call).map(|time| time + TICK).collect();
     let is_whole = |call: &&[Tensor]| (0..=1).any(|shapes| starts.contains(&(call[0].span.born - shapes * TICK)));
     for call in trace.tensors.chunk_by(|one, other| one.call == other.call).filter(is_whole) {
         let site = call[0].named.site.id;
         steps.entry(site).or_default().insert(step_at(call[0].span.born));
-        // What follows a call may be the next one's input, which that one saves.
+        // A tensor made after a call may be saved by the next call as its input, so count only those in a module.
         saving.extend(call.iter().any(|it| it.is_saved() && it.is_in_module || it.is_of_backward()).then_some(site));
     }
     let all = HashSet::from_iter(steps.values().flatten()).len().max(2);
     steps.into_iter().filter(|(site, own)| !saving.contains(site) && own.len() * 2 <= all).map(|it| it.0).collect()
 }
 
-/// The user's innermost line outside any module. If `other` is of another phase, one that it does not run.
+/// The user's innermost line outside any module, preferring one that `other`, a tensor of another phase, lacks.
 fn caller_of(tensor: &Tensor, other: Option<&Tensor>) -> Option<Place> {
     let around = tensor.named.split_at_model_call().map_or(&tensor.named.located.stack[..], |[_, around]| around);
     let own = around.iter().filter(|it| it.origin == CodeOrigin::User && it.line.is_some());

@@ -1,4 +1,4 @@
-//! What an ordinary run can say. A failed step never shows its peak, so a number takes an earlier whole step.
+//! What fits, judged from an ordinary run. A failed step never shows its peak, so an estimate needs an earlier step.
 
 use crate::model::{Device, Finding, Fit, Frame, Purpose, RemedyKind};
 use crate::named::{NamedRecording, NamedSite};
@@ -6,13 +6,13 @@ use crate::words;
 use gpuleak_recording::Layer;
 use gpuleak_recording::notes::OutOfMemory;
 
-/// The pool's holes differ from those of the step that fitted.
+/// A safety factor, since the pool's fragmentation will differ from that in the step that fitted.
 const SAFE_SHARE: f64 = 0.9;
 
-/// Where a step failed on larger inputs than an earlier one got through: the share of the batch that makes no tensor
-/// larger than it was then.
+/// If a step failed on larger inputs than an earlier step that succeeded: the share of the batch at which no tensor is
+/// larger than in that earlier step.
 fn share_by_earlier_step(run: &NamedRecording, error: &OutOfMemory) -> Option<f64> {
-    // The clock at which the optimizer last worked. Only the steps after its first have all its state beside them.
+    // The optimizer's allocations mark the steps. Only the steps after its first run with all its state allocated.
     let of_optimizer =
         || run.sites().filter(|it| it.purpose == Purpose::OptimizerState && it.site.allocated.blocks > 0);
     let with_state = of_optimizer().map(|it| it.site.first_allocation_clock).max()?;
@@ -37,7 +37,7 @@ fn is_cell(frame: &Frame) -> bool {
     })
 }
 
-/// Also puts the share, or the command that finds it, into the finding's advice about the batch.
+/// Judges a run without a trace. Also adds the share that fits, or the command to find it, to the finding's advice.
 pub fn judge(
     run: &NamedRecording,
     devices: &[Device],

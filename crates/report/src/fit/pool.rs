@@ -16,7 +16,7 @@ const SPACING: u64 = 1 << 42;
 pub enum Segments {
     /// By `cudaMalloc`, at rising addresses. The address decides between two free blocks of one size.
     Rising,
-    /// The same, at falling addresses.
+    /// By `cudaMalloc`, at falling addresses.
     Falling,
     /// By mapping pages into one range for small blocks, and one for large.
     Expandable,
@@ -52,11 +52,11 @@ pub struct Pool {
     limit_bytes: u64,
     reserved_bytes: u64,
     made_segments: u64,
-    /// How often it has taken memory or given some back.
+    /// How often the pool has taken memory from the driver or given some back.
     pub changes: u64,
     pub has_met_limit: bool,
     blocks: BTreeMap<u64, Block>,
-    /// Whether they are small, their sizes and their starts.
+    /// The free blocks, as `(is_small, bytes, start)`.
     free: BTreeSet<(bool, u64, u64)>,
 }
 
@@ -78,7 +78,7 @@ impl Pool {
             free,
         };
         for is_small in [false, true].into_iter().filter(|_| segments == Segments::Expandable) {
-            // A range starts on a page of either size.
+            // Each range must start at a multiple of both page sizes.
             let start = 20 * SPACING * u64::from(is_small);
             pool.put(Block { start, bytes: 10 * SPACING, state: State::Unmapped, is_small });
         }

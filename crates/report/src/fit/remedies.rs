@@ -26,16 +26,16 @@ pub struct Knob {
     /// The user's value, and the one that the trace was made with.
     pub given: u64,
     pub traced: u64,
-    /// The largest that fits with no other change.
+    /// The largest value that fits with no other change.
     pub fitting: u64,
-    /// No larger value is named.
+    /// The largest value that may be suggested.
     pub most: u64,
     /// The program is known to take multiples of this.
     pub unit: u64,
 }
 
 impl Knob {
-    /// The largest value for a `changed` run, if that is a gain. An estimate may well be as round as the values that ran.
+    /// The largest value that fits in the `changed` run, if above `fitting`. It is rounded like the values that ran.
     fn largest_with(&self, changed: &Replay, limit: Limit) -> Option<String> {
         let limit_bytes = (limit.bytes as f64 * (1.0 - limit.margin)) as u64;
         let largest = changed.largest_without_holes(self.traced, self.most, limit_bytes);
@@ -91,7 +91,7 @@ impl<'a> Step<'a> {
         Remedy { peak_bytes: Some(peak_bytes), enough: Some(fits), ..remedy }
     }
 
-    /// Nothing is said of enough where an estimate is too near the limit to tell.
+    /// Prices `ways` applied together. `enough` is left unknown if an estimate is too near the limit to tell.
     fn price_of(&self, kind: RemedyKind, text: String, ways: &[&Change<'a>]) -> Remedy {
         let first = (ways[0].apply)(self.trace);
         let changed = ways[1..].iter().fold(first, |trace, way| (way.apply)(&trace)).replay();
@@ -138,7 +138,7 @@ impl<'a> Step<'a> {
         let way = Way::lean_optimizer(&self.trace.tensors.iter().find(is_temporary)?.named);
         let can_fuse = matches!(way, Way::LeanOptimizer { can_fuse: true });
         let way = estimate(way, |trace| changes::with_lean_optimizer(trace, 1));
-        // A loop over the parameters still makes the temporaries of one.
+        // Only a fused optimizer is priced exactly: a loop over the parameters still makes one parameter's temporaries.
         Some(Change { margin: way.margin.filter(|_| !can_fuse), ..way })
     }
 
@@ -197,7 +197,7 @@ impl<'a> Step<'a> {
         (of_all.enough == Some(true)).then(|| sets.into_iter().map(price).find(|remedy| remedy.enough == Some(true)))?
     }
 
-    /// Those that are enough come first, and among them those that change the results least.
+    /// The remedies, with those that are enough first, and then in order of how little they change the results.
     pub fn remedies(&self) -> Vec<Remedy> {
         let needs_bytes = self.replay.peak(self.share()).0;
         let is_worthwhile = |it: &Remedy| it.enough == Some(true) || it.saves_bytes >= Some(needs_bytes / LITTLE);

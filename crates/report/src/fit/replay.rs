@@ -11,13 +11,13 @@ pub const NEVER: u32 = u32::MAX;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scaling {
     Fixed,
-    /// This share of it is in proportion to the batch.
+    /// This share of the size is proportional to the batch.
     Linear(f32),
-    /// This share of it goes with this power of the setting, as two traces have shown.
+    /// This share of the size grows with this power of the setting, as two traces have shown.
     Power(f32, u8),
     /// It has the batch in two dimensions.
     Square,
-    /// The same, unless one of the two is a width that happens to equal the batch.
+    /// Like `Square`, unless one of the two dimensions is a width that happens to equal the batch.
     MaybeSquare,
     /// It is taken to grow with a larger batch, and not to shrink with a smaller one.
     Unsure,
@@ -37,7 +37,7 @@ pub struct Span {
 }
 
 impl Span {
-    /// Its size at `share` times the batch. With a `doubt` under 1, an unsure tensor goes part of the way with the batch.
+    /// The size at `share` times the batch. As `doubt` falls from 1 to 0, an unsure tensor shrinks more with the batch.
     fn bytes_at(&self, share: f64, doubt: f64) -> u64 {
         let factor = match self.scaling {
             Scaling::Fixed => 1.0,
@@ -53,7 +53,7 @@ impl Span {
     }
 }
 
-/// What a replay must get by with.
+/// The memory limit that a replay must stay within.
 #[derive(Clone, Copy)]
 pub struct Limit {
     pub bytes: u64,
@@ -63,7 +63,7 @@ pub struct Limit {
 }
 
 impl Limit {
-    /// The ways in which the pool's segments may lie.
+    /// The segment layouts that a replay must try.
     fn ways(self) -> &'static [Segments] {
         if self.is_expandable { &[Segments::Expandable] } else { &[Segments::Rising, Segments::Falling] }
     }
@@ -90,12 +90,12 @@ impl Replay {
         self.peak_within(share, u64::MAX)
     }
 
-    /// The same, without the optional workspaces that would take it past `room_bytes`.
+    /// Like [`Self::peak`], without the optional workspaces that would take the total past `room_bytes`.
     pub fn peak_within(&self, share: f64, room_bytes: u64) -> (u64, u32) {
         self.peak_with(share, room_bytes, 1.0)
     }
 
-    /// The least and the most that the peak may be at a `share` under 1, by what is unsure or optional.
+    /// The lower and upper bounds of the peak at a `share` under 1, given the unsure and optional tensors.
     pub fn peak_range(&self, share: f64) -> [u64; 2] {
         [self.peak_with(share, 0, 0.0).0, self.peak(share).0]
     }
@@ -115,7 +115,7 @@ impl Replay {
         live.max().unwrap_or_default()
     }
 
-    /// The peak at shares of the batch from 0 to a little past both 1 and `fitting`, which are among them.
+    /// The peak at shares of the batch from 0 to a little past both 1 and `fitting`. Those two shares are included.
     pub fn curve(&self, fitting: f64, limit_bytes: u64) -> Vec<(f64, u64)> {
         const POINTS: u32 = 16;
         let even = (0..=POINTS).map(|point| f64::from(point) / f64::from(POINTS) * 1.15 * fitting.max(1.0));
@@ -133,7 +133,7 @@ impl Replay {
         self.rounds.get_or_init(|| rounds::find(&Vec::from_iter(self.events.iter().map(|event| event.2)), likeness))
     }
 
-    /// The pool afterwards, if it gets by.
+    /// Replays the events in `pool` and returns it, or `None` if it runs out of memory.
     fn runs_in(&self, mut pool: Pool, share: f64, doubt: f64) -> Option<Pool> {
         let (mut addresses, mut rounds) = (vec![None; self.spans.len()], self.rounds().iter().peekable());
         let (mut position, mut unchanged_since) = (0, 0);
@@ -149,7 +149,7 @@ impl Replay {
             let (span, address) = (self.spans[index as usize], &mut addresses[index as usize]);
             let bytes = span.bytes_at(share, doubt);
             match (is_birth, span.scaling) {
-                // How much the next algorithm wants is in doubt too.
+                // The workspace size of cuDNN's fallback algorithm is unknown too, so it varies with `doubt`.
                 (true, Scaling::Optional) => {
                     let sizes = [1.0, 0.75 * doubt, 0.25 * doubt].map(|part| (bytes as f64 * part) as u64);
                     *address = sizes.into_iter().find_map(|bytes| pool.allocate(bytes));
@@ -165,8 +165,8 @@ impl Replay {
         Some(pool)
     }
 
-    /// Where a pool leaves holes turns on small things, so it must get by in several ways, at several limits and with
-    /// several sizes of what is unsure.
+    /// Whether the run fits. Fragmentation is sensitive to small changes, so the replay must succeed for several
+    /// segment layouts, limits and sizes of the unsure tensors.
     pub fn fits(&self, share: f64, limit: Limit) -> bool {
         let limits = [1.0, 0.5, 0.0].map(|part| (limit.bytes as f64 * (1.0 - part * limit.margin)) as u64);
         let has_doubt = self.spans.iter().any(|span| matches!(span.scaling, Scaling::Unsure | Scaling::Optional));
@@ -186,7 +186,7 @@ impl Replay {
         last_where(most, |other| self.peak_within(other as f64 / batch as f64, 0).0 <= limit_bytes)
     }
 
-    /// The same as [`Self::largest_batch`], if the holes fall well in any one replay. Only a run can tell whether they do.
+    /// Like [`Self::largest_batch`], but one successful replay is enough. Only a real run can confirm the result.
     pub fn largest_with_luck(&self, batch: u64, most: u64, limit: Limit) -> u64 {
         let runs =
             |other: u64, &way| self.runs_in(Pool::new(way, limit.bytes), other as f64 / batch as f64, 1.0).is_some();
@@ -209,7 +209,7 @@ impl Replay {
     }
 }
 
-/// The last number up to `most` for which `holds` does, by bisection. It is taken to hold for 0.
+/// The largest number up to `most` for which `holds` is true, by bisection. It is assumed true for 0.
 pub fn last_where(most: u64, holds: impl Fn(u64) -> bool) -> u64 {
     let (mut low, mut high) = (0, most);
     while low < high {

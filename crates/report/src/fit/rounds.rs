@@ -7,7 +7,8 @@ use std::hash::{BuildHasher, Hash};
 /// A shorter stretch is replayed faster than it is found.
 const LEAST_EVENTS: usize = 64;
 
-/// Events that free just what they allocate, and that came before with the same tensors live. Each is a position.
+/// A stretch of events that frees exactly what it allocates, and repeats an earlier one with the same tensors live. The
+/// fields are positions in the events.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Round {
     pub start: usize,
@@ -15,7 +16,7 @@ pub struct Round {
     pub earlier_start: usize,
 }
 
-/// The rounds among `events`, by their starts. An event is a tensor's birth or death, and `likeness` is all that matters of it.
+/// The rounds in `events`, sorted by start. An event is a tensor's birth or death, and `likeness` compares tensors.
 pub fn find<L: Hash>(events: &[u32], likeness: impl Fn(u32) -> L) -> Vec<Round> {
     let (hasher, mut rounds) = (FixedState::default(), Vec::new());
     let (mut births, mut contents) = (HashMap::default(), Vec::with_capacity(events.len()));

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use gpuleak_recording::shape::numbers;
 use gpuleak_recording::trace::Moment;
 
-/// A shape's dimensions in any order, as a transposed copy has them too.
+/// A shape's dimensions, sorted and without 1s, so that a transposed copy compares equal.
 fn unordered(dimensions: &[u64]) -> Vec<u64> {
     let mut sorted: Vec<_> = dimensions.iter().copied().filter(|&size| size != 1).collect();
     sorted.sort_unstable();
@@ -18,7 +18,7 @@ fn unordered(dimensions: &[u64]) -> Vec<u64> {
 /// What tells a dimension that holds the batch from a width. With a batch of 32, most widths are multiples of it too.
 struct Signs<'a> {
     inputs: &'a Inputs,
-    /// How many numbers the tensors have that plainly show the batch.
+    /// The element counts of the tensors that plainly show the batch.
     counts: HashSet<u64>,
     most_numbers: u64,
     /// The first dimensions that such tensors have when they are flattened or reshaped, and that none has as a width.
@@ -44,7 +44,7 @@ impl<'a> Signs<'a> {
     fn show_batch(&self, dimensions: &[u64]) -> bool {
         let Some(batch) = self.inputs.batch else { return !dimensions.is_empty() };
         let Some(position) = dimensions.iter().position(|size| size.is_multiple_of(batch)) else { return false };
-        // The other two signs can be chance. A small tensor costs little if it stays in doubt.
+        // The last two tests can match by chance, so only large tensors get them. An unsure small tensor costs little.
         let is_large = numbers(dimensions) >= self.most_numbers / 20;
         dimensions.iter().any(|size| self.inputs.leads.contains(size))
             || is_large && position == 0 && self.firsts.contains(&dimensions[0])
@@ -95,7 +95,7 @@ pub fn mark(trace: &mut Trace, inputs: &Inputs) {
             ),
             _ if batch > 1 && [batch, 2 * batch].iter().any(|&side| dimensions == [side, side]) => square,
             _ if trace.is_optional(it) => Scaling::Optional,
-            // A library sizes a workspace as it sees fit.
+            // A library chooses its workspace's size, which need not follow the batch.
             _ if is_scratch && !it.is_saved() && !it.is_of_convolution => Scaling::Unsure,
             _ if is_scratch || signs.show_batch(dimensions) => Scaling::Linear(1.0),
             _ if dimensions.iter().all(|&size| size == 1) => Scaling::Fixed,
@@ -120,7 +120,7 @@ fn mark_reductions(trace: &mut Trace) {
         } else if is_scratch(&next) && next.span.bytes <= MOST_SEMAPHORE_BYTES && next.span.died < buffer.span.died {
             live.retain(|input| input.died > buffer.span.born);
             let ratios = || live.iter().map(|input| 2.0 * input.bytes as f32 / buffer.span.bytes as f32);
-            // The trace does not say which is the input. Unless one has just that size, the largest is the safe guess.
+            // The input is unknown. Unless a live tensor is half the buffer's size, the largest is the safe guess.
             let ratio = ratios().find(|ratio| (0.97..1.03).contains(ratio)).or_else(|| ratios().reduce(f32::max));
             let ratio = ratio.filter(|&ratio| ratio > 0.97);
             trace.tensors[index - 1].span.scaling = ratio.map_or(Scaling::Unsure, |it| Scaling::Capped(it.max(1.0)));

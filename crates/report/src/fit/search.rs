@@ -10,9 +10,9 @@ pub const MOST_RUNS: usize = 5;
 pub const MOST_GROWTH: u64 = 64;
 /// What kernels and patches usually ask a size to be a multiple of.
 const USUAL_UNIT: u64 = 8;
-/// What a U-Net's five halvings ask.
+/// The multiple that a U-Net needs, as it halves a size five times.
 const SAFE_UNIT: u64 = 32;
-/// The share of the limit that a peak is aimed at without a trace: as a rule, and in PyTorch's pool, which has holes.
+/// The share of the limit to aim a peak at without a trace: by default, and in PyTorch's pool, which fragments.
 const AIM: f64 = 0.985;
 const HOLES_AIM: f64 = 0.92;
 
@@ -23,7 +23,7 @@ pub struct Search<'a> {
     pub given: u64,
     /// Whether the setting is the batch, which the work usually follows in a straight line.
     pub is_batch: bool,
-    /// In order.
+    /// The runs, in the order in which they were made.
     pub attempts: &'a [Attempt],
 }
 
@@ -41,7 +41,7 @@ impl Search<'_> {
         self.values(Outcome::Ran).max()
     }
 
-    /// The smallest above that which ran out of memory.
+    /// The smallest value above [`Self::best`] that ran out of memory.
     pub fn too_large(&self) -> Option<u64> {
         self.values(Outcome::RanOut).filter(|&value| Some(value) > self.best()).min()
     }
@@ -56,18 +56,19 @@ impl Search<'_> {
         self.attempts.len() + 1 >= MOST_RUNS
     }
 
-    /// What the user's value and all that ran are multiples of.
+    /// The greatest common divisor of the user's value and all values that ran.
     pub fn common_unit(&self) -> u64 {
         self.values(Outcome::Ran).fold(self.given, greatest_common_divisor)
     }
 
-    /// A value that is as round as those that ran, and that the program refused all the same, is above a limit of its own.
+    /// The smallest value above the best that failed although it is as round as those that ran. Such a value exceeds
+    /// a limit of the program's own.
     pub fn refused(&self) -> Option<u64> {
         let is_round = |value: u64| value.is_multiple_of(greatest_common_divisor(self.common_unit(), 8 * USUAL_UNIT));
         self.values(Outcome::Failed).filter(|&value| Some(value) > self.best() && is_round(value)).min()
     }
 
-    /// Gives up a thirty-second of `value` for a rounder one. Once the program has refused a value, it gives up more.
+    /// Rounds `value` down by up to 1/32, or by more once the program has refused a value that was not round.
     fn rounded(&self, value: u64) -> u64 {
         let (common, odd) = (self.common_unit(), self.values(Outcome::Failed).filter(|&it| Some(it) != self.refused()));
         let units = (1..=common.min(1024)).filter(|&unit| common.is_multiple_of(unit));
@@ -80,7 +81,7 @@ impl Search<'_> {
                 safe.clone().filter(|&unit| unit <= most).max().or(safe.min())
             }
         };
-        // A second value is run to learn from, so it must not fail for want of roundness.
+        // The second run is needed to learn the growth, so its value must be round enough not to be refused.
         let least = if self.is_guessing() && !self.is_batch { greatest_common_divisor(common, SAFE_UNIT) } else { 1 };
         value - value % unit.unwrap_or(1).max(least)
     }
@@ -99,7 +100,8 @@ impl Search<'_> {
         curve::likely(&self.points(), failure, value as f64).map(|bytes| bytes as u64)
     }
 
-    /// The largest value whose peak is within the limit. After a surprise, a third peak is worth more than another guess.
+    /// The largest value whose predicted peak is within the limit. After an unexpected failure it assumes the steepest
+    /// growth, since a third measured peak is worth more than another guess.
     pub fn largest_by_peaks(&self, limit_bytes: u64, has_holes: bool) -> Option<u64> {
         let (points, aim) = (self.points(), limit_bytes as f64 * if has_holes { HOLES_AIM } else { AIM });
         let is_refuted = self.too_large().is_some_and(|it| curve::likely(&points, None, it as f64) <= Some(aim));
@@ -109,7 +111,7 @@ impl Search<'_> {
             _ => curve::likely(&points, None, value as f64),
         };
         let best = self.best().filter(|&best| peak_at(best).is_some())?;
-        // One peak says little about another setting than the batch.
+        // One peak says little about a setting other than the batch, so at most double it.
         let times = if self.is_guessing() && !self.is_batch { 2 } else { MOST_GROWTH };
         Some(last_where(best.saturating_mul(times), |value| peak_at(value) <= Some(aim)))
     }
@@ -120,7 +122,7 @@ impl Search<'_> {
         peaks().count() < 2 || peaks().min() < peaks().max()
     }
 
-    /// Values that should run, to learn from. Small ones are quick, need no loan, and show each tensor's growth as well.
+    /// Values that should run, to learn from. Small ones are quick, need no lent memory, and still show the growth.
     fn probes(&self, guess: Option<u64>) -> Vec<u64> {
         let given = self.given;
         match (self.best(), self.too_large()) {
@@ -130,7 +132,7 @@ impl Search<'_> {
                 let failed = ran_out.or(self.refused()).filter(|&it| Some(it) <= guess).unwrap_or(ran);
                 let steep = self.rounded((ran as f64 * (failed as f64 / ran as f64).cbrt()) as u64);
                 let steep = Some(steep).filter(|&it| it > ran + ran / 8);
-                // Rounding has taken the guess back to what ran, so the next round value stands in for it.
+                // If rounding took the guess back to the value that ran, try the next round value instead.
                 let next = Some(ran + SAFE_UNIT).filter(|&it| !self.is_batch && guess >= Some(it - SAFE_UNIT / 2));
                 steep.into_iter().chain(next.filter(|_| failed == ran)).chain([ran / 2, 2 * ran, given]).collect()
             }
@@ -144,7 +146,7 @@ impl Search<'_> {
         }
     }
 
-    /// `predicted` is the largest value that should fit. None when no other run would tell more.
+    /// The next value to run, or None if no run would tell more. `predicted` is the largest value that should fit.
     pub fn next(&self, predicted: Option<u64>) -> Option<u64> {
         let ceiling = self.too_large().into_iter().chain(self.refused().filter(|_| self.best().is_some())).min();
         let is_new = |&value: &u64| {
@@ -156,7 +158,7 @@ impl Search<'_> {
         if self.is_guessing() && self.too_large().is_some_and(|it| it <= predicted) {
             return probe();
         }
-        // A prediction that has failed is cut, and more so for the last run, which must not fail too.
+        // Aim below a prediction that ran out of memory, and further below for the last run, which must succeed.
         let is_refuted = |&failed: &u64| failed <= predicted + predicted / 50;
         let below_error = self.too_large().filter(is_refuted).map(|it| it * if runs_left > 1 { 94 } else { 88 } / 100);
         let below_refusal = self.refused().map(|it| it.midpoint(best));
@@ -164,7 +166,7 @@ impl Search<'_> {
             [predicted, best.saturating_mul(MOST_GROWTH)].into_iter().chain(below_error).chain(below_refusal).min()?;
         let is_near = self.given > best && self.given <= aim + aim / 10 || !self.matters();
         let larger = Some(self.rounded(aim)).filter(|&it| it > best + best / 50 && self.matters());
-        // The user's own value is not left in doubt.
+        // Run the user's own value if it is near the aim, so that the report can say for certain whether it fits.
         let given = Some(self.given).filter(|it| is_near && is_new(it) && *it > best);
         let is_given_first =
             larger.is_none_or(|larger| larger < self.given && self.given <= aim) || self.refused().is_some();

@@ -16,9 +16,9 @@ pub const TICK: u32 = 4;
 #[derive(Clone, Copy)]
 pub struct Tensor<'a> {
     pub named: NamedSite<'a>,
-    /// The size is what was asked for.
+    /// The tensor's life. Its size is the requested one, before the pool's rounding.
     pub span: Span,
-    /// What the pool gave.
+    /// The size of the block that the pool gave.
     pub block_bytes: u64,
     shape: u32,
     pub is_in_module: bool,
@@ -46,7 +46,7 @@ impl Tensor<'_> {
         self.named.site.kind.backward
     }
 
-    /// Made for a backward pass, which frees it.
+    /// Whether the tensor was saved for backward: made outside a backward pass, and freed in one.
     pub fn is_saved(&self) -> bool {
         !self.is_of_backward() && self.made_in_backward.is_none() && self.freed_in_backward.is_some()
     }
@@ -130,7 +130,8 @@ impl<'a> Trace<'a> {
         trace
     }
 
-    /// In its first step, cuDNN's benchmark takes whatever workspace it can get, and does without if it must.
+    /// Caps workspaces at the largest seen after the first step. In that step, cuDNN's benchmark takes whatever
+    /// workspace it can get, but does not need it.
     fn shrink_trial_workspaces(&mut self) {
         let is_workspace = |it: &Tensor| it.shape == 0 && it.span.died != NEVER;
         let is_of_step = |it: &Tensor| it.is_of_backward() || it.is_in_module;
@@ -144,7 +145,7 @@ impl<'a> Trace<'a> {
         }
     }
 
-    /// Leaves out the passing tensors of each step that is like the two before it and the two after. It shows nothing new.
+    /// Drops the short-lived tensors of each step that equals the two before and the two after. They add nothing new.
     fn drop_repeated_steps(&mut self) {
         let has_optimizer = self.times(Moment::OptimizerEnd).next().is_some();
         let ends: Vec<_> = self.times(if has_optimizer { Moment::OptimizerEnd } else { Moment::Call }).collect();
@@ -154,7 +155,7 @@ impl<'a> Trace<'a> {
             let (step, likeness) = (step_at(tensor.span.born), (tensor.named.site.id, tensor.span.bytes));
             contents[step] = FixedState::default().hash_one((contents[step], likeness));
         }
-        // The last steps stay, since they have on top of them all that the others kept.
+        // The last steps stay, since their peaks include all that the earlier steps retained.
         let is_repeat = |step: usize| {
             let around = step.checked_sub(2).and_then(|first| contents.get(first..=step + 2));
             around.is_some_and(|around| around.iter().all(|&it| it == contents[step]))

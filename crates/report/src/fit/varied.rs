@@ -9,7 +9,7 @@ use super::{growth, scaling};
 use crate::model::{Fit, Remedy, RemedyKind};
 use gpuleak_recording::notes::{self, Varied};
 
-/// A trace's growth must give the smaller run's peak within this share, or that run made other tensors.
+/// The scaled trace must predict a smaller run's peak within this share, or else that run made different tensors.
 const AGREEMENT: f64 = 0.1;
 /// A value is near enough to the largest if it is this share of it.
 const NEAR: f64 = 0.92;
@@ -18,8 +18,8 @@ fn search_of(varied: &Varied) -> Search<'_> {
     Search { given: varied.given, is_batch: varied.is_batch, attempts: &varied.attempts }
 }
 
-/// Sets each tensor's scaling, and returns the trace's replay if that explains the smaller runs. It does not where the
-/// number of tensors follows the setting, as with layers.
+/// Sets each tensor's scaling, and returns the trace's replay if it predicts the smaller runs' peaks. It does not if
+/// the setting changes the number of tensors, as a number of layers does.
 fn marked(varied: &Varied, trace: &mut Trace, inputs: &Inputs) -> Option<Replay> {
     let smaller = varied.attempts.iter().filter(|it| it.value < varied.value);
     let mut smaller = smaller.filter_map(|it| Some((it.value as f64 / varied.value as f64, it.peak_bytes? as f64)));
@@ -81,7 +81,7 @@ pub fn answer(state: &notes::Fit, varied: &Varied, fit: &mut Fit) {
         fit.predicted_value = limit_bytes.and_then(|bytes| search.largest_by_peaks(bytes, !fit.phases.is_empty()));
         fit.needs_bytes = search.peak_bytes_at(given, fit.limit_bytes.unwrap_or(0));
     }
-    // No curve reaches past a value that the program refuses.
+    // Do not extrapolate the need past a value that the program refuses.
     fit.needs_bytes = peak_of(given).or(fit.needs_bytes.filter(|_| search.refused().is_none_or(|it| it > given)));
     fit.fits_value = if is_proved { search.best() } else { fit.predicted_value.filter(|&value| value > 0) };
     fit.fits = match (fit.fits_value >= Some(given), search.too_large().is_some_and(|it| it <= given)) {

@@ -7,7 +7,7 @@ fn is_python(frame: &Frame) -> bool {
     frame.module.is_none()
 }
 
-/// Where the frames beyond CUDA's own begin. A static runtime has nameless frames, but a named one is outermost.
+/// The index of the first frame past CUDA's own. A static runtime has nameless frames, but its outermost has a name.
 fn beyond_cuda(stack: &[Arc<Frame>]) -> usize {
     let before_any_source = stack.iter().take_while(|frame| frame.origin == CodeOrigin::Cuda || frame.line.is_none());
     before_any_source
@@ -17,7 +17,7 @@ fn beyond_cuda(stack: &[Arc<Frame>]) -> usize {
         .map_or(0, |(index, _)| index + 1)
 }
 
-/// The innermost line of the user's own code or, failing that, the most telling frame there is.
+/// The index of the frame to blame: the user's innermost line or, failing that, the most informative frame.
 pub fn blamed(stack: &[Arc<Frame>]) -> Option<usize> {
     let choices: [fn(&Frame) -> bool; 7] = [
         |frame| frame.origin == CodeOrigin::User && frame.line.is_some(),

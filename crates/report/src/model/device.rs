@@ -8,7 +8,7 @@ use std::sync::Arc;
 /// Where a card's memory went.
 #[derive(Debug, Serialize)]
 pub struct Breakdown {
-    /// They add up to the card, where NVML gives its figures.
+    /// The parts, which add up to the card's total if NVML gives its figures.
     pub rows: Vec<CardRow>,
     /// This process's use, as NVML and `nvidia-smi` give it.
     pub process_bytes: Option<u64>,
@@ -16,7 +16,7 @@ pub struct Breakdown {
     pub caveat: Option<&'static str>,
     /// If the program allocated after this was measured: when it was, in seconds since the first use of CUDA.
     pub earlier_at_seconds: Option<f64>,
-    /// How much of the rows came while an inference engine captured its CUDA graphs. Its log gives that as their size.
+    /// The part of the rows taken while an inference engine captured CUDA graphs, which its log gives as their size.
     pub graph_capture_bytes: u64,
 }
 
@@ -61,7 +61,7 @@ pub enum RowKind {
 pub struct CardRow {
     /// What takes this part.
     pub kind: RowKind,
-    /// In words.
+    /// The row's label.
     pub name: String,
     /// Negative where the driver gave back more than it was seen to take.
     pub bytes: i64,
@@ -98,7 +98,7 @@ pub struct Device {
     pub cuda_bytes: u64,
     /// In use now: arrays, and CUDA blocks that are not segments.
     pub in_use_bytes: u64,
-    /// How many of those it ever allocated here.
+    /// How many arrays and non-segment blocks the process ever allocated on this device.
     pub allocations: u64,
     /// Live in frameworks' arrays.
     pub pool_live_bytes: u64,
@@ -116,7 +116,7 @@ pub struct Device {
     pub pinned_bytes: u64,
     /// Other processes' memory, opened through IPC.
     pub imported_bytes: u64,
-    /// Live arrays whose pool has unmapped their memory. They are off the card, and in no other figure of it.
+    /// Live arrays whose pool has unmapped their memory. They are off the card, and in none of its other figures.
     pub asleep_bytes: u64,
     /// Where the card's memory went.
     pub card: Breakdown,
@@ -131,7 +131,7 @@ pub struct Device {
 }
 
 impl Device {
-    /// How much more its arrays and blocks could have.
+    /// How many more bytes the process's arrays and blocks could take on this device.
     pub fn left_bytes(&self) -> Option<u64> {
         let bytes_of =
             |kind| self.card.rows.iter().filter(move |row| row.kind == kind).map(|row| row.bytes.max(0) as u64);
@@ -140,7 +140,7 @@ impl Device {
         free.map(|free| bytes_of(RowKind::Cache).fold(free, u64::saturating_add)).into_iter().chain(under_cap).min()
     }
 
-    /// Its cap, if that and not the card is what the program will run into.
+    /// The pool's cap, if the program would reach that before it filled the card.
     pub fn binding_cap_bytes(&self) -> Option<u64> {
         self.cap_bytes.filter(|&cap| Some(cap) == self.limit_bytes())
     }
@@ -163,7 +163,7 @@ impl Device {
 /// A distinct stack, per layer, kind of memory and device.
 #[derive(Debug, Serialize)]
 pub struct Site {
-    /// Tells it from the other sites of its process, in every report on that process.
+    /// Identifies the site within its process, and is the same in every report on that process.
     pub id: RecordId,
     /// Who handed the blocks out.
     pub layer: Layer,
@@ -177,7 +177,7 @@ pub struct Site {
     pub imported: bool,
     /// What they are for.
     pub purpose: Purpose,
-    /// Of its largest array.
+    /// The shape of the site's largest array.
     #[serde(flatten)]
     pub shape: ArrayShape,
     /// The module that makes them, with `*` for what differs between several.
@@ -188,7 +188,7 @@ pub struct Site {
     pub call: Option<String>,
     /// Held at the end of the program's work.
     pub live_bytes: u64,
-    /// In this many blocks.
+    /// The number of blocks in `live_bytes`.
     pub live_blocks: u64,
     /// The part of `live_bytes` whose pool has unmapped its memory.
     pub asleep_bytes: u64,
@@ -200,12 +200,12 @@ pub struct Site {
     pub allocated_bytes: u64,
     /// The Python names that keep the live blocks alive.
     pub held_by: Vec<String>,
-    /// The kind of the first of those.
+    /// The kind of the first holder in `held_by`.
     #[serde(skip)]
     pub holder_kind: gpuleak_recording::notes::HolderKind,
     /// Where they were allocated.
     pub stack: Stack,
-    /// Whether that is cut down to the blamed frame, as for the smallest of very many sites.
+    /// Whether `stack` is cut down to the blamed frame, as for the smallest of very many sites.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stack_is_cut: bool,
     /// The line that this is blamed on.

@@ -11,9 +11,9 @@ pub enum How {
     Exit,
     /// By a signal that gpuleak saw.
     Signal,
-    /// Gone without a word.
+    /// With no recorded ending, as after `SIGKILL`.
     Killed,
-    /// Not yet.
+    /// It has not ended yet.
     Running,
     /// It went on without gpuleak.
     Detached,
@@ -34,14 +34,14 @@ pub struct Ending {
     pub stack: Stack,
     /// The last sample of the host's memory.
     pub host_memory: Option<HostMemory>,
-    /// Its last sign of life.
+    /// When the process was last known to be alive.
     pub last_seen_unix_ms: u64,
     /// How long ago that was, if it may still be running elsewhere.
     pub age_seconds: Option<f64>,
 }
 
 impl Ending {
-    /// Whether it gave up or crashed. A signal from outside is how a server is stopped.
+    /// Whether the process crashed or exited with an error. An outside signal does not count: servers are stopped so.
     pub fn is_failure(&self) -> bool {
         self.is_crash() || self.code.is_some_and(|code| code != 0)
     }

@@ -4,7 +4,7 @@ use super::{Makeup, Place, Remedy};
 use gpuleak_recording::notes::Attempt;
 use serde::Serialize;
 
-/// What a program does for a while.
+/// The kinds of phase that a run is divided into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PhaseKind {
@@ -12,26 +12,26 @@ pub enum PhaseKind {
     SetUp,
     /// Steps with a backward pass.
     Training,
-    /// Calls of a model between or after those.
+    /// Calls of a model between or after training steps.
     Evaluation,
     /// Calls of a model, in a program that does not train.
     Inference,
 }
 
-/// All the stretches of one kind.
+/// All the stretches of a run that are of one kind of phase.
 #[derive(Clone, Debug, Serialize)]
 pub struct Phase {
     /// Which kind.
     pub kind: PhaseKind,
-    /// The most that was in use in them.
+    /// The most that was in use during this phase.
     pub peak_bytes: u64,
-    /// The training step that first came near that, if it is a late one.
+    /// The training step in which the peak came, if it is a late step and well above the first few.
     pub step: Option<u32>,
-    /// The user's line that was running then.
+    /// The user's line that was running at the peak.
     pub place: Option<Place>,
 }
 
-/// For the device that has least to spare.
+/// What the work needs and what would fit, on the device that has least to spare.
 #[derive(Debug, Default, Serialize)]
 pub struct Fit {
     /// Whether `gpuleak fit` made this run.
@@ -42,17 +42,17 @@ pub struct Fit {
     pub fits: Option<bool>,
     /// The most that the work has in use at once.
     pub needs_bytes: Option<u64>,
-    /// The most that it may have.
+    /// The most memory that the work may have.
     pub limit_bytes: Option<u64>,
     /// The program's batch.
     pub batch: Option<u64>,
     /// The largest batch that fits.
     pub fits_batch: Option<u64>,
-    /// The same as a share of the program's batch. 0 if none fits.
+    /// The largest batch that fits, as a share of the program's batch. 0 if none fits.
     pub fits_share: Option<f64>,
     /// The setting that was varied.
     pub varied: Option<String>,
-    /// How it is typed before a value, and the user's value.
+    /// The text typed before the setting's value, and the user's value.
     #[serde(skip)]
     pub setting: Option<(String, u64)>,
     /// Its largest value that fits.
@@ -61,9 +61,9 @@ pub struct Fit {
     pub tried: Option<bool>,
     /// How many times the program was run.
     pub runs: Option<u32>,
-    /// Each of those runs of a search.
+    /// The runs of a search, in order.
     pub attempts: Vec<Attempt>,
-    /// The largest value that would fit, by all that those runs show.
+    /// The largest value that should fit, predicted from all of `attempts`.
     #[serde(skip)]
     pub predicted_value: Option<u64>,
     /// The phases that were seen.

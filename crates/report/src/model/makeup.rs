@@ -45,7 +45,7 @@ pub enum MakerKind {
 pub struct MakerBytes {
     /// Such as `model.layers.*.mlp`.
     pub name: String,
-    /// What that names.
+    /// What kind of thing `name` refers to.
     pub kind: MakerKind,
     /// The size of its arrays.
     pub bytes: u64,

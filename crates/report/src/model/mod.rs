@@ -41,8 +41,8 @@ pub struct Report {
 }
 
 impl Report {
-    /// Keeps the whole stacks of about the largest 5,000 sites, and of those that hold nothing up to 30,000 frames.
-    /// With 100,000 sites, the JSON would be near a gigabyte.
+    /// Cuts stacks down to the blamed frame, except for about the largest 5,000 sites. Sites that hold nothing share a
+    /// budget of 30,000 frames. With 100,000 sites, the JSON would otherwise be near a gigabyte.
     pub fn cut_small_stacks(&mut self) {
         let [whole_each, idle_frames_each] = [5000, 30_000].map(|all| all / self.processes.len().max(1) + 1);
         let small_sites = self.processes.iter_mut().flat_map(|process| {
@@ -60,7 +60,7 @@ impl Report {
     }
 }
 
-/// Worst first; the first that fits wins.
+/// The outcome of a diagnosis. The variants are ordered worst first, and the first that applies wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
@@ -169,7 +169,7 @@ pub struct Process {
     pub allocations: u64,
     /// How many requests failed for lack of memory.
     pub out_of_memory_count: u64,
-    /// The first and last few of those.
+    /// The first and last few of the failed requests.
     pub out_of_memory: Vec<OutOfMemory>,
     /// The first and last few marks.
     pub marks: Vec<Mark>,
@@ -177,14 +177,14 @@ pub struct Process {
     pub failed_frees: Vec<FailedFree>,
     /// Every site that allocated, the largest holder first.
     pub sites: Vec<Site>,
-    /// How many of the smallest a report on a large job leaves out.
+    /// How many of the smallest sites a report on a large job leaves out.
     pub omitted_sites: usize,
     /// What could not be seen in this run.
     pub blind_spots: Vec<String>,
 }
 
 impl Process {
-    /// Whether its user should hear of it.
+    /// Whether there is anything to tell the user: a verdict other than healthy, a crash or a failed free.
     pub fn has_problem(&self) -> bool {
         self.verdict != Verdict::Healthy || self.end.is_crash() || !self.failed_frees.is_empty()
     }

@@ -56,7 +56,7 @@ pub struct HolderBytes {
     /// What it holds.
     #[serde(flatten)]
     pub amount: Amount,
-    /// How many blocks it gained between the last two looks.
+    /// How many blocks the holder gained between the last two walks.
     pub gained_blocks: Option<u64>,
 }
 
@@ -93,9 +93,9 @@ pub struct Finding {
     pub advice: String,
     /// What to do, the surest first.
     pub remedies: Vec<Remedy>,
-    /// The line to edit where that is another one, such as the line that stores the arrays.
+    /// The line to edit if it is not the allocating line, such as the line that stores the arrays.
     pub stored_at: Option<Arc<Place>>,
-    /// What each holder had when they were last looked for, with those that are not the cause.
+    /// What each holder had at the latest walk, including holders that are not the cause.
     pub holders: Vec<HolderBytes>,
     /// The other lines that allocate a part of it, the largest first.
     pub other_lines: Vec<Holding>,
@@ -124,7 +124,7 @@ pub struct Finding {
 pub enum ObservationKind {
     /// Arrays piled up behind work that was queued faster than it ran.
     Backlog,
-    /// Growth that was let through, for the reason in its text.
+    /// Growth that was excused as not a leak, for the reason in the observation's text.
     Growth,
     /// A pool whose arrays cannot be seen was still growing.
     HiddenGrowth,

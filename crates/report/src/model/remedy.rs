@@ -95,7 +95,7 @@ pub struct Remedy {
     pub text: String,
     /// How much of what was held it frees.
     pub saves_bytes: Option<u64>,
-    /// Whether that covers what the failed request was missing or, for a leak, nearly all that piled up.
+    /// Whether the saving covers the failed request's shortfall or, for a leak, nearly all that piled up.
     pub enough: Option<bool>,
     /// What a step would need with it. Only `gpuleak fit` finds that out.
     pub peak_bytes: Option<u64>,
@@ -103,12 +103,12 @@ pub struct Remedy {
     pub estimate: bool,
     /// Whether `saves_bytes` comes from a trial on a copy of the process.
     pub tried: bool,
-    /// The largest value of the setting that should fit with it, as one would type that.
+    /// The largest value of the setting that should fit with this remedy, as it would be typed.
     pub allows: Option<String>,
 }
 
 impl Remedy {
-    /// One that saves so much, if that is known.
+    /// A remedy that saves `saves_bytes`, if that is known.
     pub fn new(kind: RemedyKind, text: impl Into<String>, saves_bytes: Option<u64>) -> Self {
         Self {
             kind,
@@ -122,12 +122,12 @@ impl Remedy {
         }
     }
 
-    /// One that would free `bytes` if nothing else holds them, weighed against what is needed.
+    /// A remedy that would free `bytes` if nothing else holds them. It is enough if they cover `needed_bytes`.
     pub fn estimated(kind: RemedyKind, text: impl Into<String>, bytes: u64, needed_bytes: u64) -> Self {
         Self { enough: Some(bytes >= needed_bytes), estimate: true, ..Self::new(kind, text, Some(bytes)) }
     }
 
-    /// The same for one that did free them in a trial.
+    /// Like [`Self::estimated`], for a remedy that did free `bytes` in a trial.
     pub fn tried(kind: RemedyKind, text: impl Into<String>, bytes: u64, needed_bytes: u64) -> Self {
         Self { estimate: false, tried: true, ..Self::estimated(kind, text, bytes, needed_bytes) }
     }

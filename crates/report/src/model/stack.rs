@@ -32,12 +32,12 @@ pub struct Frame {
     /// Whose code it is.
     #[serde(skip)]
     pub origin: CodeOrigin,
-    /// What its names give away.
+    /// What the frame's file, function and module names imply.
     #[serde(skip)]
     pub tags: Tags,
 }
 
-/// What a frame's names give away.
+/// What a frame's file, function and module names imply.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tags {
     /// What it allocates memory for.
@@ -48,7 +48,7 @@ pub struct Tags {
     pub vendor_library: Option<&'static str>,
     /// The pool that it is in, if that has no adapter.
     pub unfollowed_pool: Option<&'static str>,
-    /// The inference engine that it is in, and the part of that which it allocates.
+    /// The inference engine that the frame is in, and which part of the engine's memory it allocates.
     pub engine: Option<(&'static Engine, Option<Part>)>,
     /// It is in Numba's wrapper of the driver.
     pub is_numba_driver: bool,
@@ -115,7 +115,7 @@ pub struct Place {
     pub address: Option<String>,
     /// The line's text, unless the file has changed since the run began.
     pub source: Option<String>,
-    /// There is none because the memory is from before gpuleak attached.
+    /// Whether the line is missing because the memory is from before gpuleak attached.
     #[serde(rename = "before_attaching", skip_serializing_if = "std::ops::Not::not")]
     pub is_before_attaching: bool,
 }

@@ -1,4 +1,4 @@
-//! Which of the holder walk's answers bear on a site or a finding.
+//! Looks up the holders that the walks found for a site or a finding.
 
 use super::{NamedRecording, NamedSite};
 use crate::grouped;
@@ -20,7 +20,7 @@ pub struct Answers<'a> {
 
 impl<'a> Answers<'a> {
     fn from(recording: &'a Recording, walk: Option<&'a Holders>) -> Self {
-        // An answer from before a site's first allocation is of a folded stack, whose record the site has taken over.
+        // Skip results from before a site's first allocation: they are of a folded stack, whose record the site reused.
         let is_current = |answer: &&SiteHolders| {
             let position = recording.sites.binary_search_by_key(&answer.site, |site| site.id);
             position.is_ok_and(|position| recording.sites[position].first_allocation_clock <= answer.clock)
@@ -29,12 +29,12 @@ impl<'a> Answers<'a> {
         Self { sites: sites.map(|answer| (answer.site, answer)).collect(), walk }
     }
 
-    /// Each site's latest good answer.
+    /// Each site's latest good result from the walks.
     pub fn of(recording: &'a Recording) -> Self {
         Self::from(recording, recording.notes.holders.iter().max_by_key(|walk| walk.number))
     }
 
-    /// The answers from after an error at `clock`. The first release kept no separate ones.
+    /// The holders found after an error at `clock`. gpuleak's first release did not store those separately.
     pub fn after_error(recording: &'a Recording, clock: u64) -> Self {
         let at_error = recording.notes.holders_at_error.iter().max_by_key(|walk| walk.number);
         let mut answers = at_error.map_or_else(|| Self::of(recording), |walk| Self::from(recording, Some(walk)));
@@ -50,10 +50,10 @@ impl<'a> Answers<'a> {
         self.at(site).map_or(&[], |answer| &answer.holders)
     }
 
-    /// The paths that hold a fair part of a site. One variable with its latest array is not what holds a pile.
+    /// The paths that hold at least a quarter of a site's blocks, so not a variable with only a pile's latest array.
     pub fn main_holders(&self, site: RecordId) -> impl Iterator<Item = &'a Holder> + use<'a> {
         let (blocks, older_bytes) = self.at(site).map_or((0, 0), |answer| (answer.blocks(), answer.older_bytes));
-        // What is from before attaching has nothing else in common, so only a holder of nearly all speaks for it.
+        // Older memory shares one site but no origin, so only a holder of nearly all of it is a main holder.
         let is_main = move |holder: &&Holder| match older_bytes {
             0 => holder.amount.blocks >= blocks.div_ceil(4),
             all => holder.amount.bytes >= all - all / LITTLE,
@@ -76,7 +76,7 @@ impl<'a> Answers<'a> {
 pub struct Joint<'a>(pub Vec<&'a Holder>);
 
 impl<'a> Joint<'a> {
-    /// By path, the largest first.
+    /// Groups `holders` by path, the largest first.
     pub fn all(holders: impl Iterator<Item = &'a Holder>) -> Vec<Self> {
         let mut all: Vec<_> = grouped(holders, |&holder| &holder.path).into_iter().map(Self).collect();
         all.iter_mut().for_each(|joint| joint.0.sort_by_key(|holder| Reverse(holder.amount.bytes)));
@@ -84,7 +84,7 @@ impl<'a> Joint<'a> {
         all
     }
 
-    /// The largest part.
+    /// The path's holding at the site where it has most bytes.
     pub fn main(&self) -> &'a Holder {
         self.0[0]
     }
@@ -104,7 +104,7 @@ impl<'a> Joint<'a> {
 }
 
 pub fn paths(holders: &[Joint]) -> Vec<String> {
-    // A buffer beside a model's weights is not worth a name.
+    // Leave out small holders, such as a buffer beside a model's weights.
     let least_bytes = holders.iter().map(|joint| joint.amount().bytes / LITTLE).max().unwrap_or(0);
     holders
         .iter()
@@ -119,8 +119,8 @@ pub fn of<'a>(run: &NamedRecording<'a>, sites: &[NamedSite]) -> Vec<Joint<'a>> {
     Joint::all(sites.iter().flat_map(|named| run.holders.main_holders(named.site.id)))
 }
 
-/// The paths that hold a line's sites, which have `bytes` together. None is named unless a fair part of that has a
-/// holder: a loss does not hold the workspace that its line took.
+/// The paths that hold a line's sites, which have `bytes` together. Empty unless a quarter of those bytes are at sites
+/// with a holder: a loss tensor does not hold the workspace that its line allocated.
 pub fn of_line(run: &NamedRecording, parts: &[(NamedSite, u64)], bytes: u64) -> Vec<String> {
     let held = parts.iter().filter(|(named, _)| run.holders.main_holders(named.site.id).next().is_some());
     let (sites, sizes): (Vec<_>, Vec<u64>) = held.copied().unzip();

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub struct NamedRecording<'a> {
     pub recording: &'a Recording,
-    /// One for each site.
+    /// Each site's named stack and purpose, in the order of the recording's sites.
     located: Vec<(Located, Purpose)>,
     pub holders: Answers<'a>,
     shapes: HashMap<RecordId, &'a notes::SiteShape>,
@@ -76,7 +76,7 @@ impl<'a> NamedRecording<'a> {
         handles.filter(move |named| self.recording.text(named.site.origin.call).as_deref() == Some(call))
     }
 
-    /// A site's largest array. A note from before its first allocation is of a folded stack, whose record it has taken over.
+    /// A site's largest array. Skips a note from before its first allocation: the site reused a folded stack's record.
     pub fn shape_of(&self, site: &Site) -> Option<&'a notes::SiteShape> {
         self.shapes.get(&site.id).copied().filter(|noted| noted.clock >= site.first_allocation_clock)
     }
@@ -98,7 +98,7 @@ impl<'a> NamedSite<'a> {
         Some(stack.split_at(stack.iter().rposition(|frame| frame.tags.purpose == Some(Purpose::Activations))?).into())
     }
 
-    /// The engine that allocates here, and the part of it that this is.
+    /// The engine that allocates at this site, and which part of its memory the site is.
     pub fn engine(&self) -> Option<(&'static Engine, Option<Part>)> {
         let mut tags = self.located.stack.iter().filter_map(|frame| frame.tags.engine);
         tags.clone().find(|it| it.1.is_some()).or_else(|| tags.next())
@@ -128,7 +128,7 @@ pub fn sum_by_line<'a>(run: &NamedRecording, parts: impl Iterator<Item = (NamedS
     holdings
 }
 
-/// The same for memory in use. Segments are left out, as their arrays are counted.
+/// Like [`sum_by_line`], for memory in use. Segments are left out, as their arrays are counted.
 pub fn holdings_by_line<'a>(run: &NamedRecording, held: impl Iterator<Item = (NamedSite<'a>, u64)>) -> Vec<Holding> {
     sum_by_line(run, held.filter(|(named, _)| named.site.kind.is_in_use()))
 }

@@ -5,7 +5,7 @@ use gpuleak_recording::notes::{Container, Holder};
 use gpuleak_recording::{Layer, SiteKind};
 use std::sync::Arc;
 
-/// The innermost tag decides.
+/// A site's purpose, from its kind, else from its innermost tagged frame, else from its holder.
 pub fn of(kind: SiteKind, stack: &[Arc<Frame>], holder: Option<&Holder>) -> Purpose {
     let is_a_librarys = || kind.layer == Layer::Cuda && library_of(stack).is_some() && !is_users_cuda_call(stack);
     if kind.workspace && kind.layer == Layer::Jax {
@@ -23,7 +23,7 @@ pub fn of(kind: SiteKind, stack: &[Arc<Frame>], holder: Option<&Holder>) -> Purp
     }
 }
 
-/// An optimizer's step may call the program back for a whole pass, as under Lightning. That is not the optimizer's memory.
+/// The innermost tagged frame's purpose. None if an optimizer's `step` called the user's code back, as under Lightning.
 fn tagged(stack: &[Arc<Frame>]) -> Option<Purpose> {
     let (inner, rest) = stack.split_at(stack.iter().position(|frame| frame.tags.purpose.is_some())?);
     let is_called_back =

@@ -1,4 +1,4 @@
-//! Whether a variable's present value can be read again. Where the syntax leaves a doubt, it can.
+//! Whether a variable's current value may be read again. If the syntax leaves a doubt, the value counts as needed.
 
 use super::syntax::{Python, ancestors, descendants, is_loop};
 use tree_sitter::Node;
@@ -8,7 +8,7 @@ use tree_sitter::Node;
 pub enum Liveness {
     /// No later code reads it.
     Dead,
-    /// Later code may.
+    /// Later code may read it.
     Needed,
     /// The source is missing or broken, or does not have the variable.
     Unknown,
@@ -45,7 +45,7 @@ fn is_deleted(name: Node) -> bool {
 }
 
 impl<'a> Variable<'a> {
-    /// Leaves out attributes and keyword arguments of the same name.
+    /// The identifiers in `node` with the variable's name, without attributes and keyword arguments of that name.
     fn mentions(&self, node: Node<'a>) -> impl Iterator<Item = Node<'a>> {
         let is_variable = |it: &Node| {
             let is_keyword = |parent: Node| parent.kind() == "keyword_argument" && is_field(*it, parent, "name");
@@ -109,7 +109,7 @@ fn scope_of(statement: Node) -> Option<Node> {
     ancestors(statement).skip(1).find(|&node| is_scope(node))
 }
 
-/// For the value that `name` has when the statement at `row` begins.
+/// The liveness of the value that `name` has when the statement at `row` begins.
 pub fn of(python: &Python, row: usize, name: &str) -> Liveness {
     let variable = Variable { python, name };
     let found = python.statement_at(row).and_then(|statement| Some((statement, scope_of(statement)?)));

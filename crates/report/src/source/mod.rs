@@ -17,7 +17,7 @@ const MAX_LINE_CHARS: usize = 200;
 
 /// A line as a report shows it, with any secret masked.
 pub(crate) fn quote(line: &str) -> String {
-    // The cut falls where it would without masking, so the quote equals an unmasked baseline's once that is masked.
+    // Cut where the unmasked line would be cut, so that the quote matches an unmasked baseline's quote after masking.
     let length = mask_source(&line.trim().chars().take(MAX_LINE_CHARS).collect::<String>()).chars().count();
     mask_source(line.trim()).chars().take(length).collect()
 }
@@ -61,7 +61,7 @@ impl Code {
             .any(|word| word.replace('_', "").parse() == Ok(number))
     }
 
-    /// The same frames with their parsed files.
+    /// The frames of [`own_frames`], each with its parsed file.
     fn parsed<'a>(&'a self, stack: &'a Stack) -> impl DoubleEndedIterator<Item = (&'a Frame, usize, &'a Python)> {
         own_frames(stack).filter_map(|(frame, at)| {
             let (lines, python) = self.0.get(frame.path.as_ref()?).filter(|(lines, _)| at < lines.len())?;
@@ -115,7 +115,7 @@ impl Code {
         })
     }
 
-    /// The outermost line of `stack` that is in a comprehension. No walk sees what that has gathered until it ends.
+    /// The outermost line of `stack` that is in a comprehension, whose results no walk can see until it ends.
     pub fn comprehension_in(&self, stack: &Stack) -> Option<Place> {
         let (frame, at, _) = self.parsed(stack).rfind(|(_, at, python)| python.has_comprehension_at(*at))?;
         Some(self.place(frame, at))

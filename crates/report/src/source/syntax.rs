@@ -2,7 +2,7 @@
 
 use tree_sitter::{Node, Parser, Tree};
 
-/// Parsing takes about a tenth of a second a MiB, and no file that people write is as long.
+/// Longer files are not parsed: that takes about 0.1 s per MiB, and no hand-written file is so long.
 const MAX_BYTES: usize = 2 << 20;
 const STORING_METHODS: [&str; 9] =
     ["append", "appendleft", "extend", "add", "put", "put_nowait", "insert", "setdefault", "update"];

@@ -43,7 +43,7 @@ fn is_ordinary_or_absent(path: &Path) -> bool {
 pub fn are_safe(module: &Path) -> bool {
     let mut package = module.as_os_str().to_owned();
     package.push(".dwp");
-    // A debug file may name one more, which it shares with others.
+    // A debug file may link to one more file, which it shares with other debug files.
     let is_safe = |linked: &PathBuf| {
         is_ordinary_or_absent(linked)
             && (!linked.exists() || linked_from(linked).is_some_and(|it| it.iter().all(|it| is_ordinary_or_absent(it))))

@@ -35,7 +35,7 @@ pub struct Located {
     pub via: Option<Arc<Place>>,
 }
 
-/// All that takes files to find out about a recording.
+/// Everything about a recording that needs the program's binaries or source files to find out.
 pub struct Names {
     /// One for each site.
     pub sites: Vec<Located>,
@@ -54,11 +54,11 @@ pub struct Namer<'a> {
     origins: Origins,
     sources: source::Sources,
     size_budget: SizeBudget,
-    /// With its [`written_bytes`].
+    /// Each named Python frame, with its [`written_bytes`].
     python_frames: HashMap<RecordId, (Option<Arc<Frame>>, usize)>,
-    /// With the same, and whether the address is the interpreter's.
+    /// The frames at each native address, with their [`written_bytes`] and whether the address is the interpreter's.
     native_frames: HashMap<NativeFrame, (Stack, usize, bool)>,
-    /// By the frame's address in memory; the frame is kept so that the address stays its own.
+    /// Keyed by the frame's address in memory. The frame is kept alive so that the address is not reused.
     places: HashMap<usize, (Arc<Frame>, Arc<Place>)>,
     unnamed_modules: BTreeSet<String>,
     /// What the symbolizer has answered.

@@ -123,12 +123,12 @@ impl Origins {
         let options = process.typed_command().windows(2).skip(1).take_while(|pair| pair[0].starts_with('-'));
         let from_command =
             options.filter(|pair| pair[0] == "-m").filter_map(|pair| pair[1].split('.').next().map(String::from));
-        // Nor does a spawned worker's. Only a script that is named after its package says which that is.
+        // A spawned worker's stack lacks the launcher too, so guess the package from the name of the job's script.
         let script = process.job_command.iter().skip(1).find(|word| !word.starts_with('-'));
         let script = script.filter(|script| script.rsplit('/').nth(1) == Some("bin"));
         let from_script = script.map(|script| file_name(script).replace('-', "_"));
         let started = from_stacks.chain(from_command).chain(from_script);
-        // An engine's operator cannot mend its code, however it was started.
+        // An engine never counts as the user's code, however it was started: whoever runs it cannot fix it.
         let started = started.filter(|it| !is_framework(it) && ENGINES.iter().all(|engine| engine.module != Some(it)));
 
         let (folders, packages): (Vec<_>, Vec<_>) = own.iter().chain(&process.own).partition(|name| name.contains('/'));

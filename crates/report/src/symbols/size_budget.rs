@@ -1,12 +1,12 @@
-//! How much naming one recording may take. Sites share stacks and stacks share frames, so a small file can stand for
-//! terabytes of names.
+//! Limits the memory that naming one recording may take. Sites share stacks and stacks share frames, so a small file
+//! can expand to terabytes of names.
 
 use crate::model::Frame;
 
-/// For the frames that are kept, each counted once.
+/// The budget for the frames that are kept in memory, each counted once.
 const DISTINCT_BYTES: usize = 128 << 20;
 const DISTINCT_FRAME_BYTES: usize = 512;
-/// For one stack, and for all, written out. 100,000 sites of 60 frames each fit.
+/// The budgets for one stack and for all stacks, as written in a report. 100,000 sites of 60 frames each fit.
 const STACK_BYTES: usize = 256 << 10;
 const WRITTEN_BYTES: usize = 2 << 30;
 pub const LEAST_FRAME_BYTES: usize = 200;
@@ -16,7 +16,7 @@ pub struct SizeBudget {
     distinct_bytes: usize,
     written_bytes: usize,
     stack_bytes: usize,
-    /// Whether any stack lacks frames for want of it.
+    /// Whether any stack lost frames because a budget ran out.
     pub has_cut: bool,
 }
 
@@ -35,7 +35,7 @@ impl SizeBudget {
         self.stack_bytes = 0;
     }
 
-    /// Whether a frame that has not been named yet may be.
+    /// Whether the budget allows naming one more distinct frame.
     pub fn admits_new_frame(&mut self) -> bool {
         let admits = self.distinct_bytes < DISTINCT_BYTES;
         self.has_cut |= !admits;
@@ -46,7 +46,7 @@ impl SizeBudget {
         self.distinct_bytes += DISTINCT_FRAME_BYTES + 2 * written_bytes;
     }
 
-    /// Whether the current stack has room for so much more.
+    /// Charges `bytes` to the current stack, and returns whether they are within the budgets.
     pub fn take(&mut self, bytes: usize) -> bool {
         self.stack_bytes += bytes;
         let fits = self.stack_bytes <= STACK_BYTES && self.written_bytes + bytes <= WRITTEN_BYTES;

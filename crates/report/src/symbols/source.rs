@@ -1,4 +1,4 @@
-//! Quoting source lines. A recording can name any file, so one from someone else gets only what is no secret.
+//! Quoting source lines. A recording can name any file, so for someone else's recording private files are withheld.
 
 use crate::source::{Code, quote};
 use gpuleak_linux::host;
@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
-/// For all the source of one recording, with what it takes to keep each line and to look for each file.
+/// The budget for all the source of one recording, including the overhead of each line and of each file lookup.
 const MAX_BYTES: usize = 64 << 20;
 const LINE_COST_BYTES: usize = 48;
 const FILE_COST_BYTES: usize = 4096;
@@ -38,7 +38,7 @@ fn is_public(path: &Path, file: &Metadata) -> bool {
 impl Sources {
     /// Private files may be quoted if they are in the folders among `own`, which the reader named.
     pub fn of(recording: &Recording, own: &[String]) -> Self {
-        // The start was rounded down to a millisecond.
+        // The recorded start time was rounded down to a millisecond, so add one.
         let started =
             SystemTime::UNIX_EPOCH + Duration::from_millis(recording.process.started_unix_ms.saturating_add(1));
         let folders = own.iter().filter(|name| name.contains('/'));
@@ -81,7 +81,7 @@ impl Sources {
             return true;
         }
         path.canonicalize().is_ok_and(|real| {
-            // A link may have been turned since the file was opened.
+            // A symlink may have been repointed since the file was opened.
             let is_same = real.symlink_metadata().is_ok_and(|it| (it.dev(), it.ino()) == (file.dev(), file.ino()));
             is_same && (is_public(&real, file) || self.allowed_folders.iter().any(|folder| real.starts_with(folder)))
         })
@@ -112,7 +112,7 @@ impl Sources {
         Some(quote(self.files[path].get((line as usize).checked_sub(1)?)?))
     }
 
-    /// The text of those of `paths` that may be quoted. Nothing is said of the others.
+    /// The text of those of `paths` that may be quoted. The others are left out silently.
     pub(super) fn into_code<'a>(mut self, paths: impl Iterator<Item = &'a Path>) -> Code {
         paths.for_each(|path| _ = self.quote(path, 1));
         Code::new(self.files)

@@ -1,4 +1,4 @@
-//! What a frame's names give away. Worked out once a frame, since thousands of stacks share it.
+//! What a frame's names imply. Worked out once per frame, since thousands of stacks share each frame.
 
 use crate::model::{CodeOrigin, Frame, Purpose, Routine, Tags};
 use gpuleak_recording::engines::{ENGINES, Engine, Part};
@@ -29,7 +29,7 @@ const PURPOSES: [(&str, &str, Purpose); 22] = [
     ("/keras/", "__call__", Purpose::Activations),
 ];
 
-/// The same for routines, where a function's name need only start so.
+/// Like [`PURPOSES`], for routines. Here the function is matched by prefix.
 const ROUTINES: [(&str, &str, Routine); 16] = [
     ("/torch/optim/", "_multi_tensor_", Routine::OptimizerStep),
     ("/transformers/cache_utils.py", "update", Routine::KeyValueCache),
@@ -82,14 +82,14 @@ pub const LIBRARIES: [(&str, &str); 9] = [
 ];
 const BINDINGS: [&str; 4] = ["/libffi", "/_ctypes", "/_cffi_backend", "/cuda/bindings/"];
 
-/// Whether shared or linked in.
+/// The vendor library that a frame is in, whether that is shared or statically linked.
 fn vendor_library(frame: &Frame) -> Option<&'static str> {
     let module = frame.module.as_ref().filter(|_| frame.origin == CodeOrigin::Other)?.rsplit('/').next()?;
     let names = [module.trim_start_matches("lib"), frame.function.as_deref().unwrap_or_default()];
     LIBRARIES.iter().find(|(prefix, _)| names.iter().any(|name| name.starts_with(prefix))).map(|&(_, name)| name)
 }
 
-/// A static build has an engine's functions in any module.
+/// The engine that a frame is in. A statically linked engine's functions may be in any module.
 fn engine_of(frame: &Frame) -> Option<(&'static Engine, Option<Part>)> {
     let (path, function) =
         (frame.module.as_deref().or_else(|| frame.path.as_deref()?.to_str())?, frame.function.as_deref());

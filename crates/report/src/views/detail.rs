@@ -8,11 +8,11 @@ use crate::words::{self, count, quoted, size};
 /// How much of each list a view shows.
 #[derive(Clone, Copy)]
 pub struct Detail {
-    /// Of findings, lines and the like.
+    /// How many findings, lines and the like to show.
     pub items: usize,
-    /// Of each stack.
+    /// How many frames of each stack to show.
     pub frames: usize,
-    /// Whether findings get their stacks, and a run with findings its peak.
+    /// Whether to show each finding's stack, and the peak even in a run that has findings.
     pub is_full: bool,
 }
 
@@ -25,7 +25,7 @@ pub fn more(page: &mut Page, depth: usize, all: usize, shown: usize, noun: &str)
 
 /// Writes a stack's first frames.
 pub fn stack(page: &mut Page, depth: usize, stack: &Stack, limit: usize) {
-    // The runtime's inner frames say nothing; its outermost names the call.
+    // Skip the CUDA runtime's inner frames, which add nothing. Its outermost frame names the call.
     let first = stack.iter().take_while(|frame| frame.origin == CodeOrigin::Cuda).count().saturating_sub(1);
     for frame in stack[first..].iter().take(limit) {
         page.line(depth, words::frame(frame));

@@ -89,7 +89,7 @@ fn phase(phase: &Phase) -> String {
     format!("{} {}{step}{place}", phase_name(phase.kind), size(phase.peak_bytes))
 }
 
-/// `who` is a rank or the like, with its colon.
+/// Writes the answer of `gpuleak fit`. `who` is a prefix such as `rank 3: `.
 pub fn write(page: &mut Page, fit: &Fit, who: &str) {
     page.prose(0, "gpuleak: ", format_args!("{who}{}", headline(fit)));
     page.gap();

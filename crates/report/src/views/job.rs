@@ -52,7 +52,7 @@ fn write_finding(page: &mut Page, folded: &FoldedFinding, processes: &[Process])
     detail::advice(page, finding, &FIRST_FIX);
 }
 
-/// The first to run out, odd ranks, stray contexts and missing ranks.
+/// Writes the first process to run out of memory, odd ranks, stray contexts and missing ranks.
 pub fn write_call_outs(page: &mut Page, job: &Job, processes: &[Process]) {
     if let Some(first) = job.first_to_run_out.map(|index| &processes[index]) {
         page.line(1, format_args!("First to run out: {} on {}.", first.title(), first.host));

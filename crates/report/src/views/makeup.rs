@@ -1,4 +1,4 @@
-//! What some memory is, in the text views.
+//! The text views of memory by purpose, by module and by shape.
 
 use super::detail::Detail;
 use super::page::Page;

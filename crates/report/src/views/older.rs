@@ -7,7 +7,7 @@ use crate::model::{OlderOwner, Process};
 use crate::words::{count, size};
 use gpuleak_recording::notes::HolderKind;
 
-/// A smaller part than one in this many of what the owners have is not worth a row.
+/// An owner gets a row only if it holds more than one part in this many of all owned bytes.
 const LITTLE: u64 = 200;
 
 fn write_owner(page: &mut Page, owner: &OlderOwner) {
@@ -30,7 +30,7 @@ fn write_owner(page: &mut Page, owner: &OlderOwner) {
     }
 }
 
-/// Writes nothing if there is none.
+/// Writes the owners of the memory from before attaching, or nothing if there is no such memory.
 pub fn write(page: &mut Page, process: &Process, detail: &Detail) {
     let Some(older) = process.before_attaching.as_ref().filter(|older| older.amount.bytes > 0) else { return };
     let (now, searched_bytes) = (size(older.amount.bytes), older.searched_bytes.unwrap_or(older.amount.bytes));

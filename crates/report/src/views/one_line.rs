@@ -32,7 +32,7 @@ pub fn problem(process: &Process, full_report: Option<&str>) -> String {
     finish([Some(verdict(process)), fix, crash, frees, rest].into_iter().flatten())
 }
 
-/// How a running process stands.
+/// A running process's verdict and memory use so far.
 pub fn status(process: &Process) -> String {
     let usage = |device: &Device| {
         format!("GPU {}: {} in use, peak {}.", device.index, size(device.in_use_bytes), size(device.peak_bytes))

@@ -1,4 +1,4 @@
-//! Text under construction. Every line passes through here, so no name from the program can act on a terminal.
+//! Text under construction. Every line is sanitised here, so no name from the program can inject terminal escapes.
 
 use crate::words::printable;
 use std::fmt::Display;

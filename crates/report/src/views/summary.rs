@@ -89,7 +89,7 @@ fn problem(process: &Process, first: &Finding) -> String {
     format!("OUT OF MEMORY {place}: {cause}.")
 }
 
-/// How the process ended, to follow its name.
+/// How the process ended, as a phrase to follow its name.
 pub fn ending(process: &Process) -> String {
     if process.fit.is_stopped { "was stopped by gpuleak fit".into() } else { words::ending(&process.end) }
 }
@@ -113,7 +113,7 @@ pub(super) fn write(page: &mut Page, process: &Process, detail: &Detail) {
         };
         page.line(1, format_args!("Host memory {verdict}: {} of {}.", size(host.used_bytes), size(host.limit_bytes)));
     }
-    // The lines that fill the card are listed with the error.
+    // For a working set that does not fit, show one finding: the lines that fill the card are listed with the error.
     let findings =
         &process.findings[..if process.verdict == Verdict::OomWorkingSet { 1 } else { process.findings.len() }];
     for finding in findings.iter().take(detail.items) {
