@@ -6,7 +6,7 @@ unsafe extern "C" {
     fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
 }
 
-/// Holds off `pthread_cancel` until dropped. It unwinds from any file operation, and that aborts in `catch_unwind`.
+/// Holds off `pthread_cancel` until dropped. Cancelling unwinds from any file operation, and aborts in `catch_unwind`.
 pub struct Uncancellable(c_int);
 
 impl Uncancellable {

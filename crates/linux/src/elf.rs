@@ -8,7 +8,7 @@ use std::collections::HashMap;
 /// Addresses by name.
 pub type Exports = HashMap<Vec<u8>, usize>;
 
-/// More than the hash table of the largest framework.
+/// The most bytes read of a symbol hash table, which is more than the largest framework's has.
 const MAX_HASH_BYTES: u64 = 8 << 20;
 const MAX_TABLE_BYTES: usize = 256 << 20;
 const ENDIAN: NativeEndian = NativeEndian {};
@@ -18,7 +18,7 @@ fn list<T: Pod>(read: &impl Fn(u64, usize) -> Option<Vec<u8>>, address: u64, cou
     Some(pod::slice_from_all_bytes(&read(address, bytes)?).ok()?.to_vec())
 }
 
-/// Those of the 64-bit module that starts at `start`. `read` gives so many bytes from an address.
+/// The functions exported by the 64-bit module at `start`. `read(address, bytes)` reads the module's memory.
 pub fn exported_functions(start: usize, read: impl Fn(u64, usize) -> Option<Vec<u8>>) -> Option<Exports> {
     let (start, header) = (start as u64, list::<FileHeader64<NativeEndian>>(&read, start as u64, 1)?.pop()?);
     object::read::elf::FileHeader::is_supported(&header).then_some(())?;
@@ -33,7 +33,7 @@ pub fn exported_functions(start: usize, read: impl Fn(u64, usize) -> Option<Vec<
     let (address, bytes) = place(of_kind(elf::PT_DYNAMIC).next()?);
     let entries: Vec<Dyn64<NativeEndian>> = list(&read, address, bytes as usize / size_of::<Dyn64<NativeEndian>>())?;
     let value = |tag| entries.iter().find(|entry| entry.d_tag(ENDIAN) == tag).map(|entry| entry.d_val(ENDIAN));
-    // The loader adds the bias to an entry only where it can write to it.
+    // The loader relocates the dynamic section's entries only if it is writable, so add the bias where it is missing.
     let table = |tag| value(tag).map(|at| if bytes_from(at).is_some() { at } else { at.wrapping_add(bias) });
 
     let hashes = table(elf::DT_GNU_HASH)?;

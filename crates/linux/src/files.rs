@@ -45,19 +45,19 @@ pub fn file_system_of(path: &Path) -> io::Result<libc::statvfs> {
     }
 }
 
-/// A finished, private file under a passing name, which is removed when dropped. A file that appears by renaming is
+/// A finished, private file under a temporary name, which is removed on drop. It is published by renaming, so it is
 /// never seen half-written, and no planted link is followed.
 pub struct Draft {
-    /// The passing name. It has an extension that no reader looks for.
+    /// The temporary name. It has an extension that no reader looks for.
     pub path: PathBuf,
     /// The file, still open.
     pub file: File,
 }
 
 impl Draft {
-    /// Creates it in `folder`, and has `fill` write it.
+    /// Creates a draft in `folder`, and has `fill` write it.
     pub fn write(folder: &Path, fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> io::Result<Self> {
-        // Process ids repeat between the hosts that share a folder.
+        // The name is random, since process ids repeat between the hosts that share a folder.
         let path = folder.join(format!(".{:016x}.draft", RandomState::new().hash_one(std::process::id())));
         let file = OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
         let draft = Self { path, file };
@@ -67,14 +67,14 @@ impl Draft {
         Ok(draft)
     }
 
-    /// Puts it in the place of whatever is at `path`.
+    /// Renames the draft to `path`, replacing whatever is there.
     pub fn replace(&self, path: &Path) -> io::Result<()> {
         fs::rename(&self.path, path)
     }
 
-    /// Gives it the name `path`, unless that is taken. Says whether it did.
+    /// Gives the draft the name `path`, unless that is taken. Returns whether it did.
     pub fn take_if_free(&self, path: &Path) -> io::Result<bool> {
-        // A link takes a name only if it is free, also on NFS. Some file systems have no links.
+        // A hard link fails if the name is taken, even on NFS. Some file systems have no hard links, so rename there.
         match fs::hard_link(&self.path, path) {
             Ok(()) => Ok(true),
             Err(_) if path.symlink_metadata().is_ok() => Ok(false),

@@ -1,8 +1,8 @@
 //! Telling the compiler which way a branch goes, and the processor what is read next.
 //!
-//! Between two hooks, a framework runs enough code to make the processor forget them. Code that runs straight on is
-//! fetched again from fewer cache lines, and needs no predicted jump. For the same reason, the statics that every array or
-//! launch reads are in the section `hot_statics`, and so lie side by side.
+//! Between two hooks, a framework runs enough code to evict them from the processor's caches. Straight-line code is
+//! refetched from fewer cache lines, and needs no branch prediction. For the same reason, the statics that every array
+//! or launch reads are in the section `hot_statics`, and so lie side by side.
 
 /// Marks the path that calls it as rare, so that the usual one runs straight on.
 #[cold]

@@ -35,7 +35,7 @@ pub fn lacks_process(pid: u32) -> bool {
     i32::try_from(pid).is_ok_and(is_refused) && std::io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
 }
 
-/// What a file keeps when it is renamed, and its copies do not. Not every file system knows the time of birth.
+/// The inode number and birth time, which a rename keeps and a copy does not. Some file systems have no birth time.
 pub fn inode_identity(file: &Metadata) -> [u64; 2] {
     let born = file.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
     [file.ino(), born.map_or(0, |born| born.as_nanos() as u64)]

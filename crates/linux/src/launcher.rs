@@ -6,9 +6,9 @@ const TASK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RAN
 pub fn rank_by(variable: impl Fn(&str) -> Option<String>) -> Option<u32> {
     let number = |name: &str| variable(name)?.trim().parse::<u32>().ok();
     let (task, local) = (TASK_VARIABLES.into_iter().find_map(number), number("LOCAL_RANK"));
-    // A rank within the node is never above the rank, so if it is, a launcher inside one task has made this process.
+    // A local rank never exceeds the global one, so if it exceeds the task's, a launcher in the task made this process.
     let is_own_task = task >= local;
-    // Lightning sets only a rank within the node, which is the rank itself on the first.
+    // Lightning sets only the local rank, which equals the global rank on the first node.
     let is_first_node = number("NODE_RANK").or(task).is_none_or(|node| node == 0);
     number("RANK").or(if is_own_task { task } else { local.filter(|_| is_first_node) })
 }

@@ -13,7 +13,7 @@ const MAX_LINKS: u32 = 40;
 pub struct Mounts(Vec<(PathBuf, bool)>);
 
 impl Mounts {
-    /// This process's.
+    /// Reads this process's mount table.
     pub fn read() -> Self {
         Self::parse(&crate::proc::text("/proc/self/mountinfo").unwrap_or_default())
     }
@@ -46,7 +46,7 @@ impl Mounts {
         false
     }
 
-    /// The path with its first link replaced or, as the error, the plain path if it has no local link.
+    /// `Ok` with the path's first local symlink resolved, or `Err` with the normalised path if it has no such link.
     fn follow_first_link(&self, path: &Path) -> Result<PathBuf, PathBuf> {
         let (mut reached, mut rest) = (PathBuf::new(), path.components());
         while let Some(component) = rest.next() {

@@ -15,7 +15,7 @@ pub type Listings = BTreeMap<u32, Option<u64>>;
 
 /// The library, started. It is never shut down, since the watched program may be using it too.
 pub struct Nvml {
-    /// Found once, because each look-up takes the loader's lock.
+    /// The functions' addresses, looked up once because each lookup takes the loader's lock.
     addresses: BTreeMap<&'static str, usize>,
 }
 
@@ -63,7 +63,7 @@ macro_rules! call {
     };
 }
 
-/// The same, but gives `Some(())` only on success.
+/// Like `call!`, for a function that returns a status. Gives `Some(())` only on success.
 macro_rules! ask {
     ($nvml:expr, $name:expr, $arguments:tt) => {
         (call!($nvml, $name, $arguments -> c_int) == Some(SUCCESS)).then_some(())
@@ -160,7 +160,7 @@ impl Device<'_> {
         ask!(self.nvml, "nvmlDeviceGetMinorNumber", (self.handle => usize, &mut minor => *mut u32)).map(|()| minor)
     }
 
-    /// Drivers before 510 have only the first version of the call. Later ones count their reserve as used there.
+    /// The device's memory. Drivers before 510 lack the `_v2` call, and later ones count their reserve as used in v1.
     pub fn memory(&self) -> Option<Memory> {
         const VERSION_2: u64 = 2 << 24 | 40;
         let (mut new, mut old) = ([VERSION_2, 0, 0, 0, 0], [0; 3]);
@@ -201,7 +201,7 @@ impl Device<'_> {
     }
 }
 
-/// An id repeats for each MIG instance, and where the driver gives all hidden processes the same one.
+/// Sums entries by pid. A pid repeats for each MIG instance, and where the driver gives all hidden processes one pid.
 fn summed_by_pid(entries: &[ProcessInfo]) -> Listings {
     let mut listings = Listings::new();
     for entry in entries {

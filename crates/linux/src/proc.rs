@@ -21,7 +21,7 @@ pub fn pids() -> std::io::Result<impl Iterator<Item = u32>> {
     Ok(std::fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
 }
 
-/// A file's text. Names in it are whatever bytes their programs chose.
+/// A file's text, decoded lossily, since process and file names in it may be any bytes.
 pub fn text(path: impl AsRef<Path>) -> Option<String> {
     Some(String::from_utf8_lossy(&std::fs::read(path).ok()?).into_owned())
 }
@@ -62,7 +62,7 @@ pub struct Stat {
     pub group: u32,
     pub session: u32,
     pub flags: u64,
-    /// Its own, and that of the children that it has waited for.
+    /// The process's CPU time, plus that of the children that it has waited for.
     pub processor_ms: u64,
     /// In clock ticks since the machine started. It tells apart processes that had the same id.
     pub start_time: u64,
@@ -109,7 +109,7 @@ pub struct Mapping {
     pub is_code: bool,
     /// Whether the process may write there.
     pub is_writable: bool,
-    /// A file's is absolute, and ends in ` (deleted)` if it has been deleted or replaced. Else empty, or such as `[stack]`.
+    /// A file's absolute path, ending in ` (deleted)` if it was deleted or replaced. Else empty, or such as `[stack]`.
     pub path: PathBuf,
 }
 
@@ -134,7 +134,7 @@ pub fn memory_map(folder: impl AsRef<Path>) -> std::io::Result<Vec<Mapping>> {
     Ok(std::fs::read(folder.as_ref().join("maps"))?.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect())
 }
 
-/// The files among that. Empty if it may not be read.
+/// The mappings of files in a process's [`memory_map`]. Empty if that may not be read.
 pub fn mappings(folder: impl AsRef<Path>) -> Vec<Mapping> {
     memory_map(folder).into_iter().flatten().filter(|mapping| mapping.path.is_absolute()).collect()
 }

@@ -10,7 +10,7 @@ pub fn pause_briefly() {
     sleep_ns(1_000_000);
 }
 
-/// The pause after so many tries for a spin lock. Its holder may have lost its core, also to this very thread.
+/// Pauses after `tries` attempts at a spin lock. It ends up sleeping, as this thread may have preempted the holder.
 pub fn back_off(tries: u32) {
     const SPINS_BEFORE_SLEEP: u32 = 200;
     if tries < SPINS_BEFORE_SLEEP { std::hint::spin_loop() } else { sleep_ns(20_000) }
