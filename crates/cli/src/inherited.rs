@@ -1,5 +1,5 @@
-//! What this process was started with, and Rust's runtime changes before `main`: it ignores SIGPIPE, and opens
-//! `/dev/null` for each standard stream that is closed.
+//! Restores, for a child, what this process inherited and Rust's runtime changes before `main`: the runtime ignores
+//! SIGPIPE, and opens `/dev/null` for each standard stream that is closed.
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;

@@ -5,7 +5,7 @@ use gpuleak_report::grouped;
 use gpuleak_report::model::{Process, Purpose, Site, is_users_cuda_call};
 use std::collections::HashMap;
 
-/// Libraries and frameworks take memory for themselves at their first use, and keep it on purpose.
+/// Whether a site is the program's own. Libraries and frameworks allocate at first use, and keep that on purpose.
 fn is_the_programs(site: &Site) -> bool {
     let is_array = site.layer != Layer::Cuda || !site.held_by.is_empty() || is_numbas(site);
     let is_on_card = site.memory != Memory::Pinned && !site.segment && !site.imported;

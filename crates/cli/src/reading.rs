@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Each thread holds one recording and its own symbol tables.
 const MAX_THREADS: usize = 8;
-/// Fewer are read before a bar could be seen.
+/// With fewer recordings than this, reading ends before a progress bar could be seen.
 const PROGRESS_FROM_RECORDINGS: usize = 16;
 
 /// Reads and judges one recording.
@@ -73,7 +73,7 @@ pub fn each<T: Send>(
     results.into_iter().map(|(_, kept)| kept).collect()
 }
 
-/// The same for all that is readable, with a warning for the rest. It is an error if nothing is.
+/// Like [`each`], but skips unreadable recordings with a warning. It is an error if none is readable.
 pub fn readable<T: Send>(
     paths: &[PathBuf],
     own: &[String],

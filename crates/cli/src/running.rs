@@ -29,7 +29,7 @@ pub fn mapped_by(pid: u32) -> Option<PathBuf> {
     Some(if is_elsewhere { Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").ok()?) } else { path })
 }
 
-/// Those of a process and of all its descendants.
+/// The recordings that a process and all its descendants are writing.
 pub fn recordings_under(pid: u32) -> Vec<PathBuf> {
     with_descendants(pid).into_iter().filter_map(mapped_by).collect()
 }

@@ -34,9 +34,9 @@ impl Latest {
         *seen = launch.last_seen_unix_ms.max(*seen);
     }
 
-    /// When the rank that `process` repeats ended, if it does repeat one.
+    /// If `process` relaunches a rank that has ended in this run, the time at which that rank was last seen.
     fn end_before(&self, process: &Process) -> Option<u64> {
-        // One name for several programs in a row says that they belong together.
+        // Programs without ranks that the user gave one job name belong together, even if they ran in a row.
         let may_split = process.rank.is_some() || !process.is_job_named;
         self.last_seen_unix_ms.get(&process.rank).copied().filter(|&seen| may_split && seen <= process.started_unix_ms)
     }
@@ -52,7 +52,7 @@ fn launches<T>(mut items: Vec<(Head, T)>) -> Vec<Launch<T>> {
     grouped(items.into_iter(), key).into_iter().map(launch).collect()
 }
 
-/// Groups items by run, the run that started first first.
+/// Groups items by run, with the earliest run first.
 pub fn group<T>(items: Vec<(Head, T)>) -> Vec<Vec<(Head, T)>> {
     let (mut runs, mut jobs) = (Vec::<Vec<Launch<T>>>::new(), HashMap::<String, Latest>::new());
     for launch in launches(items) {
@@ -60,7 +60,7 @@ pub fn group<T>(items: Vec<(Head, T)>) -> Vec<Vec<(Head, T)>> {
         let latest =
             jobs.entry(process.job.clone()).or_insert_with(|| Latest { position: runs.len(), ..Latest::default() });
         if let Some(end) = latest.end_before(process) {
-            // A larger run has ranks that repeat none, and those may have started first.
+            // A larger new run has ranks that the old one lacked. Move those over if they started before this one.
             let is_early = |other: &mut Launch<T>| {
                 other.first().started_unix_ms > end && other.last_seen_unix_ms > process.started_unix_ms
             };

@@ -22,7 +22,7 @@ pub struct Archive {
     by_folder: RefCell<HashMap<PathBuf, Vec<(PathBuf, notes::Process)>>>,
 }
 
-/// Where the process would record, from the folder it is in and from the one its shell started it in.
+/// The folders that the process would record into, relative to its working folder and to its `PWD`.
 fn folders_of(process: &Process) -> Vec<PathBuf> {
     let environment = Environment::read(&process.folder);
     let folder = environment.variable("GPULEAK_DIR").filter(|folder| !folder.is_empty()).unwrap_or("gpuleak-out");
@@ -43,13 +43,13 @@ impl Archive {
         Self { common_folders, by_folder: RefCell::default() }
     }
 
-    /// The recording of `pid`, which is `process` itself or what it was forked from. Ids are reused, so the start
-    /// times must fit, and for a fork the command too.
+    /// The recording of `pid`, which is `process` itself or the process that it was forked from. Pids are reused, so
+    /// the start times must agree, and for a fork the command too.
     pub fn find(&self, pid: u32, process: &Process) -> Option<PathBuf> {
         let fits = |recorded: &notes::Process| match process.started_unix_ms {
             Some(ms) if pid == process.pid => recorded.started_unix_ms + CLOCK_SLACK_MS >= ms,
             ms => {
-                // A recording has the command from before any new title, which is one word.
+                // A process that has set its title shows a one-word command, while its recording has the original.
                 (recorded.command == process.command
                     || process.command.iter().skip(1).all(String::is_empty) && process.command.len() > 1)
                     && ms.is_none_or(|ms| recorded.started_unix_ms <= ms + CLOCK_SLACK_MS)

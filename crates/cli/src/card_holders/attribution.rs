@@ -7,10 +7,10 @@ use super::model::{Holder, Kind};
 use super::processes::{Process, Processes};
 use std::collections::BTreeSet;
 
-/// They fork, lose their parent and keep the cards open, all by design.
+/// Name prefixes of NVIDIA's daemons, which fork, lose their parent and keep the cards open, all by design.
 const DRIVER_DAEMONS: [&str; 3] = ["nvidia-", "nv-", "nvsm"];
 
-/// Processes that share one hold on the cards. It ends only when all of them have.
+/// Processes that share one hold on the cards. The memory is freed only when all of them have ended.
 struct Family<'a> {
     /// The first is the one that the others were forked from, or are siblings of.
     members: Vec<&'a Process>,
@@ -42,7 +42,7 @@ impl<'a> Attribution<'a> {
         self.are_ids_local && self.cards.iter().any(|card| card.lists(process.pid))
     }
 
-    /// Whether it only inherited the cards from a CUDA program.
+    /// Whether the process has the cards open only because it was forked from a CUDA program.
     fn is_heir(&self, process: &Process) -> bool {
         self.processes.is_plain_fork(process)
             && process.open.as_ref().is_some_and(|open| open.has_cuda)
@@ -90,14 +90,14 @@ impl<'a> Attribution<'a> {
             let head = family.members[0];
             let signs = |pid| u8::from(head.was_led_by(pid)) + u8::from(self.archive.find(pid, head).is_some());
             let most = dead.iter().map(|&pid| signs(pid)).max().filter(|&most| most > 0);
-            // The ranks of one job have the same command, so several may fit equally well.
+            // The ranks of one job have the same command, so several dead pids may match equally. Then choose none.
             let mut fitting = dead.iter().copied().filter(|&pid| Some(signs(pid)) == most);
             family.dead_parent = fitting.next().filter(|_| fitting.next().is_none());
         }
         let claimed: BTreeSet<u32> = self.families.iter().filter_map(|family| family.dead_parent).collect();
         self.are_ids_local |= !claimed.is_empty();
 
-        // One dead process and one family of orphans that are left over belong together.
+        // If exactly one dead process and one family of orphans remain unmatched, they belong together.
         let unclaimed: Vec<u32> = dead.difference(&claimed).copied().collect();
         let mut left = self.families.iter_mut().filter(|family| family.is_orphaned && family.dead_parent.is_none());
         if let (&[pid], Some(family), None) = (&unclaimed[..], left.next(), left.next())
@@ -183,7 +183,7 @@ fn kind_of(family: &Family) -> Kind {
     match family.members[0].state {
         _ if family.is_orphaned => Kind::Orphan,
         'Z' => Kind::Zombie,
-        // A debugger's or tracer's stop, 't', is somebody's work in progress.
+        // A stop by a debugger or tracer, 't', is deliberate, so only 'T' counts as stuck.
         'T' => Kind::Stopped,
         _ => Kind::Running,
     }

@@ -14,7 +14,7 @@ pub struct Card {
     pub name: Option<String>,
     pub total_bytes: Option<u64>,
     pub used_bytes: Option<u64>,
-    /// `None` if NVML does not say.
+    /// The processes on the card. `None` if NVML does not list them.
     listings: Option<Listings>,
 }
 

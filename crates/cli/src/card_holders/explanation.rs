@@ -1,4 +1,4 @@
-//! Why each holder is what it is called, in words.
+//! The text that explains each card holder's kind.
 
 use super::model::Kind;
 use super::processes::{Process, Processes};

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 /// The kernel gives the machine's own pid namespace this fixed number.
 const HOST_PID_NAMESPACE: &str = "pid:[4026531836]";
 
-/// A path of the machine's. The tests, which cannot make device nodes, have stand-ins under another root.
+/// A path under `/`. The tests, which cannot make device nodes, set another root with stand-ins.
 fn system_path(relative: &str) -> PathBuf {
     std::env::var_os("GPULEAK_TEST_ROOT").map_or("/".into(), PathBuf::from).join(relative)
 }
@@ -28,7 +28,7 @@ pub fn listed_pids() -> Vec<u32> {
     cards.iter().flat_map(|card| card.listings()).map(|(pid, _)| pid).collect()
 }
 
-/// Looks at the machine, and changes nothing.
+/// Finds who holds each card. It only reads, and changes nothing on the machine.
 pub fn survey(folder: Option<PathBuf>) -> Result<Survey> {
     let nvml = gpuleak_linux::nvml::Nvml::start();
     let read_cards = || nvml.as_ref().map(cards::from_nvml).unwrap_or_default();

@@ -39,7 +39,7 @@ impl CardUse {
     }
 }
 
-/// In the order shown.
+/// The kinds of card holder, in the order shown.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -66,7 +66,7 @@ pub struct Holder {
     pub user: Option<String>,
     pub command: Option<Vec<String>>,
     pub explanation: String,
-    /// A shell command. Only for what is stuck.
+    /// A shell command that frees the memory, given only for a stuck holder.
     pub free_with: Option<String>,
     pub recording: Option<String>,
     /// What its memory is for, by the recording.

@@ -29,7 +29,7 @@ pub struct Process {
     pub state: char,
     /// The state letters of the threads that have not ended.
     pub live_threads: Vec<char>,
-    /// Those that `cuInit` starts, which a fork does not copy.
+    /// Whether it has the threads that `cuInit` starts, which a fork does not copy.
     pub has_driver_threads: bool,
     pub name: String,
     pub command: Vec<String>,
@@ -46,7 +46,7 @@ pub struct Process {
 fn open_nodes(folder: &Path) -> Option<OpenNodes> {
     let (devices, mut open) = (super::system_path("dev"), OpenNodes::default());
     for descriptor in folder.join("fd").read_dir().ok()?.flatten().map(|entry| entry.path()) {
-        // Names come first, because a stat of a file on a dead network mount never returns.
+        // Check the link's name before any `stat`, which never returns for a file on a dead network mount.
         let target = match descriptor.read_link() {
             Ok(target) => target,
             Err(error) if error.kind() == ErrorKind::PermissionDenied => return None,
@@ -56,7 +56,7 @@ fn open_nodes(folder: &Path) -> Option<OpenNodes> {
         let Some(suffix) = name.map(|name| name.trim_end_matches(" (deleted)")) else { continue };
         open.has_cuda |= suffix == "-uvm";
         if let Ok(number) = suffix.parse() {
-            // A container may know a card by another number.
+            // A container may rename a card's node, so prefer the node's minor number to the one in its name.
             let node = descriptor.metadata().ok().filter(|node| node.file_type().is_char_device());
             let id = node.map(|node| node.rdev()).filter(|&id| libc::major(id) == NVIDIA_MAJOR);
             open.minors.insert(id.map_or(number, |id| libc::minor(id)));
@@ -104,12 +104,12 @@ impl Process {
         })
     }
 
-    /// A card whose node is not known counts as any card.
+    /// Whether the process has the card with this minor number open. `None` stands for any card.
     pub fn has_open(&self, minor: Option<u32>) -> bool {
         self.open.iter().flat_map(|open| &open.minors).any(|&open| minor.is_none_or(|minor| minor == open))
     }
 
-    /// Whether both are one start of one program, parted by forks. A fork keeps its stack's random address.
+    /// Whether both processes descend by forks from one `exec`. A fork keeps the randomised address of its stack.
     pub fn is_copy_of(&self, other: &Self) -> bool {
         match (self.stack_address, other.stack_address) {
             (0, _) | (_, 0) => self.command == other.command,
@@ -135,10 +135,10 @@ impl Process {
     }
 }
 
-/// Every process but this one, which NVML makes open the cards.
+/// Every process but gpuleak itself, which has the cards open only because it uses NVML.
 pub struct Processes {
     by_pid: BTreeMap<u32, Process>,
-    /// Some sandboxes' kernels give every process the flags 0.
+    /// Whether the kernel reports process flags. Some sandboxes' kernels give 0 for every process.
     has_flags: bool,
 }
 
@@ -174,7 +174,7 @@ impl Processes {
         was_forked && !process.has_driver_threads
     }
 
-    /// As when `/proc` is mounted with `hidepid`.
+    /// Whether `/proc` hides some processes, as when it is mounted with `hidepid`.
     pub fn are_some_hidden(&self) -> bool {
         self.get(1).is_none() && std::process::id() != 1
     }

@@ -23,14 +23,14 @@ pub struct Attach {
     own: Vec<String>,
 }
 
-/// The driver's threads come with a context, and a forked child has none of them.
+/// Whether the process has the driver's threads, which come with a context and which a forked child lacks.
 fn has_drivers_threads(pid: u32) -> bool {
     let threads = proc::folder_of(pid).join("task").read_dir().into_iter().flatten().flatten();
     threads.filter_map(|thread| Stat::read(&thread.path())).any(|it| it.pid != pid && it.name.starts_with("cuda"))
 }
 
-/// Those of the process and its descendants that use CUDA. A launcher or a data loader often has the driver too, and no
-/// context, so the best sign that any of them shows decides.
+/// The pids, among `pid` and its descendants, that use CUDA. A launcher or data loader often loads the driver without a
+/// context, so the strongest sign of CUDA use that any of them shows selects the workers.
 fn workers(pid: u32) -> Result<Vec<u32>> {
     let has_driver = |&pid: &u32| proc::mappings(proc::folder_of(pid)).iter().any(|it| it.is_named("libcuda.so"));
     let family = running::with_descendants(pid);
@@ -66,7 +66,7 @@ impl Attach {
     fn settings(&self, pid: u32, run: &str) -> Result<Vec<u8>> {
         let mut all = vec![(OsString::from("GPULEAK_RUN"), OsString::from(run))];
         all.extend((!self.own.is_empty()).then(|| ("GPULEAK_OWN".into(), self.own.join(",").into())));
-        // A folder of ours means nothing in a container, where the process keeps to its own settings.
+        // Our paths mean nothing in a container, so a process there keeps its own output folder.
         if inject::shares_our_files(pid) {
             all.push(("GPULEAK_DIR".into(), std::path::absolute(recordings::default_folder())?.into()));
         }
@@ -77,7 +77,7 @@ impl Attach {
     }
 
     fn attach(&self, pid: u32, run: &str) -> Result<String> {
-        // Under a preload there is nothing to do, and so no need of rights.
+        // A preloaded process needs no injection, and so no ptrace rights.
         let answer =
             if is_preloaded(pid) { Answer::Preloaded } else { inject::call(pid, ATTACH, &self.settings(pid, run)?)? };
         let news = match answer {

@@ -30,7 +30,7 @@ fn detach(pid: u32) -> Result<String> {
 impl Detach {
     pub fn execute(self) -> Result<ExitCode> {
         let pid = proc::process_of(self.pid);
-        // A forked child has the library too, and needs nothing unless it records.
+        // A forked child has the library too, but needs detaching only if it is recording.
         let is_watched =
             |&member: &u32| inject::is_loaded_in(member) && (member == pid || running::mapped_by(member).is_some());
         let watched: Vec<_> = running::with_descendants(pid).into_iter().filter(is_watched).collect();

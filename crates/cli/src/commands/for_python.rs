@@ -1,4 +1,4 @@
-//! `gpuleak for-python`: the answers that the Python package shows. Hidden, and no promise to anyone else.
+//! `gpuleak for-python`: the texts that the Python package shows. A hidden command, with no stable interface.
 
 use crate::reading;
 use anyhow::{Context, ensure};

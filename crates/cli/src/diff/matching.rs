@@ -1,4 +1,4 @@
-//! Which stack of one side is which of the other, when lines may have moved.
+//! Matches the stacks of two snapshots, when lines may have moved between them.
 
 use super::snapshot::{Row, Snapshot};
 use gpuleak_report::grouped;
@@ -71,7 +71,7 @@ impl<'a> Unpaired<'a> {
         before.is_subset(&after) || after.is_subset(&before)
     }
 
-    /// Settles stacks that all pass through the same functions.
+    /// Pairs up stacks that all pass through the same functions.
     fn settle(self, pairs: &mut Vec<Pair<'a>>) {
         let is_quoted = self.before.iter().chain(&self.after).all(|row| row.text.is_some());
         let rest = if is_quoted {

@@ -22,7 +22,7 @@ pub struct Diff {
     pub schema: u32,
     /// The first moment.
     pub before: Side,
-    /// The second.
+    /// The second moment.
     pub after: Side,
     /// One for each kind of block. Arrays lie inside segments, so these must not be added up.
     pub totals: Vec<Total>,
@@ -33,9 +33,9 @@ pub struct Diff {
 /// What was held at both moments.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Growth {
-    /// At the first.
+    /// Held at the first moment.
     pub before: Held,
-    /// At the second.
+    /// Held at the second moment.
     pub after: Held,
     /// Negative if it shrank.
     pub growth_bytes: i64,
@@ -47,7 +47,7 @@ impl Growth {
         Self { before, after, growth_bytes: signed(after) - signed(before) }
     }
 
-    /// Of several stacks of one kind together.
+    /// The total growth of several stacks of one kind.
     pub fn of_all(changes: &[&Change]) -> Self {
         let growths = || changes.iter().map(|change| change.growth);
         Self::new(growths().map(|growth| growth.before).sum(), growths().map(|growth| growth.after).sum())
@@ -62,10 +62,10 @@ impl Growth {
 /// All blocks of one kind.
 #[derive(Debug, Serialize)]
 pub struct Total {
-    /// Which.
+    /// The kind of block.
     #[serde(flatten)]
     pub kind: Kind,
-    /// How much.
+    /// What was held at both moments.
     #[serde(flatten)]
     pub growth: Growth,
 }
@@ -81,7 +81,7 @@ pub struct Change {
     pub kind: Kind,
     /// The devices that the stack allocated on.
     pub devices: BTreeSet<u8>,
-    /// How much.
+    /// What the stack held at both moments.
     #[serde(flatten)]
     pub growth: Growth,
     /// How the stack was found on both sides.

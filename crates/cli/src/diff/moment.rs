@@ -8,10 +8,10 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
-/// A history keeps 27 significant bits, so it is below the true value by less than this power of two of it.
+/// A history keeps 27 significant bits, so it understates a value by less than `value >> HISTORY_PRECISION_BITS`.
 const HISTORY_PRECISION_BITS: u32 = 26;
 
-/// A moment as the user named it. A mark of exactly that name comes before any other reading.
+/// A moment as the user named it. A mark with exactly that name wins over a mark number or a time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Moment {
     /// A mark's name, `#` and a mark's number, or a time.
@@ -20,7 +20,7 @@ pub struct Moment {
     pub time: Option<Duration>,
 }
 
-/// Why a process has no such moment, and which it has.
+/// The error for a moment that a process lacks. Its text lists the marks that the process has.
 #[derive(Debug)]
 pub struct NoSuchMoment(String);
 
@@ -44,7 +44,7 @@ impl Holdings {
         Self { by_site: by_site.map(|(id, amount)| (id, amount.into())).collect(), is_approximate: false, caveat: None }
     }
 
-    /// At `moment`, or else at the latest.
+    /// The holdings at `moment`, or the latest if there is none.
     pub fn at(moment: Option<&Moment>, recording: &Recording, process: &Process) -> Result<Self, NoSuchMoment> {
         let Some(moment) = moment else {
             return Ok(Self::exact(recording.sites.iter().map(|site| (site.id, site.live))));

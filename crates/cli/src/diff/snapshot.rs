@@ -12,7 +12,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::iter::Sum;
 use std::sync::Arc;
 
-/// Blocks of different kinds are never added up.
+/// A kind of block. Blocks of different kinds are never added up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Kind {
     /// Whether they are CUDA blocks that a pool took for its own.
@@ -28,7 +28,7 @@ pub struct Kind {
 pub struct Held {
     /// Its size.
     pub bytes: u64,
-    /// In this many blocks. A history does not count them.
+    /// The number of blocks. `None` for a figure from a history, which does not count them.
     pub blocks: Option<u64>,
 }
 
@@ -70,7 +70,7 @@ pub(super) struct Row {
     pub identity: u64,
     /// Each frame's line or else its offset, outermost first.
     pub positions: Vec<u64>,
-    /// A hash of the text of the user's lines in the stack, if all of it is still as it ran.
+    /// A hash of the text of the user's lines in the stack, if none of their files has changed since the run.
     pub text: Option<u64>,
     pub place: Arc<Place>,
     pub stack: Stack,
@@ -79,7 +79,7 @@ pub(super) struct Row {
     pub held_by: Vec<String>,
 }
 
-/// Every stack that ever allocated, also those that held nothing: they tell which line became which.
+/// Every stack that ever allocated, even if it holds nothing now, since those help to match lines that moved.
 #[derive(Debug, Default)]
 pub struct Snapshot {
     side: Side,
@@ -98,12 +98,12 @@ fn outline(frame: &Arc<Frame>) -> (Option<&str>, Option<&str>) {
 }
 
 fn position(frame: &Arc<Frame>) -> u64 {
-    // A static runtime moves with every build of the program.
+    // Ignore offsets in CUDA's code: a statically linked runtime moves with every build of the program.
     let offset = frame.offset.filter(|_| frame.origin != CodeOrigin::Cuda);
     frame.line.map(u64::from).or(offset).unwrap_or(0)
 }
 
-/// The hash of each line of the user's own code. Stacks share their frames, and masking a line's secrets is slow.
+/// Caches the hash of each line of the user's code, as stacks share frames and masking a line's secrets is slow.
 struct Texts {
     sources: Sources,
     by_frame: HashMap<*const Frame, Option<u64>>,
@@ -181,7 +181,7 @@ impl Snapshot {
         self.side.clone()
     }
 
-    /// In the order of their lines.
+    /// The rows, in the order of their lines.
     pub(super) fn rows(&self) -> Vec<&Row> {
         let mut rows: Vec<_> = self.rows.values().collect();
         rows.sort_by_key(|row| (&row.positions, row.identity));

@@ -37,7 +37,7 @@ struct EarlierFinding {
     bytes: u64,
 }
 
-/// What tells a finding from others. Its line number and its device do not.
+/// What identifies a finding across runs. Its line number and its device are left out.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 struct Identity {
     kind: Verdict,
@@ -74,7 +74,7 @@ impl Earlier {
     }
 }
 
-/// A report names a file relative to where the process started, or else in full, and then the checkout may be anywhere.
+/// Whether two reported paths mean one file. An absolute path depends on the checkout, so then only names are compared.
 fn is_same_file(one: &Path, other: &Path) -> bool {
     match one.is_relative() && other.is_relative() {
         true => one.ends_with(other) || other.ends_with(one),
@@ -102,16 +102,16 @@ fn without_folders(command: &[String]) -> Vec<String> {
     mask_command(command).iter().map(|word| word.rsplit('/').next().unwrap_or(word).into()).collect()
 }
 
-/// What is known already.
+/// The findings and peaks of an earlier run.
 #[derive(Debug)]
 pub struct Baseline {
-    /// The smallest first.
+    /// The known findings with their bytes, the smallest first.
     known: Vec<(u64, Memory, Identity)>,
     peak_bytes_by_command: HashMap<Vec<String>, u64>,
 }
 
 impl Baseline {
-    /// A finding that many processes share is known once, at its largest, so that ranks do not add up to an allowance.
+    /// A finding that many processes share is kept once, at its largest, so that more ranks do not allow more bytes.
     pub fn new(processes: Vec<Earlier>) -> Self {
         let (mut largest, mut peak_bytes_by_command) = (BTreeMap::new(), HashMap::new());
         for process in processes {
@@ -135,8 +135,8 @@ impl Baseline {
         peaks.get(&without_folders(command)).or_else(|| peaks.values().max()).copied().unwrap_or(0)
     }
 
-    /// The size that each of one process's findings had, if it is known. A known finding answers for only one: the
-    /// smallest that `allows` it, given the known size and the new one.
+    /// The baseline's size for each of one process's findings, if it has one. Each known finding matches at most one
+    /// new one, preferably as the smallest known size for which `allows(known, new)` holds.
     pub fn bytes_of(&self, findings: &[Finding], allows: impl Fn(u64, u64) -> bool) -> Vec<Option<u64>> {
         let mut unclaimed: Vec<_> = self.known.iter().collect();
         let mut claim = |finding: &Finding, must_allow: bool| {

@@ -19,7 +19,7 @@ use gpuleak_report::model::{Device, Process, Verdict};
 pub struct Limits {
     /// The most that one process may use of one GPU.
     pub max_peak_bytes: Option<u64>,
-    /// What is known already.
+    /// The earlier run whose findings and peaks are accepted.
     pub baseline: Option<Baseline>,
     /// How much a known finding or the peak may grow.
     pub tolerance: Tolerance,
@@ -28,7 +28,7 @@ pub struct Limits {
 /// How a finding compares with the baseline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
-    /// Nothing excuses it.
+    /// The baseline does not have it, or it is an out-of-memory finding.
     New,
     /// It had this many bytes, and has grown beyond the tolerance.
     Grown(u64),
@@ -45,21 +45,21 @@ pub enum Excess {
     Baseline(u64),
 }
 
-/// Worst first. A certain failure counts for more than a doubt.
+/// The result of a check, worst first. A certain failure outranks an unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
     /// Something is wrong.
     Failed,
     /// Something could not be judged.
     Unknown,
-    /// Neither.
+    /// Everything was judged, and nothing is wrong.
     Passed,
 }
 
 /// How one process fared.
 #[derive(Debug)]
 pub struct Outcome {
-    /// Without its sites, marks, errors and suppressed findings.
+    /// The process, without its sites, marks, errors and suppressed findings.
     pub process: Process,
     /// One for each finding.
     pub standings: Vec<Standing>,
@@ -119,7 +119,7 @@ impl Outcome {
 pub struct Usage<'a> {
     /// Its file.
     pub file: &'a std::path::Path,
-    /// Its line.
+    /// The suppression itself.
     pub suppression: &'a Suppression,
     /// In how many recordings it hid something.
     pub recordings: usize,
@@ -132,14 +132,14 @@ pub struct Check<'a> {
     pub limits: &'a Limits,
     /// One for each recording that could be read.
     pub outcomes: Vec<Outcome>,
-    /// Why each of the others could not.
+    /// The error for each recording that could not be read.
     pub unreadable: Vec<String>,
     /// Every suppression.
     pub usages: Vec<Usage<'a>>,
 }
 
 impl Check<'_> {
-    /// The worst status. No recording is no pass.
+    /// The worst status, or `Unknown` if there is no recording.
     pub fn status(&self) -> Status {
         let unreadable = self.unreadable.iter().map(|_| Status::Unknown);
         self.outcomes.iter().map(Outcome::status).chain(unreadable).min().unwrap_or(Status::Unknown)

@@ -14,7 +14,7 @@ pub struct Pattern {
     is_exact: bool,
     /// From `file:line`, which is how reports print a place.
     line: Option<u32>,
-    /// Only then are full paths tried, or `leak:cache` would hide all of a checkout under `~/.cache`.
+    /// Whether the pattern has a `/`. Only then are full paths tried, or `leak:cache` would hide all under `~/.cache`.
     names_a_folder: bool,
 }
 

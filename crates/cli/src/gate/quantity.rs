@@ -1,7 +1,7 @@
 //! Sizes and percentages, as people type them.
 
 const UNITS: [&str; 4] = ["k", "m", "g", "t"];
-/// Later digits are worth less than a byte of a TiB.
+/// Fraction digits beyond this many are ignored: even in TiB they are worth less than a byte.
 const MAX_FRACTION_DIGITS: usize = 18;
 
 /// Why a size or a percentage was refused.
@@ -13,7 +13,7 @@ pub enum BadQuantity {
     NotASize,
     /// It is not a number and an optional `%`.
     NotAPercentage,
-    /// Most likely the unit was forgotten.
+    /// A fractional number of bytes. Most likely the unit was forgotten.
     PartOfAByte,
     /// It does not fit in 64 bits.
     TooLarge,
@@ -33,7 +33,7 @@ impl std::fmt::Display for BadQuantity {
 
 impl std::error::Error for BadQuantity {}
 
-/// `12.5` times `scale`, rounded down. Whole numbers are used, so that a limit is exact to the byte.
+/// A decimal `number` such as `12.5` times `scale`, rounded down. Integer arithmetic keeps a limit exact to the byte.
 fn scaled(number: &str, scale: u64, malformed: BadQuantity) -> Result<u64, BadQuantity> {
     if number.contains(',') {
         return Err(BadQuantity::Comma);

@@ -19,7 +19,7 @@ pub struct Suppression {
 }
 
 impl Suppression {
-    /// Whether it is for such findings. It is never for an out-of-memory.
+    /// Whether the suppression applies to findings of this `kind`. It never applies to running out of memory.
     pub fn covers(&self, kind: Verdict) -> bool {
         kind == Verdict::Unfreed || (kind, self.kind) == (Verdict::Leak, Verdict::Leak)
     }
@@ -30,7 +30,7 @@ impl Suppression {
 pub struct BadLine {
     /// Counts from 1.
     pub line: usize,
-    /// How it starts.
+    /// The start of the line's text.
     pub text: String,
     /// What is wrong, and what to do.
     pub reason: &'static str,
@@ -44,7 +44,7 @@ impl std::fmt::Display for BadLine {
 
 impl std::error::Error for BadLine {}
 
-/// Byte-order marks stay inside files that were joined, and web pages add zero-width spaces.
+/// Whitespace or an invisible character: joined files keep byte-order marks, and web pages add zero-width spaces.
 fn is_blank(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')
 }

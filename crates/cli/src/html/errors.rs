@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use std::collections::HashMap;
 
 const LINES: usize = 5;
-/// A map takes about as much room as this many sites.
+/// A pool's map takes about as much of the page's size budget as this many sites.
 const SITES_PER_MAP: usize = 100;
 
 /// Each piece is its bytes and its line, or its bytes alone for a hole.
@@ -30,7 +30,7 @@ fn map<'a>(holes: &Holes, places: &HashMap<RecordId, &'a Place>, names: &mut Nam
     })
 }
 
-/// The latest first, which is also the order in which they get room for a map.
+/// The errors, the latest first, which is also the order in which they get room for a map.
 pub fn describe<'a>(recording: &Recording, process: &'a Process, limit: usize, names: &mut Names<'a>) -> Value {
     let places = process.sites.iter().map(|site| (site.id, &*site.place)).collect();
     let events = out_of_memory_events(recording);

@@ -12,7 +12,7 @@ pub fn remedies(remedies: &[Remedy]) -> Value {
     remedies.iter().map(describe).collect()
 }
 
-/// What a finding's figure is.
+/// The label for a finding's size.
 fn role(finding: &Finding) -> &'static str {
     match finding.kind {
         _ if finding.is_request => "asked for",

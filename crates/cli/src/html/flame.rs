@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-/// The figures that a box's width can stand for: the first of [`Figures`].
+/// How many of the leading [`Figures`] a box's width can stand for.
 const MEASURES: usize = 4;
 const DEEPEST: usize = 100;
 const SYSTEM_LIBRARIES: [&str; 4] = ["libc.so", "libc-2.", "libpthread", "libstdc++"];
@@ -26,8 +26,8 @@ fn are_folded_together(a: &&Frame, b: &&Frame) -> bool {
     !is_own(a) && !is_own(b) && a.module.is_some() == b.module.is_some() && package(a) == package(b)
 }
 
-/// A run of Python stands as its innermost frame, which says what it was doing. A run of native code stands as the
-/// call that was made: its outermost frame, other than those that start a thread.
+/// The frame that labels a folded run. For Python it is the innermost, which says what was being done. For native code
+/// it is the call that was made: the outermost frame, other than those that start a thread.
 fn stand_in<'a>(run: &[&'a Frame]) -> &'a Frame {
     let is_system = |module: &str| SYSTEM_LIBRARIES.iter().any(|name| file_name(module).starts_with(name));
     let call = run.iter().find(|frame| frame.module.as_deref().is_some_and(|module| !is_system(module)));
@@ -39,7 +39,7 @@ fn folded(stack: &[Arc<Frame>]) -> Vec<&Frame> {
     let frames: Vec<_> =
         stack.iter().rev().map(Arc::as_ref).filter(|it| it.origin != CodeOrigin::Interpreter).collect();
     let mut boxes: Vec<_> = frames.chunk_by(are_folded_together).map(stand_in).collect();
-    // What starts a process or a thread is the same everywhere.
+    // Drop the native frames that start a process or a thread, which are the same in every stack.
     let is_start = |frame: &Frame| frame.function.as_deref() == Some("_start") || !is_own(frame);
     boxes.drain(..boxes.iter().position(|frame| frame.module.is_none() || !is_start(frame)).unwrap_or(0));
     boxes.truncate(DEEPEST);

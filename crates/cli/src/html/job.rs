@@ -12,7 +12,7 @@ use std::collections::{HashMap, HashSet};
 const FINDINGS: usize = 10;
 const LISTED_PROCESSES: usize = 2048;
 
-/// The first to run out, the worst, one for each finding and each verdict, the odd ranks, and then the rest.
+/// The processes in display order: first to run out, worst, one per finding and verdict, odd ranks, then the rest.
 pub fn most_telling_first(report: &Report) -> Vec<&Process> {
     let (all, mut order) = (&report.processes, IndexSet::new());
     if let Some(job) = &report.job {

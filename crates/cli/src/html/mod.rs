@@ -27,7 +27,7 @@ use std::path::PathBuf;
 
 /// A larger job shows this many of its processes in full.
 const DETAILED_PROCESSES: usize = 32;
-/// Shared among those. With the list of processes and the page itself, the file stays under 5 MB.
+/// The size budget that those processes share. With the process list and the page itself, the file stays under 5 MB.
 const DETAIL_BYTES: usize = 4_000_000;
 /// The most sites listed for one process. Its other lists are cut in proportion.
 const MOST_SITES: usize = 2000;
@@ -41,7 +41,7 @@ fn detail(recording: &Recording, process: &Process, room_bytes: usize) -> Value 
         if limit <= 1 || bytes <= room_bytes {
             return detail;
         }
-        // Each try reads every site, so one that is far too large is followed by a much shorter one.
+        // Each try reads every site, so cut the limit in proportion to the excess, and at least by half.
         limit = (limit / (bytes / room_bytes).max(2)).max(1);
     }
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 const ITEMS: usize = 20;
 const DEEPEST_STACK: usize = 200;
 const LINES_PER_ROW: usize = 3;
-/// Every kind of memory on 16 GPUs.
+/// The most spaces shown, enough for every kind of memory on 16 GPUs.
 const MOST_SPACES: usize = 48;
 
 fn card<'a>(device: &'a Device, names: &mut Names<'a>) -> Value {

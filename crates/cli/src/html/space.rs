@@ -15,7 +15,7 @@ const AT_PEAK: usize = 1;
 const AT_ERROR: usize = 3;
 /// The charts set the sites of this many findings apart.
 const CHARTED_FINDINGS: usize = 4;
-/// As many as the page has colours for.
+/// How many bands a chart names, which is as many as the page has colours for.
 const NAMED_BANDS: usize = 8;
 
 pub fn add(sum: Figures, more: Figures) -> Figures {
@@ -25,7 +25,7 @@ pub fn add(sum: Figures, more: Figures) -> Figures {
 pub struct Space<'a> {
     pub memory: Memory,
     pub device: Option<u8>,
-    /// Those of the findings first, in their order, and then those that hold the most.
+    /// The findings' sites first, in the findings' order, and then the sites that hold the most.
     pub sites: Vec<&'a Site>,
     /// The error that set the verdict, if it was about this memory.
     pub error: Option<(&'a OutOfMemory, &'a notes::OutOfMemory)>,

@@ -18,7 +18,7 @@ fn change(event: &Event) -> i64 {
     if event.action == Action::Allocated { event.bytes as i64 } else { -(event.bytes as i64) }
 }
 
-/// How many events a step has. A stack that runs once a step is the one with the longest waits, twice in a row.
+/// The number of events in a step: the longest interval that some site leaves twice in a row between allocations.
 fn period(events: &[Event]) -> Option<usize> {
     let mut latest = HashMap::<RecordId, [Option<usize>; 3]>::new();
     for (index, event) in events.iter().enumerate().filter(|(_, event)| event.action == Action::Allocated) {
@@ -84,7 +84,7 @@ pub fn describe<'a>(
     });
     let shown = step.clone().unwrap_or(0..events.len());
 
-    // Only the levels after the last event are known, so the step is reached backwards.
+    // Only the levels after the last event are known, so undo the events back to the step's start.
     let mut levels = vec![0i64; bands.len()];
     for &(band, site) in sites.values() {
         let bytes = if error.is_some() { space.bytes_at_error(site) } else { site.live_bytes };

@@ -1,4 +1,4 @@
-//! Memory over time, by line. A floor over few allocations can be a passing array, so buckets are joined into columns.
+//! Memory over time, by line. Buckets are joined into columns, as a short bucket's minimum may include a temporary.
 
 use super::names::Names;
 use super::space::{Band, Space};
@@ -56,7 +56,7 @@ fn history<'a>(recording: &Recording, sites: impl Iterator<Item = &'a read::Site
     json!({"least": least, "most": most, "end": end_bytes})
 }
 
-/// The history of each band. Pools' segments contain those, so they stand apart.
+/// The history of each band, and separately that of pools' segments, since those contain the bands' arrays.
 pub fn stacked<'a>(recording: &Recording, space: &Space, bands: &[Band<'a>], names: &mut Names<'a>) -> Value {
     let recorded = |site: &&Site| {
         recording.sites.binary_search_by_key(&site.id, |it| it.id).ok().map(|index| &recording.sites[index])

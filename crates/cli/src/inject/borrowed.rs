@@ -1,7 +1,7 @@
 //! Having a stopped thread call functions.
 //!
-//! Each returns into a signal's frame that holds all that the thread had. This process catches it there for the next
-//! call. If this process dies at any point, the kernel puts the thread back from the frame.
+//! Each call returns into a signal frame that holds the thread's whole state, and this process catches it there for the
+//! next call. If this process dies at any point, the kernel restores the thread from the frame.
 
 use super::arch::{self, Frame};
 use super::stopped::{Stopped, request};
@@ -11,7 +11,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::io;
 
-/// All but glibc's two, without which another thread's `setuid` would wait for ever. The new thread inherits this.
+/// The signal mask during calls, which the new thread inherits. glibc's own two stay unblocked, or `setuid` would hang.
 const BLOCKED: u64 = !(3 << 31);
 
 pub struct Borrowed {
@@ -19,7 +19,7 @@ pub struct Borrowed {
     mask: u64,
     frame: Frame,
     restorer: u64,
-    /// It is in the middle of a call, which it must finish by itself.
+    /// Whether the thread is in the middle of a call, which it must then finish by itself.
     is_in_call: Cell<bool>,
 }
 
@@ -27,7 +27,7 @@ fn transfer_mask(how: libc::c_uint, tid: i32, mut mask: u64) -> io::Result<u64> 
     request(how, tid, size_of::<u64>(), &raw mut mask as usize).map(|()| mask)
 }
 
-/// Ctrl-Z would leave the thread waiting for a tracer that is stopped.
+/// Blocks or unblocks SIGTSTP, since Ctrl-Z would leave the thread waiting for a tracer that is stopped.
 fn allow_suspension(how: c_int) {
     // SAFETY: the set is valid, and is filled before it is used.
     unsafe {
@@ -50,7 +50,7 @@ impl Borrowed {
         Tracee(self.thread.tid)
     }
 
-    /// Gives the result of the function's last system call.
+    /// Has the thread call `function`, and returns the result of that function's last system call.
     pub fn call(&self, function: u64, arguments: &[u64]) -> io::Result<i64> {
         let (tid, frame, mut result) = (self.thread.tid, self.frame.address, 0);
         if self.is_in_call.replace(true) {
@@ -66,17 +66,17 @@ impl Borrowed {
                 None => result = now.result(),
             }
         };
-        // It makes a harmless call instead, and is then about to return again. A seccomp filter may punish skipping one.
+        // Replace `rt_sigreturn` with a harmless `getpid`, since a seccomp filter may punish a skipped call.
         returning.store_as_call(tid, libc::SYS_getpid)?;
         self.thread.run_to_system_call()?;
         self.is_in_call.set(false);
         Ok(result)
     }
 
-    /// For a function that only wraps a system call.
+    /// Like [`Self::call`], for a function that only wraps a system call. A negative result becomes an error.
     pub fn call_system(&self, function: u64, arguments: &[u64]) -> io::Result<u64> {
         match self.call(function, arguments)? {
-            // That is the system's refusal to the process, which must not pass for one to trace it.
+            // Wrap the target's errno, so that it is not mistaken for a refusal of ptrace.
             error @ -4095..0 => Err(io::Error::other(io::Error::from_raw_os_error(-error as i32))),
             result => Ok(result as u64),
         }

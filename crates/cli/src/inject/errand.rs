@@ -1,7 +1,7 @@
-//! The code and data that are put in the process: a page of code, and then [`Fields`] and its strings.
+//! An *errand*: the code and data injected into the process. A page of code is followed by [`Fields`] and its strings.
 //!
-//! The borrowed thread only starts a new one. That loads the library and calls it, so a lock that the loader needs is waited
-//! for like anyone's.
+//! The borrowed thread only starts a new thread, which loads the library and calls it. So any lock that the loader
+//! needs is waited for in the ordinary way.
 
 use super::arch::CODE_BYTES;
 use super::fields::Fields;
@@ -91,7 +91,7 @@ impl Errand {
         }
     }
 
-    /// None while the errand is under way.
+    /// The errand's reply, or None while it is still under way.
     pub fn reply(&self, tracee: Tracee, address: u64) -> io::Result<Option<Vec<u8>>> {
         let text = Some(self.read(tracee, address)?.reply).filter(|&text| text != 0);
         text.map(|text| Ok(tracee.path_at(text)?.as_os_str().as_bytes().to_vec())).transpose()

@@ -1,14 +1,14 @@
 //! The data that an errand's code works with. It lies right after the page of that code.
 
-/// How long the reply stays to be read. One instruction of aarch64's can load this number.
+/// How long the injected thread keeps its reply readable. The number fits one aarch64 `mov` instruction.
 pub const REPLY_STAYS_US: u32 = 1 << 20;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct Fields {
-    /// Tells these pages from whatever is mapped there later.
+    /// A random number that tells these pages from whatever is mapped there later.
     pub token: u64,
-    /// A C string, once the errand is over.
+    /// The address of the reply, a C string. Zero until the errand is over.
     pub reply: u64,
     pub launch_error: u64,
     pub thread: u64,
@@ -18,7 +18,7 @@ pub struct Fields {
     pub function: u64,
     pub argument: u64,
     pub bytes: u64,
-    /// Null if the library is loaded already. Otherwise the pages stay, since they have the handler.
+    /// Null if the library is loaded already. Otherwise the pages stay mapped, since they hold the fork handler.
     pub register_atfork: u64,
     pub errno_location: u64,
     pub pthread_create: u64,

@@ -11,7 +11,7 @@ use std::ffi::CStr;
 use std::io;
 use std::time::{Duration, Instant};
 
-/// Longer than a census and its trials are waited for, and than detaching takes.
+/// How long to wait for the reply: longer than the wait for a census and its trials, and than detaching takes.
 const PATIENCE: Duration = Duration::from_secs(40);
 
 fn launch(target: &Target, thread: &Borrowed, errand: &Errand) -> io::Result<u64> {
@@ -32,7 +32,7 @@ fn launch(target: &Target, thread: &Borrowed, errand: &Errand) -> io::Result<u64
     })
 }
 
-/// Gives the function's answer, or the loader's complaint.
+/// Calls `function` in the process, and returns its reply or the loader's error message.
 pub fn run_errand(pid: u32, library: &Library, function: &CStr, argument: &[u8]) -> io::Result<Vec<u8>> {
     let target = Target::read(pid)?;
     let errand = Errand::new(&target, library, function, argument)?;

@@ -10,7 +10,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 pub struct Library {
-    /// As that process sees it.
+    /// The library's path as the target process sees it.
     pub path: PathBuf,
     /// The process has loaded it before.
     pub is_loaded: bool,
@@ -35,7 +35,7 @@ fn inside(folder: &File, name: &Path) -> PathBuf {
     Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name)
 }
 
-/// A link in a container's files would be followed among the host's, so none is.
+/// Copies the library into `folder`. No symlink is followed: one in a container would resolve among the host's files.
 fn copy_to(folder: &Path, library: &Path, name: &Path) -> io::Result<File> {
     let folder = OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(folder)?;
     let mut copy = OpenOptions::new().write(true).create_new(true).mode(0o600).open(inside(&folder, name))?;
@@ -45,7 +45,7 @@ fn copy_to(folder: &Path, library: &Path, name: &Path) -> io::Result<File> {
 }
 
 impl Library {
-    /// Another user, or a process in a container, gets a copy in its `/tmp`.
+    /// The library for `pid` to load. A process of another user, or in a container, gets a copy in its `/tmp`.
     pub fn for_process(pid: u32) -> Result<Self> {
         if let Some(path) = loaded_in(pid) {
             return Ok(Self { path, is_loaded: true, copied_to: None });

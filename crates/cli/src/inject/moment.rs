@@ -10,12 +10,12 @@ use std::io;
 use std::time::{Duration, Instant};
 
 const PATIENCE: Duration = Duration::from_secs(5);
-/// Far more than the calls need, with the loader's lazy binding.
+/// The free stack that a thread must have: far more than the calls need, even with the loader's lazy binding.
 const STACK_BYTES: u64 = 48 << 10;
-/// Their code may be running under the loader's locks.
+/// Name prefixes of modules whose code may be running under the loader's locks.
 const NEVER_IN: [&str; 3] = ["ld-", "libgcc_s", "libgpuleak"];
 
-/// Whether a call only waits, where the C library holds no lock. Its own locks wait with another operation of `futex`.
+/// Whether a system call only waits, with no lock of the C library held. Those locks use another `futex` operation.
 fn is_plain_wait(number: c_long, argument: impl Fn(usize) -> u64) -> bool {
     use libc::{SYS_accept, SYS_accept4, SYS_clock_nanosleep, SYS_nanosleep, SYS_read, SYS_recvfrom, SYS_recvmsg};
     const ALWAYS: [c_long; 9] = [
@@ -31,7 +31,7 @@ fn is_plain_wait(number: c_long, argument: impl Fn(usize) -> u64) -> bool {
     ];
     match number {
         libc::SYS_futex => argument(1) as i32 & libc::FUTEX_CMD_MASK == libc::FUTEX_WAIT_BITSET,
-        // With a mask of signals, older kernels would keep that one.
+        // Reject waits that set a signal mask: older kernels would keep that temporary mask.
         libc::SYS_ppoll => argument(3) == 0,
         libc::SYS_epoll_pwait if argument(4) != 0 => false,
         libc::SYS_pselect6 => argument(5) == 0,
@@ -39,7 +39,7 @@ fn is_plain_wait(number: c_long, argument: impl Fn(usize) -> u64) -> bool {
     }
 }
 
-/// How promising a thread looks from outside, the best first. None if it waits elsewhere, and so is not to be disturbed.
+/// Ranks a thread by its current system call, the lowest best. None if it is in a call that must not be disturbed.
 fn rank(pid: u32, tid: i32) -> Option<u8> {
     let text = proc::text(proc::folder_of(pid).join(format!("task/{tid}/syscall"))).unwrap_or_default();
     let words: Vec<_> = text.split_whitespace().collect();
@@ -51,7 +51,7 @@ fn rank(pid: u32, tid: i32) -> Option<u8> {
 fn threads(pid: u32) -> io::Result<Vec<i32>> {
     let listed = proc::folder_of(pid).join("task").read_dir()?.flatten();
     let tids = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    // One that has seldom woken is the least likely to have moved on to another call by the time that it stops.
+    // Prefer a thread that seldom wakes: it is the least likely to be in another call by the time that it stops.
     let wakings = |tid| proc::field(proc::folder_of(pid).join(format!("task/{tid}/status")), "voluntary_ctxt_switches");
     let mut ranked: Vec<_> =
         tids.filter_map(|tid| Some((rank(pid, tid)?, tid == pid as i32, wakings(tid), tid))).collect();
@@ -59,7 +59,7 @@ fn threads(pid: u32) -> io::Result<Vec<i32>> {
     Ok(ranked.into_iter().map(|(.., tid)| tid).collect())
 }
 
-/// Whether it runs on the stack that it was born with, and not on a coroutine's or a handler's, whose size is not known.
+/// Whether the thread has enough room on its original stack. A coroutine's or signal handler's has an unknown size.
 fn has_room(target: &Target, tid: i32, position: &Position) -> bool {
     target.mapping_at(position.stack).is_some_and(|stack| {
         // A thread's control block lies at the top of its stack.
@@ -70,7 +70,7 @@ fn has_room(target: &Target, tid: i32, position: &Position) -> bool {
     })
 }
 
-/// `plain_code` remembers, by address, which modules are no allocator.
+/// Whether the stopped thread can be borrowed. `plain_code` caches, by address, which modules are not allocators.
 fn is_safe(target: &Target, thread: &Stopped, plain_code: &mut HashMap<usize, bool>) -> io::Result<bool> {
     let position = Position::of(thread.tid, thread.registers)?;
     let code =
@@ -95,7 +95,7 @@ pub fn wait_for(target: &Target) -> io::Result<Stopped> {
             match Stopped::new(tid) {
                 Ok(Some(thread)) if is_safe(target, &thread, &mut plain_code)? => return Ok(thread),
                 Ok(_) => {}
-                // The kernel refuses a thread that is ending as it refuses a stranger.
+                // The kernel refuses to trace an exiting thread with the same error as for missing rights.
                 Err(error)
                     if error.raw_os_error() == Some(libc::ESRCH) || !super::stopped::is_alive(target.pid, tid) => {}
                 Err(error) => return Err(error),

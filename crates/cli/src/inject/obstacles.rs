@@ -33,7 +33,7 @@ impl Rights {
         }
     }
 
-    /// The cause and the next step. `again` is this command.
+    /// The cause of a refusal, and what to do next. `again` is the current command line.
     fn refusal(self, again: &str) -> String {
         match self {
             Self { yama_scope: 3.., .. } => "kernel.yama.ptrace_scope is 3, which forbids that until a reboot".into(),
@@ -60,7 +60,7 @@ pub fn shares_our_files(pid: u32) -> bool {
     view(&proc::folder_of(pid)) == view(proc::SELF.as_ref())
 }
 
-/// Words a failure.
+/// Turns a failure to reach the process into a message for the user.
 pub fn explain(pid: u32, error: &io::Error) -> Error {
     if error.raw_os_error() == Some(libc::ESRCH)
         || Stat::read(&proc::folder_of(pid)).is_none_or(|stat| stat.state == 'Z')
@@ -75,7 +75,7 @@ pub fn explain(pid: u32, error: &io::Error) -> Error {
     anyhow!("may not trace process {pid}: {refusal}. {WITHOUT_RIGHTS}")
 }
 
-/// Looks for all that can be known without touching the process.
+/// Checks for every obstacle that can be found without stopping the process.
 pub fn check(pid: u32) -> Result<()> {
     let folder = proc::folder_of(pid);
     let Some(stat) = Stat::read(&folder) else {

@@ -6,12 +6,12 @@ use std::ffi::{c_int, c_uint};
 use std::io;
 use std::time::{Duration, Instant};
 
-/// A thread in a long call to a driver or a file server does not stop.
+/// How long to wait for a stop. A thread in a long call to a driver or a file server does not stop.
 const STOP_WITHIN: Duration = Duration::from_secs(5);
 
 pub struct Stopped {
     pub tid: i32,
-    /// As the thread must find them again.
+    /// The registers that the thread must have when it resumes.
     pub registers: Registers,
 }
 
@@ -53,7 +53,7 @@ pub fn is_alive(pid: u32, tid: i32) -> bool {
 }
 
 impl Stopped {
-    /// None if a signal came first, which the thread then gets as usual.
+    /// Stops the thread. None if a signal came first, which the thread then gets as usual.
     pub fn new(tid: i32) -> io::Result<Option<Self>> {
         // Without this option, a tracer that dies at a system call leaves the thread a SIGTRAP.
         request(libc::PTRACE_SEIZE, tid, 0, libc::PTRACE_O_TRACESYSGOOD as usize)?;
@@ -79,7 +79,7 @@ impl Stopped {
             signal = match wait(self.tid)? {
                 Stop::AtSystemCall => return Registers::of(self.tid),
                 Stop::Signal(signal) => signal,
-                // The kernel stops the thread again once it is let go.
+                // Ignore a job-control stop here: the kernel stops the thread again once it is detached.
                 Stop::Asked | Stop::JobControl => 0,
             };
         }

@@ -27,7 +27,7 @@ impl Target {
             return Err(io::Error::other("its shadow stack would not survive that. Start it with gpuleak run"));
         }
         let mut target = Self { pid, mappings: proc::memory_map(&folder)?, functions: Exports::new(), restorer: 0 };
-        // Another namespace of the loader's has its own C library, which was mapped later and so lies lower.
+        // A second loader namespace has its own C library at a lower address, so let the highest mapping win.
         let code: Vec<_> = target.mappings.iter().filter(|mapping| mapping.is_code).cloned().collect();
         for mapping in code.iter().filter(|mapping| is_c_library(mapping)) {
             target.functions.extend(target.exports_of(mapping).unwrap_or_default());
@@ -44,7 +44,7 @@ impl Target {
         self.mappings.iter().find(|mapping| mapping.range.contains(&(address as usize)))
     }
 
-    /// Those of the module that this code is a part of.
+    /// The exported functions of the module that `code` is a part of.
     pub fn exports_of(&self, code: &Mapping) -> Option<Exports> {
         let read = |address, bytes| Tracee(self.pid as i32).read(address, bytes).ok();
         let mut parts =

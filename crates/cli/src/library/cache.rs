@@ -36,7 +36,7 @@ fn store_in(place: &Path, library: &[u8]) -> Result<PathBuf> {
     ensure!(fits_in_preload(place), "LD_PRELOAD cannot hold a space or a colon");
     files::create_own(place)?;
     ensure!(files::file_system_of(place)?.f_flag & libc::ST_NOEXEC == 0, "it is mounted noexec");
-    // Whoever can write here can run code in the user's programs.
+    // The folder must be private: whoever can write to it can run code in the user's programs.
     let private = files::create_private_in(place)?;
 
     // Each build has its own folder, so a job that outlives an upgrade goes on loading the same library.
@@ -48,7 +48,7 @@ fn store_in(place: &Path, library: &[u8]) -> Result<PathBuf> {
     if !is_stored() {
         files::create_own(&folder)?;
         let draft = Draft::write(&folder, |out| out.write_all(library))?;
-        // Ranks start together, and on NFS replacing the first one's copy would take it from under other nodes.
+        // Ranks start together, and on NFS replacing one rank's copy would break nodes that use it, so try not to.
         if !draft.take_if_free(&path)? && !is_stored() {
             draft.replace(&path)?;
         }

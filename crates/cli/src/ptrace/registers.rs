@@ -45,7 +45,7 @@ impl Registers {
         self.0.orig_rax as c_long
     }
 
-    /// Stores them, and has the thread make that call instead. With -1 it makes none.
+    /// Stores the registers, and has the thread make system call `number` instead. With -1 it makes none.
     pub fn store_as_call(mut self, tid: i32, number: c_long) -> io::Result<()> {
         self.0.orig_rax = number as u64;
         self.store(tid)
@@ -74,7 +74,7 @@ impl Registers {
         self
     }
 
-    /// Whether a stop is at a call's start, given that the kernel has the call.
+    /// Whether the stop is at a call's entry, where the result reads `ENOSYS`. The kernel must implement the call.
     pub fn is_at_start(self) -> bool {
         self.result() == -i64::from(libc::ENOSYS)
     }
@@ -86,7 +86,7 @@ impl Registers {
         self.0.regs[8] as c_long
     }
 
-    /// Stores them, and has the thread make that call instead. With -1 it makes none.
+    /// Stores the registers, and has the thread make system call `number` instead. With -1 it makes none.
     pub fn store_as_call(self, tid: i32, number: c_long) -> io::Result<()> {
         const NT_ARM_SYSTEM_CALL: c_int = 0x404;
         self.store(tid)?;

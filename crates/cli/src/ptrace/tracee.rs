@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-/// Most paths are shorter than this.
+/// How much of a path is read at a time. Most paths are shorter than this.
 const PIECE_BYTES: usize = 256;
 
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ fn bad_address(_: io::Error) -> io::Error {
 }
 
 impl Tracee {
-    /// Some containers that allow ptrace forbid `process_vm_readv`.
+    /// Opens `/proc/PID/mem`, since some containers that allow ptrace forbid `process_vm_readv`.
     fn memory(self) -> io::Result<File> {
         File::open(proc::folder_of(self.0 as u32).join("mem"))
     }
@@ -29,7 +29,7 @@ impl Tracee {
         self.memory()?.read_exact_at(&mut content, address).map(|()| content).map_err(bad_address)
     }
 
-    /// Word by word, since gVisor takes no write to that file.
+    /// Writes word by word with ptrace, since gVisor refuses writes to `/proc/PID/mem`.
     pub fn write(self, address: u64, content: &[u8]) -> io::Result<()> {
         let (words, rest) = content.as_chunks::<8>();
         let mut last = self.read(address + size_of_val(words) as u64, if rest.is_empty() { 0 } else { 8 })?;
@@ -63,7 +63,7 @@ impl Tracee {
         if descriptor == libc::AT_FDCWD { folder.join("cwd") } else { folder.join(format!("fd/{descriptor}")) }
     }
 
-    /// The place of that.
+    /// The real path that [`Self::link_to`] points to.
     pub fn place_of(self, descriptor: i32) -> io::Result<PathBuf> {
         self.link_to(descriptor).read_link().map_err(|_| io::Error::from_raw_os_error(libc::EBADF))
     }

@@ -7,13 +7,13 @@ use gpuleak_report::views::page::Page;
 use gpuleak_report::words::{self, count, position, quoted, size, whereabouts};
 use std::collections::BTreeMap;
 
-/// More are only named.
+/// How many recordings are shown in detail. Any further ones are only named.
 const DETAILED_RECORDINGS: usize = 20;
 const FINDINGS: usize = 10;
 const FRAMES: usize = 8;
 const LINES_AT_PEAK: usize = 3;
 
-/// The result, then each recording that did not pass, then all that was let through.
+/// The result, then each recording that did not pass, then what the baseline and the suppressions excused.
 pub fn render(check: &Check) -> String {
     let mut page = Page::default();
     page.line(0, format_args!("gpuleak check: {}", headline(check)));
@@ -123,7 +123,7 @@ fn write_let_through(page: &mut Page, check: &Check) {
     }
 }
 
-/// What a pass does not vouch for.
+/// Writes the caveats of a pass: short runs, unusual endings and blind spots.
 fn write_doubts(page: &mut Page, check: &Check) {
     let mut doubts = BTreeMap::new();
     for Outcome { process, .. } in &check.outcomes {

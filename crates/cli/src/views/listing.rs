@@ -17,14 +17,14 @@ struct End {
 }
 
 impl End {
-    /// A job has not ended until all its processes have, and has ended well only if all did.
+    /// A job shows its heaviest process ending: it has not ended until all have, and has ended well only if all did.
     fn weight(&self) -> i8 {
         match self.how {
             // After an `exec`, the next program's end counts.
             How::Exit if self.code.is_none() => -1,
             How::Exit if self.code == Some(0) => 0,
-            // A launcher signals the other ranks when one fails.
             How::Detached => 0,
+            // A signal weighs less than a failed exit, as a launcher signals the other ranks when one fails.
             How::Signal => 1,
             How::Exit => 2,
             How::Killed => 3,

@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-/// A pipe is welcome, as in `<(grep ...)`, but must end.
+/// The most that is read of a suppression file, which may be an endless pipe: `<(grep ...)` is allowed.
 const MAX_SUPPRESSION_BYTES: u64 = 16 << 20;
 
 const KEEP_HINT: &str = "GPULEAK_KEEP=problems removes a healthy run's recording, so leave it unset for a check";
@@ -50,8 +50,8 @@ fn json_report(path: &Path) -> Result<Vec<Earlier>> {
     Earlier::all_in(&json).context("it is not what `gpuleak report --json` prints")
 }
 
-/// A recording names its native frames from the program's files and quotes its sources, and those have usually changed
-/// since. The report that was written beside it still has the names.
+/// A recording as a baseline. Its native names and source lines come from files that have usually changed since, so
+/// prefer the JSON report that was written beside it, which still has them.
 fn earlier(recording: &Recording, process: Process) -> Result<Earlier> {
     let name = &process.recording;
     let beside = json_report(&Path::new(name).with_extension("json")).unwrap_or_default();

@@ -17,7 +17,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-/// As LeakSanitizer's.
+/// The exit status of a failed check, the same as LeakSanitizer's.
 const FAILED: u8 = 23;
 const UNKNOWN: u8 = 2;
 
@@ -52,7 +52,7 @@ fn judge(
     if !gate::any_matches(&process, suppressions) {
         return Ok((limits.apply(process, recording.is_incomplete()), HashSet::new()));
     }
-    // Suppressing changes the recording in memory, so it takes a copy of its own.
+    // Suppressing changes the recording in memory, so work on a separate copy.
     let path = Path::new(&process.recording);
     let copy = Recording::open(path).with_context(|| format!("cannot read {}", path.display()))?;
     let is_incomplete = copy.is_incomplete();

@@ -11,11 +11,11 @@ use std::time::UNIX_EPOCH;
 struct Candidate {
     path: PathBuf,
     head: Head,
-    /// Where its process wanted it.
+    /// The folder that its process meant to record into.
     folder: PathBuf,
 }
 
-/// The recordings whose settings could have meant `checked`. A folder of another name was chosen on purpose.
+/// The recordings elsewhere that may have been meant for `checked`. A folder with another name was chosen on purpose.
 fn candidates(checked: &Path) -> Vec<Candidate> {
     let candidate = |path: PathBuf| {
         let wanted = signposts::meant_for(&path).or_else(|| path.parent().map(Path::to_owned))?;
@@ -51,7 +51,7 @@ pub fn of(folder: &Path, paths: &[PathBuf]) -> Vec<PathBuf> {
     let mut candidates = candidates(&folder);
     candidates.retain(|other| is_launched_together(other) || other.head.last_seen_unix_ms >= made_unix_ms);
     let in_the_same_runs = in_the_same_runs(&own, &candidates);
-    // A script's next step is another run of its job. Beside this folder and not beneath it, it is another project's.
+    // A script's later step has the same job id. It must have started in this project, or it is another project's.
     let is_later_step = |other: &Candidate| {
         let process = &other.head.process;
         own.iter().any(|head| head.process.job == process.job)

@@ -83,7 +83,7 @@ impl Diff {
         Ok([old, new])
     }
 
-    /// A process that lacks one of the moments is left out of all, or its whole memory would show as a change.
+    /// Snapshots at `moments`. A process that lacks one is left out of all, or its whole memory would show as a change.
     fn read<const N: usize>(&self, paths: &[PathBuf], moments: [Option<&Moment>; N]) -> Result<Reading<N>> {
         let sums = Mutex::new(moments.map(|_| Snapshot::default()));
         let outcomes = reading::readable(paths, &self.own, |recording, process| -> Result<How, NoSuchMoment> {

@@ -13,7 +13,7 @@ pub struct Operand {
 }
 
 impl Operand {
-    /// Paths and marks may both contain `@`, so the source is the longest beginning that exists.
+    /// Splits an argument. Paths and marks may both contain `@`, so the source is the longest prefix that exists.
     pub fn parse(argument: &OsStr) -> Result<Self> {
         let bytes = argument.as_bytes();
         let path_to = |end: usize| Path::new(OsStr::from_bytes(&bytes[..end]));

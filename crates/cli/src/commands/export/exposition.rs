@@ -18,14 +18,14 @@ pub fn labels(pairs: &[(&str, &str)]) -> String {
 /// Metrics under construction, of any number of jobs.
 #[derive(Default)]
 pub struct Exposition {
-    /// Those of the series that are added next.
+    /// The labels that every series added from now on gets.
     pub common_labels: String,
     /// By name: the help text, and each series by its labels.
     metrics: IndexMap<&'static str, (&'static str, BTreeMap<String, f64>)>,
 }
 
 impl Exposition {
-    /// Of series with equal labels the largest stays: a duplicate is an error.
+    /// Adds series to a metric. Of those with equal labels the largest stays, since Prometheus rejects duplicates.
     pub fn metric(
         &mut self,
         name: &'static str,

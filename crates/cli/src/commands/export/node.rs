@@ -23,7 +23,7 @@ fn service_of(process: &Process) -> String {
     format!("{}-{:02x}{:02x}{:02x}", name.unwrap_or("program"), hash[0], hash[1], hash[2])
 }
 
-/// A shared folder has only a copy, and the process writes to a file of this machine's.
+/// The file that a live process is writing. A shared folder has only a copy, so follow that to the local original.
 fn live_recording(path: PathBuf) -> Option<PathBuf> {
     if is_being_written(&path) {
         return Some(path);
@@ -41,7 +41,7 @@ pub fn render(folder: &Path, own: &[String]) -> String {
         let mut services = services.lock().unwrap_or_else(PoisonError::into_inner);
         services.entry(service_of(&recording.process)).or_default().add(&process);
     });
-    // A recording is private to its user, so another's cannot even be told to be live.
+    // Recordings are private, so another user's cannot be checked for being live, and counts as unreadable.
     let is_closed =
         |path: &PathBuf| std::fs::File::open(path).is_err_and(|it| it.kind() == std::io::ErrorKind::PermissionDenied);
     let closed =

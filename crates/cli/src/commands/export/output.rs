@@ -24,7 +24,7 @@ pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     written.with_context(|| format!("cannot write {}. Name a file in a folder that you can write to", path.display()))
 }
 
-/// In a folder that others can write to, such a link could lead to any file of ours.
+/// The first symlink along `path`'s chain that another user made. Such a link could lead to any file of ours.
 fn foreign_link_at(path: &Path) -> Option<PathBuf> {
     const MAX_LINKS: usize = 40;
     let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));

@@ -13,7 +13,7 @@ pub enum Value {
     Pair(u64, u64),
     List(Vec<Value>),
     Dict(Vec<(&'static str, Value)>),
-    /// It is written once, however many have it.
+    /// A value that is written once, however many others refer to it.
     Shared(Rc<Value>),
 }
 
@@ -68,7 +68,7 @@ impl Pickler {
         self.bytes.extend(text.as_bytes());
     }
 
-    /// Both kinds of integer are signed.
+    /// Writes an integer. `BININT` and `LONG1` are both signed, so the top bit must stay clear.
     fn number(&mut self, number: u64) {
         match i32::try_from(number) {
             Ok(small) => self.with_argument(opcode::BININT, small as u32),

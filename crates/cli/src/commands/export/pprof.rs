@@ -12,7 +12,7 @@ use std::io::{self, Write};
 /// A name, a unit and the figure.
 type SampleType = (&'static str, &'static str, fn(&Site) -> u64);
 
-/// Viewers open the last one.
+/// The profile's sample types. Viewers show the last one by default.
 const SAMPLE_TYPES: [SampleType; 5] = [
     ("alloc_objects", "count", |site| site.allocations),
     ("alloc_space", "bytes", |site| site.allocated_bytes),
@@ -144,7 +144,7 @@ impl Builder {
     fn location(&mut self, frame: &Frame) -> u64 {
         let file = frame.file.as_deref().or(frame.module.as_deref()).unwrap_or_default();
         let name = match frame.function.as_deref() {
-            // Viewers merge functions by name, and every Python file has one of this name.
+            // Viewers merge functions by name, and every Python file has a `<module>`, so use the file's name.
             Some("<module>") => file.into(),
             Some(function) => function.into(),
             None => frame.address().unwrap_or("(no line known)".into()),

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 const MAX_DEVICES: usize = 32;
-/// A job of more devices has no room in its bound for their details.
+/// With more devices than this, per-device details are dropped to keep the number of series bounded.
 const MAX_DETAILED_DEVICES: usize = 4;
 const MAX_LINES: usize = 20;
 
@@ -62,7 +62,7 @@ const DETAIL_METRICS: [DetailMetric; 4] = [
     }),
 ];
 
-/// Unknown, and not 0, where a pool's arrays cannot be seen.
+/// `bytes` as a pool metric. Unknown, and not 0, if the process uses only a pool whose arrays cannot be seen.
 fn of_pools(process: &Process, device: &Device, bytes: u64) -> Option<f64> {
     let is_in_a_pool = |site: &Site| site.stack.iter().any(|frame| frame.tags.unfollowed_pool.is_some());
     (device.pool_reserved_bytes > 0 || !process.sites.iter().any(is_in_a_pool)).then_some(bytes as f64)
@@ -72,7 +72,7 @@ fn of_pools(process: &Process, device: &Device, bytes: u64) -> Option<f64> {
 struct DeviceRow {
     /// Running processes come first, then the worst verdict, then the highest peak.
     priority: (bool, Verdict, Reverse<u64>),
-    /// Tells it from the rows of other processes, but not across a restart.
+    /// The label that tells this row from other processes' rows. It changes when the process restarts.
     recording: String,
     started_unix_ms: u64,
     labels: String,
@@ -104,7 +104,7 @@ pub struct Job {
     processes: Sums,
     out_of_memory_errors: f64,
     devices: Vec<DeviceRow>,
-    /// Not yet by labels, as a large job has millions of sites but few lines.
+    /// Keyed by place and not yet by label text, as a large job has millions of sites but few lines.
     live_bytes: HashMap<(Arc<Place>, Layer, Memory), f64>,
     leaked_bytes: Sums,
     leak_rates: Sums,
@@ -161,7 +161,7 @@ impl Job {
         }
     }
 
-    /// For a file, in which each series names its run.
+    /// The metrics as text for a file, in which each series names its run.
     pub fn render(mut self) -> String {
         let (mut out, id) = (Exposition::default(), self.ids.pop_first().unwrap_or_default());
         self.devices.iter_mut().for_each(|row| row.labels = format!("{},{}", row.recording, row.labels));
@@ -172,7 +172,7 @@ impl Job {
         out.finish()
     }
 
-    /// With labels that are the same after a restart. Processes that they do not tell apart are numbered by age.
+    /// Writes the metrics with labels that survive a restart. Processes with equal labels are numbered by age.
     pub fn write_as_service(mut self, id: &str, out: &mut Exposition) {
         self.devices.sort_by(|one, other| {
             (one.started_unix_ms, &one.recording).cmp(&(other.started_unix_ms, &other.recording))

@@ -21,7 +21,7 @@ struct Origin {
     is_segment: bool,
     /// Its segments are pages of an expandable one.
     is_mapped: bool,
-    /// Before this clock, its record stood for another stack.
+    /// The site's first allocation. Before this clock, the site's record stood for another stack.
     since: u64,
     frames: Rc<Value>,
 }
@@ -82,7 +82,7 @@ fn block(address: u64, bytes: u64, frames: Option<Value>) -> Value {
 
 type Known<'a> = (Event, &'a Origin);
 
-/// `pages` are one segment, or touching pages of an expandable one. `tensors` are all of them, by address.
+/// `pages` are one segment, or adjacent pages of an expandable one. `tensors` are all live tensors, sorted by address.
 fn segment(pages: &[Known], tensors: &[Known], clock: u64) -> Value {
     let ((first, origin), (last, _)) = (pages[0], pages[pages.len() - 1]);
     let (start, end) = (first.address, last.address + last.bytes);
@@ -124,7 +124,7 @@ fn entry(action: &'static str, bytes: u64, frames: Value, more: (&'static str, u
     ])
 }
 
-/// A list of entries for each device. `clock` is that at the last event.
+/// A list of trace entries for each device. `clock` is the clock at the last event.
 fn traces(events: &[Event], origins: &HashMap<RecordId, Origin>, clock: u64, error: Option<&OutOfMemory>) -> Value {
     let devices = origins.values().map(|origin| usize::from(origin.device) + 1).max().unwrap_or(0);
     let mut traces: Vec<_> = std::iter::repeat_with(Vec::new).take(devices).collect();

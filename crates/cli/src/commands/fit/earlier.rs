@@ -19,7 +19,7 @@ fn is_run_of(process: &Process, command: &[String]) -> bool {
     is_same && std::env::current_dir().is_ok_and(|here| here == Path::new(&process.folder))
 }
 
-/// Of the newest plain run of `command` in the output folder.
+/// The out-of-memory failure, if any, of the newest ordinary run of `command` in the output folder.
 pub fn failure_of(command: &[OsString], timeout: Duration) -> Option<EarlierFailure> {
     let command = gpuleak_secrets::mask_command(command.iter().map(|word| word.to_string_lossy()));
     let plain_recordings = |job: Vec<std::path::PathBuf>| {

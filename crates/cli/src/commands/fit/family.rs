@@ -10,14 +10,14 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 pub const POLL: Duration = Duration::from_millis(20);
-/// How long each stage waits before the next: as a rule, and once the command has been interrupted or killed.
+/// How long each stage waits before the next: by default, and once the command has been interrupted or killed.
 const GRACE: [Duration; 2] = [Duration::from_secs(10), Duration::from_millis(1500)];
 const GRACE_AFTER_SIGTERM: [Duration; 2] = [Duration::from_secs(2), Duration::from_millis(500)];
 
 /// The keeper's descendants.
 #[derive(Default)]
 pub struct Family {
-    /// Those that have had a SIGINT, as from the terminal. A second would cut their cleaning up short.
+    /// The processes that have had a SIGINT, as from the terminal. A second would cut their cleanup short.
     interrupted: Mutex<HashSet<u32>>,
 }
 
@@ -30,7 +30,7 @@ fn is_alive(pid: u32) -> bool {
     stat_of(pid).is_some_and(|stat| stat.state != 'Z' || has_threads())
 }
 
-/// Each comes after its parent.
+/// The keeper's live descendants, each after its parent.
 fn members() -> Vec<u32> {
     with_descendants(std::process::id()).into_iter().skip(1).filter(|&pid| is_alive(pid)).collect()
 }
@@ -52,7 +52,7 @@ impl Family {
         self.interrupted.lock().unwrap_or_else(PoisonError::into_inner).insert(proc::process_of(tid as u32));
     }
 
-    /// Python unwinds only on SIGINT. A shell may take that as meant for its child alone, and go on.
+    /// Sends SIGINT to Python, which unwinds only on that, and SIGTERM to others: a shell may ignore SIGINT and go on.
     fn ask_to_end(&self, pid: u32) {
         if !is_python(pid) {
             send(pid, libc::SIGTERM);
@@ -76,7 +76,7 @@ impl Family {
         release();
         wait(GRACE, &|| workers.iter().any(|&pid| is_alive(pid)));
 
-        // What has started since is cleaning up.
+        // Spare the processes that have started since the first signals: they are doing the cleanup.
         members().into_iter().filter(|pid| others.contains(pid)).for_each(|pid| self.ask_to_end(pid));
         workers.iter().filter(|&&pid| is_alive(pid)).for_each(|&pid| send(pid, libc::SIGTERM));
         members().into_iter().for_each(|pid| send(pid, libc::SIGCONT));

@@ -33,7 +33,7 @@ pub struct Stop {
 
 /// A process that is stuck in the kernel is not waited for longer than this.
 const KILL_WAIT: Duration = Duration::from_secs(60);
-/// Stops come in bursts, as in Python's imports, and waking the tracer takes longer than serving one.
+/// How long the tracer polls after a stop. Stops come in bursts, and waking it takes longer than serving one.
 const STAYS_AWAKE: Duration = Duration::from_micros(200);
 
 fn tell(mut socket: &UnixStream, event: &Event) {
@@ -84,7 +84,7 @@ fn fork_program(mut command: Command, filter: Option<&Filter>, socket: &UnixStre
                 exit(2)
             }
             pid => {
-                // The program stays in the terminal's group. The keeper must survive what is sent to that, or to a whole job.
+                // The program stays in the terminal's group. The keeper must survive signals to that group or the job.
                 libc::setpgid(0, 0);
                 for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGTTOU] {
                     libc::signal(signal, libc::SIG_IGN);

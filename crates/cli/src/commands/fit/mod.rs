@@ -65,15 +65,15 @@ fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
     gpuleak_linux::time::parse(text).filter(|time| !time.is_zero()).ok_or("use a time such as 90s, 5min or 2h")
 }
 
-/// A checkpoint comes after a step, so what was whole before the first one ended is none. `None` keeps nothing: a program
-/// that never reached the GPU may have been cut off in a download.
+/// The time by which a download must be complete to be kept: the first step's end, as checkpoints come later. `None`
+/// keeps nothing: a program that never reached the GPU may have been cut off in a download.
 fn downloads_whole_by(recordings: &[(PathBuf, Recording)]) -> Option<u64> {
     let states = recordings.iter().filter_map(|(_, recording)| recording.notes.fit.as_ref());
     states.map(|state| state.first_step_unix_ms.unwrap_or_else(host::now_unix_ms)).min()
 }
 
 impl Fit {
-    /// All but the rehearsal's folder.
+    /// The request to the library, complete except for the rehearsal's folder.
     fn request(&self) -> FitRequest {
         FitRequest {
             pid: std::process::id(),
@@ -110,7 +110,7 @@ impl Fit {
         Ok(Run::of(outcome))
     }
 
-    /// Several runs in place would each change the user's files, so those are only made on request.
+    /// The setting to vary. With `--in-place` every run changes the user's files, so a search then needs `--vary`.
     fn setting(&self) -> Result<Option<Setting>> {
         if let Some(name) = &self.vary {
             return Setting::find(name, &self.command, std::env::var(name).ok().as_deref()).map(Some);

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver};
 
 const INTERRUPTS: [i32; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
-/// How long an interrupted command waits for the program to go. After that the keeper sees to it alone.
+/// How long an interrupted command waits for the program to end. After that the keeper finishes the job alone.
 const INTERRUPTED_WAIT_MS: i32 = 700;
 
 /// The command's end of the keeper's socket, while there is a keeper.
@@ -32,7 +32,7 @@ extern "C" fn on_interrupt(signal: i32) {
         if libc::shutdown(socket.fd, libc::SHUT_WR) == 0 {
             libc::poll(&mut socket, 1, INTERRUPTED_WAIT_MS);
         }
-        // A shell's loop ends only if the command dies of the signal. The first process of a container cannot.
+        // A shell loop stops only if the command dies of the signal. A container's PID 1 cannot, so it exits instead.
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
         libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut());
@@ -52,7 +52,7 @@ fn catch_interrupts() {
 }
 
 impl Rehearsal {
-    /// The command must have no other thread.
+    /// Forks the keeper, which starts the program. The calling process must have no other thread.
     pub fn start(command: Command, scratch: Scratch, is_in_place: bool) -> Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         // SAFETY: there is no other thread, so the child may do anything.
@@ -68,7 +68,7 @@ impl Rehearsal {
         catch_interrupts();
         let ((sender, events), lines) = (mpsc::channel(), BufReader::new(socket.try_clone()?).lines());
         std::thread::spawn(move || {
-            // The handler must hold the main thread, or that would go on to answer.
+            // Block signals here so that the handler runs on the main thread, which would otherwise go on to report.
             // SAFETY: the set is a local, which is filled before it is used.
             unsafe {
                 let mut all = std::mem::zeroed();
@@ -91,7 +91,7 @@ impl Rehearsal {
         Ok(self.status)
     }
 
-    /// Has the program ended. Downloads that were whole by `keep_until_unix_ms` are kept for later rehearsals.
+    /// Has the keeper end the program. Downloads complete by `keep_until_unix_ms` are kept for later rehearsals.
     pub fn stop(mut self, keep_until_unix_ms: Option<u64>) {
         let line = serde_json::to_string(&Stop { keep_until_unix_ms }).unwrap_or_default();
         let _ = writeln!(self.socket, "{line}");

@@ -1,4 +1,4 @@
-//! What one rehearsal has left, and which of its processes answers for all.
+//! The results of one rehearsal, and which of its processes decides the answer.
 
 use super::watch::Outcome;
 use crate::recordings;
@@ -17,7 +17,7 @@ pub struct Run {
     halt: Option<Halt>,
 }
 
-/// Each process has counted a card's free memory as its own. Those that share one get equal parts of it.
+/// Splits a card's memory equally among the ranks that share it, since each counted all free memory as its own.
 fn share_cards(recordings: &mut [(PathBuf, Recording)]) {
     let mut rooms = Vec::new();
     for (_, recording) in recordings.iter_mut().filter(|(_, it)| it.process.rank.is_some()) {
@@ -72,7 +72,7 @@ impl Run {
         Self { recordings, status, halt }
     }
 
-    /// Whether the program ended by itself, and badly.
+    /// Whether the program ended by itself with a failure status.
     pub fn has_failed(&self) -> bool {
         self.halt.is_none() && self.status.is_some_and(|status| !status.success())
     }

@@ -3,9 +3,9 @@
 use anyhow::{Result, bail, ensure};
 use std::ffi::OsString;
 
-/// Larger values are no sizes, and would overflow a prediction.
+/// The largest value accepted. A larger one is hardly a size, and would overflow a prediction.
 const MOST: u64 = 1 << 24;
-/// Without dashes and underscores, in lower case.
+/// The usual names of a batch setting, in lower case and without dashes and underscores.
 const BATCH_NAMES: [&str; 9] = [
     "batch",
     "batchsize",
@@ -47,7 +47,7 @@ fn named(command: &[OsString]) -> impl Iterator<Item = (&str, &str, Position)> {
     })
 }
 
-/// Parsers take `--max-length` and `--max_length` alike.
+/// A flag's name, normalised, since argument parsers accept `--max-length` and `--max_length` alike.
 fn plain(name: &str) -> String {
     name.trim_start_matches(['-', '+']).replace('-', "_")
 }
@@ -66,7 +66,7 @@ impl Setting {
         Ok(Self { name: name.into(), prefix, given, position })
     }
 
-    /// `variable` is the environment's value of that name.
+    /// Finds the setting `name` in the command, or else uses `variable`, the environment's value of that name.
     pub fn find(name: &str, command: &[OsString], variable: Option<&str>) -> Result<Self> {
         let mut found: Vec<_> = named(command).filter(|(typed, ..)| plain(typed) == plain(name)).collect();
         ensure!(found.len() < 2, "cannot vary {name}: the command has it {} times. Give it once", found.len());

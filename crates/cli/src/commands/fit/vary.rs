@@ -31,7 +31,7 @@ impl Varying<'_> {
 
     fn note(&self, value: u64, run: &mut Run) {
         let Setting { name, prefix, given, .. } = self.setting;
-        // Between two values that lie close, a small difference in the data would pass for growth.
+        // Prefer a run at least a third smaller: between close values, a small change in the data looks like growth.
         let smaller =
             self.outlines.range(..=value - value.div_ceil(3)).next_back().or(self.outlines.range(..value).next());
         let own = self.outlines.get(&value);
@@ -54,7 +54,7 @@ impl Varying<'_> {
         }
     }
 
-    /// Returns the run if it was given up.
+    /// Runs the program with `value` and stores the outcome. Returns the run only if it timed out or got stuck.
     fn attempt(&mut self, value: u64) -> Result<Option<Run>> {
         crate::warn(&format!("run {} of at most {MOST_RUNS}: {}{value}", self.attempts.len() + 1, self.setting.prefix));
         let (command, variable) = self.setting.with(value, &self.fit.command);
@@ -107,7 +107,7 @@ pub fn search(fit: &Fit, setting: &Setting, request: &FitRequest) -> Result<Resu
     let mut varying = Varying { fit, setting, request, symbolizer, attempts, best, outlines };
     let (given, is_batch, mut predicted) = (setting.given, setting.is_batch(), None);
     while let Some(value) = (Search { given, is_batch, attempts: &varying.attempts }).next(predicted) {
-        // Another card's limit cannot be tried here. One run is kept for when no value runs at all.
+        // Under `--memory` a prediction cannot be proved on this card. One run is reserved for when no value runs.
         let is_last = varying.best.is_none() && varying.attempts.len() + 1 == MOST_RUNS;
         if fit.memory.is_some() && predicted.is_some() || is_last {
             break;

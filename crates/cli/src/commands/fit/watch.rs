@@ -20,7 +20,7 @@ const WAITS_FOR_PEER: Duration = Duration::from_secs(10);
 const WAITS_FOR_LATE_RANK: Duration = Duration::from_secs(30);
 /// A program that is in no step is stopped after this long without a higher peak or a new stack.
 const LEVEL: Duration = Duration::from_secs(30);
-/// One that is in a step, or before its first, gets this long in which it does nothing at all.
+/// A program that is in a step, or before its first, counts as stuck after doing nothing for this long.
 const STUCK: Duration = Duration::from_secs(120);
 /// Compiling, tokenizing and waiting for a kernel all take more than this share of a core.
 const BUSY_SHARE: f64 = 0.1;
@@ -32,7 +32,7 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(15);
 struct Watched(u64, Instant);
 
 impl Watched {
-    /// How long it has stayed within `slack` of `now`.
+    /// How long the figure has stayed within `slack` of its current value, `now`.
     fn steady_for(&mut self, now: u64, slack: u64) -> Duration {
         if now.abs_diff(self.0) > slack {
             *self = Self(now, Instant::now());
@@ -43,7 +43,7 @@ impl Watched {
 
 /// How the watch ended.
 pub struct Outcome {
-    /// As they were then. Nothing of the program's cleaning up is in them.
+    /// The recordings as they were when the watch ended, so without the program's cleanup.
     pub recordings: Vec<(PathBuf, Recording)>,
     pub status: Option<ExitStatus>,
     /// Why the processes that had not stopped by themselves are to be stopped.
@@ -91,7 +91,7 @@ fn progress(steps: u32, wanted: u32, peak_bytes: u64, states: &[&notes::Fit], id
     parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
 
-/// Whether a process has been in no step for so long, as far as its steps can be seen.
+/// Whether a process has been outside any step for at least `time`, or has no steps that can be seen.
 fn is_between_steps(state: &notes::Fit, time: Duration) -> bool {
     state.seconds_between_steps.is_none_or(|seconds| u64::from(seconds) >= time.as_secs())
 }
@@ -103,7 +103,7 @@ pub fn until_done(rehearsal: &mut Rehearsal, request: &FitRequest, timeout: Dura
     loop {
         let status = rehearsal.status(pause)?;
         let (read_began, recordings) = (Instant::now(), read(request));
-        // A long trace must not have the command take a whole core from the program.
+        // Poll less often when reading is slow, so that a long trace does not take a whole core from the program.
         pause = POLL.max(read_began.elapsed() * 4);
         let running = || recordings.iter().map(|(_, recording)| recording).filter(|it| it.has_writer);
         let states: Vec<_> = running().filter_map(|it| it.notes.fit.as_ref()).collect();

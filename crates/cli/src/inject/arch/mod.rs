@@ -1,4 +1,4 @@
-//! All of an errand that depends on the processor. Both folders have the same items.
+//! The architecture-specific parts of injection. Both folders have the same items.
 
 #[cfg(target_arch = "aarch64")]
 mod aarch64;

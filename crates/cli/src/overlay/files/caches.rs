@@ -21,15 +21,15 @@ const KNOWN: [(&str, &str, &[&str]); 15] = [
     ("PIP_CACHE_DIR", "$CACHE/pip", &[]),
     ("UV_CACHE_DIR", "$CACHE/uv", &[]),
 ];
-/// Folders that Python and Hugging Face name so wherever they put them.
+/// Prefixes of the names that Python and Hugging Face give their cache folders, wherever those are.
 const PREFIXES: [&str; 3] = ["__pycache__", "models--", "datasets--"];
 
 pub struct Caches {
-    /// They hold nothing else.
+    /// Folders that hold only cached files.
     certain: Vec<PathBuf>,
-    /// The folders around some of those, such as `~/.cache/huggingface`.
+    /// The parents of some `certain` folders, such as `~/.cache/huggingface`.
     homes: Vec<PathBuf>,
-    /// Results may go there too: `~/.cache`, or all of `/scratch` if a variable names that.
+    /// Caches that may hold results too: `~/.cache`, or all of `/scratch` if a variable names that.
     likely: Vec<PathBuf>,
     working_folder: PathBuf,
     temporary_folder: PathBuf,
@@ -71,7 +71,7 @@ impl Caches {
         Self { certain, homes, likely, working_folder, temporary_folder: real(&std::env::temp_dir()) }
     }
 
-    /// The parts that `name` shares with the working folder say nothing of what it is.
+    /// Whether a component of `name` passes `test`. Those shared with the working folder say nothing, and are skipped.
     fn has_part(&self, name: &Path, test: impl Fn(&str) -> bool) -> bool {
         let shared = name.iter().zip(&self.working_folder).take_while(|(one, other)| one == other).count();
         name.iter().skip(shared).any(|part| test(&part.to_string_lossy().to_lowercase()))
@@ -89,7 +89,7 @@ impl Caches {
         self.homes.iter().any(|home| home == name)
     }
 
-    /// Whether it looks like a cache's. Programs keep checkpoints in such folders too, so only rehearsals may use it.
+    /// Whether `name` looks like a cache file. It may be a checkpoint instead, so only rehearsals may use it.
     pub fn may_hold(&self, name: &Path) -> bool {
         let is_in = |folder: &PathBuf| name.starts_with(folder) && !self.working_folder.starts_with(folder);
         self.holds(name) || self.likely.iter().any(is_in) || self.has_part(name, |part| part.contains("cache"))

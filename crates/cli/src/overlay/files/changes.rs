@@ -9,7 +9,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// Programs probe for a folder that they may write to, so the real answer must reach them.
+/// Checks the real permission, since programs probe for a folder that they may write to.
 fn check_writable(place: &Path) -> io::Result<()> {
     let place = CString::new(place.as_os_str().as_bytes())?;
     // SAFETY: the path is a C string.
@@ -80,7 +80,7 @@ impl Files {
         self.settle(&found.name, &place).map(|()| place)
     }
 
-    /// Whether it has a place in the scratch folder already. Two threads that race to create it must meet there.
+    /// Whether the name has a place in the scratch folder already. Threads that race to create it must share that.
     fn is_reserved(&self, found: &Found) -> bool {
         found.place.as_deref().is_some_and(|place| self.scratch.disk_of(place).is_some())
     }
@@ -99,7 +99,7 @@ impl Files {
     /// Where to write to a file that exists: a copy, if it is the user's.
     pub fn write(&mut self, found: &Found, keeps_content: bool) -> io::Result<PathBuf> {
         let (place, metadata) = found.existing()?;
-        // A cache's lock files are empty, and only the real one keeps a real job from fetching the same file meanwhile.
+        // Use a cache's real lock file, which is empty: only that keeps a real job from fetching the same file.
         let is_lock = metadata.len() == 0 && self.caches.holds(place) && place.extension() == Some("lock".as_ref());
         if !metadata.is_file() || !self.is_users(found) || is_lock {
             return Ok(place.into());
@@ -108,7 +108,7 @@ impl Files {
         self.copy_of(found, keeps_content)
     }
 
-    /// The same for a change of mode, owner or times, or for a new link. `None` for what is not worth a copy.
+    /// Like [`Self::write`], for a new mode, owner, time or link. `None` for a user's entry that is not a regular file.
     pub fn change(&mut self, found: &Found) -> io::Result<Option<PathBuf>> {
         match found.existing()? {
             (place, _) if !self.is_users(found) => Ok(Some(place.into())),
@@ -176,7 +176,7 @@ impl Files {
         Ok(if fs::rename(place, &aside).is_ok() { aside } else { place.into() })
     }
 
-    /// A file of the user's only gets another name, so renaming a checkpoint or a folder copies nothing.
+    /// Renames in the program's view. A user's file only gets another name, so a checkpoint or folder is not copied.
     pub fn rename(&mut self, from: &Found, to: &Found, may_replace: bool) -> io::Result<()> {
         let (place, metadata) = from.existing()?;
         match to.metadata {

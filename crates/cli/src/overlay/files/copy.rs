@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A copy can be cancelled after each piece.
 const PIECE_BYTES: u64 = 16 << 20;
-/// A larger copy takes long enough to be worth a line.
+/// A larger copy takes long enough that the user is told about it.
 const ANNOUNCED_BYTES: u64 = 1 << 30;
 
 fn seek(file: &File, offset: u64, whence: i32) -> io::Result<u64> {
@@ -21,7 +21,7 @@ fn seek(file: &File, offset: u64, whence: i32) -> io::Result<u64> {
         .map_err(|_| io::Error::last_os_error())
 }
 
-/// Holes stay holes: a database such as LMDB may be a terabyte of them.
+/// Copies the data and keeps holes sparse: a database such as LMDB may have a terabyte of them.
 fn copy_data(mut from: &File, mut to: &File, bytes: u64, is_cancelled: &AtomicBool) -> io::Result<()> {
     to.set_len(bytes)?;
     let mut done = 0;
@@ -42,7 +42,7 @@ fn copy_data(mut from: &File, mut to: &File, bytes: u64, is_cancelled: &AtomicBo
     Ok(())
 }
 
-/// Half of what is free stays so, since a real job may be writing to the same disk.
+/// Refuses a copy that takes over half the free space, since a real job may be writing to the same disk.
 fn check_room(from: &Path, to: &Path, bytes: u64) -> io::Result<()> {
     let disk = file_system_of(to)?;
     let (name, free_bytes) = (from.display(), disk.f_bavail.saturating_mul(disk.f_frsize));

@@ -9,14 +9,14 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-/// Nobody else ever empties the folder.
+/// Kept files expire after this long, since nothing else ever empties the folder.
 const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 const ANNOUNCED_BYTES: u64 = 100 << 20;
 
 /// Whether a file of this name and size is to be kept.
 type Wanted<'a> = &'a dyn Fn(&Path, u64) -> bool;
 
-/// Shows the program what is kept and does not really exist.
+/// Adds the kept files that do not really exist to the program's view, and removes the stale ones.
 pub fn offer(kept: &Path, tree: &mut Tree) {
     fn visit(kept: &Path, folder: &Path, tree: &mut Tree) {
         for entry in folder.read_dir().into_iter().flatten().flatten() {
@@ -29,7 +29,7 @@ pub fn offer(kept: &Path, tree: &mut Tree) {
                 _ => remove_all(&place),
             }
         }
-        // Only an empty one goes.
+        // This removes the folder only if it is empty.
         let _ = fs::remove_dir(folder);
     }
     visit(kept, kept, tree);

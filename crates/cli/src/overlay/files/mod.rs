@@ -25,7 +25,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use tree::Tree;
 
-/// A smaller file is more likely a run's settings, written after a word with a tracking server.
+/// A smaller file is not kept as a download: it is more likely settings, written after a call to a tracking server.
 const LEAST_DOWNLOAD_BYTES: u64 = 64 << 10;
 
 /// Devices and the kernel's own files are used as they are. So is the memory that CUDA's MPS shares with its daemon.
@@ -62,7 +62,7 @@ impl Files {
         Self { tree, scratch, caches, cached, downloads, is_cancelled }
     }
 
-    /// Keeps the downloads that were finished by then for later rehearsals, and removes all else that the rehearsal wrote.
+    /// Keeps the downloads finished by `keep_until` for later rehearsals, and removes all else that was written.
     pub fn close(self, keep_until: Option<std::time::SystemTime>) {
         if let Some((kept, until)) = self.scratch.kept().zip(keep_until) {
             let is_download = |name: &Path, bytes| self.downloads.contains(name) && bytes >= LEAST_DOWNLOAD_BYTES;
@@ -82,7 +82,7 @@ impl Files {
         self.disk_of(place).is_some()
     }
 
-    /// Whether a change to it would reach the user's files.
+    /// Whether a change to `found` would reach the user's files.
     pub fn is_users(&self, found: &Found) -> bool {
         !is_kernels(&found.name) && !found.place.as_deref().is_some_and(|place| self.is_own(place))
     }
@@ -97,7 +97,7 @@ impl Files {
         self.tree.entry(&folder.join(entry)).is_some_and(|place| place.is_none_or(|it| it.symlink_metadata().is_err()))
     }
 
-    /// Whether something else has taken its name.
+    /// Whether the program's view has replaced or removed a folder's real entry.
     pub fn is_replaced(&self, folder: &Path, entry: &OsStr) -> bool {
         self.tree.entry(&folder.join(entry)).is_some()
     }
@@ -108,7 +108,7 @@ impl Files {
         new.filter_map(|(entry, place)| Some((entry.into(), place.symlink_metadata().ok()?))).collect()
     }
 
-    /// Notes that the program has just asked a web server for what it will write there.
+    /// Marks `found` as a download, since the program created it just after a request to a web server.
     pub fn note_download(&mut self, found: &Found) {
         self.downloads.insert(found.name.clone());
     }

@@ -18,7 +18,7 @@ pub struct Found {
     pub place: Option<PathBuf>,
     /// `None` if nothing is there.
     pub metadata: Option<Metadata>,
-    /// Whether the kernel would take the same path elsewhere.
+    /// Whether the path leads somewhere else in the program's view than it really does.
     pub is_moved: bool,
 }
 

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-/// The dot keeps a search for the latest checkpoint out.
+/// The scratch folders' name prefix. Its dot hides them from a program's search for the latest checkpoint.
 const PREFIX: &str = ".gpuleak-fit-";
 const LOCK: &str = "lock";
 
@@ -19,7 +19,7 @@ pub enum Disk {
     Temporary,
     /// CUDA can pin only shared memory that is really in memory.
     SharedMemory,
-    /// The one that later rehearsals' downloads are kept on.
+    /// The file system on which downloads are kept for later rehearsals.
     Kept,
     /// One of the user's real caches. It has no scratch folder.
     Cache,
@@ -33,7 +33,7 @@ struct Root {
 }
 
 pub struct Scratch {
-    /// The temporary one comes first, and stands in for any that is missing.
+    /// The temporary root comes first, and stands in for any other that is missing.
     roots: Vec<Root>,
     kept: Option<PathBuf>,
     /// A slot is a numbered folder for new files. The latest is used again for the same real folder.
@@ -41,7 +41,7 @@ pub struct Scratch {
     latest_slot: Option<(Disk, PathBuf, PathBuf)>,
 }
 
-/// Also removes folders that the program has made read-only.
+/// Removes a file or a tree, including folders that the program has made read-only.
 pub fn remove_all(path: &Path) {
     if path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
         let _ = fs::set_permissions(path, Permissions::from_mode(0o700));
@@ -116,7 +116,7 @@ impl Scratch {
         self.roots.iter().find(|root| place.starts_with(&root.path)).map(|root| root.disk)
     }
 
-    /// A free place that ends as `name` does, since a library or a script is known by that.
+    /// A free place with the same file name as `name`, since a library or a script is identified by its file name.
     pub(super) fn place_for(&mut self, name: &Path, disk: Disk) -> io::Result<PathBuf> {
         let (folder, last) = (name.parent().unwrap_or(name), name.file_name().unwrap_or_default());
         let latest = self.latest_slot.as_ref().filter(|(on, of, _)| *on == disk && of == folder);

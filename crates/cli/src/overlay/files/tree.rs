@@ -1,4 +1,4 @@
-//! The names that lie elsewhere. An entry holds for all names beneath it, as a mount does.
+//! Maps each name whose content lies elsewhere to its place. An entry covers all names beneath it, as a mount does.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;

@@ -9,13 +9,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub enum Answer {
-    /// The kernel makes it as it is.
+    /// The kernel runs the call unchanged.
     Pass,
-    /// The kernel never sees it, and this is its result.
+    /// The call is skipped, and returns this result.
     Return(i64),
-    /// The kernel makes it with these arguments, by their positions.
+    /// The kernel runs the call with these arguments replaced, each given by its position.
     Replace(Vec<(usize, Argument)>),
-    /// The kernel makes it, and its listing needs correcting.
+    /// The kernel runs the call, and the folder listing that it returns is then corrected.
     List,
 }
 
@@ -139,7 +139,7 @@ impl Call<'_> {
     }
 
     fn rename(&mut self, from: Operand, to: Operand, flags: u32) -> io::Result<Answer> {
-        // Many file systems cannot exchange two files either.
+        // Refuse `RENAME_EXCHANGE` and other flags, as many real file systems do too.
         if flags & !libc::RENAME_NOREPLACE != 0 {
             return Err(refusal(libc::EINVAL));
         }
@@ -219,13 +219,13 @@ impl Call<'_> {
         }
     }
 
-    /// A call that cannot be understood fails. It never goes through.
+    /// Decides what becomes of the call. One that cannot be understood fails, and never reaches the kernel.
     pub fn answer(&mut self) -> Answer {
         match calls::effect_of(self.registers.number()).map(|effect| self.try_answer(effect)) {
             Some(Ok(Answer::Replace(arguments))) if arguments.is_empty() => Answer::Pass,
             Some(Ok(answer)) => answer,
             Some(Err(error)) => Answer::Return(result_of(&error)),
-            // A filter of the program's own asked for a tracer, and has none.
+            // The program's own seccomp filter asked for a tracer, so fail the call as it would without one.
             None => Answer::Return(-i64::from(libc::ENOSYS)),
         }
     }

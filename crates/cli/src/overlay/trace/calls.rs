@@ -29,7 +29,7 @@ pub enum Effect {
     Opens(Operand, Option<usize>),
     Creates(Operand),
     Truncates(Operand),
-    /// Its mode, owner, times or extended attributes.
+    /// It changes a file's mode, owner, times or extended attributes.
     Changes(Operand),
     Links(Operand, Operand),
     Unlinks(Operand, Option<usize>),
@@ -41,9 +41,9 @@ pub enum Effect {
     Binds,
     Connects,
     Sends,
-    /// It would get around this table. Programs take another way where a kernel lacks it.
+    /// The call would bypass this table, so it fails with `ENOSYS`. Programs then fall back, as on an old kernel.
     Missing,
-    /// It would change what paths mean.
+    /// The call would change what paths mean, so it is refused.
     ChangesMounts,
 }
 
@@ -157,9 +157,9 @@ pub fn effect_of(number: c_long) -> Option<Effect> {
 /// An argument's position, and a flag in it with which the call needs no stop.
 fn passing_flag(number: c_long) -> Option<(u8, c_int)> {
     match number {
-        // NCCL sends its data without waiting, and no web client does.
+        // NCCL sends with `MSG_DONTWAIT` and web clients do not, so such sends need no stop.
         libc::SYS_sendto => Some((3, libc::MSG_DONTWAIT)),
-        // This is how the C library makes `fstat`, which names no file. It is a sixth of all stops in Python's imports.
+        // The C library's `fstat` uses this flag and names no file. It would be a sixth of the stops in imports.
         libc::SYS_newfstatat => Some((3, libc::AT_EMPTY_PATH)),
         _ => None,
     }
@@ -181,7 +181,7 @@ impl Filter {
         Ok(Self(SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Trace(0), arch)?.try_into()?))
     }
 
-    /// Puts it on the calling process, which must have its tracer by now.
+    /// Installs the filter in the calling process, which must have its tracer by now.
     pub fn apply(&self) -> anyhow::Result<()> {
         Ok(seccompiler::apply_filter(&self.0)?)
     }

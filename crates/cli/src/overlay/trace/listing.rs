@@ -17,12 +17,12 @@ const HEAD_BYTES: usize = 18;
 /// One pass over a folder.
 struct Pass {
     place: PathBuf,
-    /// As they were when it began. A loop that renames each file must not meet the new names.
+    /// The added entries as of the pass's start, so that a loop that renames each file does not meet the new names.
     added: Vec<(OsString, u64)>,
     has_ended: bool,
 }
 
-/// By process and descriptor.
+/// The folder listings in progress, by process and descriptor.
 #[derive(Default)]
 pub struct Listings(HashMap<(u32, i32), Pass>);
 
@@ -40,7 +40,7 @@ impl Call {
         HEAD_BYTES + usize::from(self.number == libc::SYS_getdents64)
     }
 
-    /// An entry whose type is "unknown", which has the program ask.
+    /// A directory entry of type `DT_UNKNOWN`, which makes the program call `stat` for the type.
     fn entry(&self, name: &OsStr, inode: u64) -> Vec<u8> {
         let mut entry = vec![0; (HEAD_BYTES + name.len() + 2).next_multiple_of(8)];
         let length = entry.len() as u16;

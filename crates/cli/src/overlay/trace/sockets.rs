@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 const PATH_BYTES: usize = 108;
 pub const ADDRESS_BYTES: usize = 2 + PATH_BYTES;
-/// Enough of a message to tell a request by.
+/// How many bytes of a message are read to recognise an HTTP request.
 pub const REQUEST_BYTES: usize = 8;
 
 fn family_of(address: &[u8]) -> Option<(i32, &[u8])> {
@@ -38,7 +38,7 @@ pub fn is_web_server(address: &[u8]) -> bool {
     port.and_then(|(_, rest)| rest.first_chunk()).is_some_and(|port| matches!(u16::from_be_bytes(*port), 80 | 443))
 }
 
-/// A server on another port, or a proxy, shows only by what it is sent.
+/// Whether a message is an HTTP request. That is the only sign of a proxy, or of a server on another port.
 pub fn is_web_request(message: &[u8]) -> bool {
     message.starts_with(b"GET ") || message.starts_with(b"CONNECT ")
 }

@@ -15,7 +15,7 @@ const SYSCALL_STOP: c_int = libc::SIGTRAP | 0x80;
 /// What to do when the call that a thread is in returns.
 #[derive(Clone, Copy)]
 enum Pending {
-    /// It was turned into an `mmap` for the thread's buffer, and must be made again.
+    /// The call was turned into an `mmap` for the thread's buffer, and must be made again.
     Buffer,
     /// Its arguments were replaced, and the program expects its registers back.
     Restore,
@@ -26,7 +26,7 @@ enum Pending {
 struct Thread {
     /// Memory for replaced arguments. The stack will not do: a goroutine's has no room to spare.
     buffer: Option<u64>,
-    /// With the registers at the call's start.
+    /// What to do when the current call returns, and the registers at its start.
     pending: Option<(Pending, Registers)>,
     has_started_call: bool,
     has_requested: bool,
@@ -108,7 +108,7 @@ impl Tracer {
     fn call_stopped(&mut self, tracee: Tracee) -> io::Result<()> {
         let (now, thread) = (Registers::of(tracee.0)?, self.threads.entry(tracee.0).or_default());
         let Some((pending, start)) = thread.pending else { return Ok(()) };
-        // Every kernel has `mmap` and `getdents`, and one of them comes before any replaced call.
+        // Detect the extra stop on `mmap` or `getdents`: every kernel has both, and one precedes any replaced call.
         self.stops_at_start |= !matches!(pending, Pending::Restore) && now.is_at_start();
         if self.stops_at_start && !std::mem::replace(&mut thread.has_started_call, true) {
             return Ok(());
@@ -158,7 +158,7 @@ impl Tracer {
             (0, SYSCALL_STOP) => self.call_stopped(tracee),
             _ => Ok(()),
         };
-        // A thread that another's `exec` or exit has just ended is gone. For any other, the call must still not go through.
+        // If handling failed, kill the thread so that its call cannot go through. ESRCH means that it is gone already.
         if handled.is_err_and(|error| error.raw_os_error() != Some(libc::ESRCH)) {
             // SAFETY: takes no pointer.
             unsafe { libc::kill(tid, libc::SIGKILL) };

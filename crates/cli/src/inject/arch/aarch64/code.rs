@@ -1,4 +1,4 @@
-//! An errand's code. It does what that of x86-64 does, which has the comments.
+//! The injected code for aarch64. It mirrors the x86-64 version, which has the comments.
 
 crate::inject::fields::errand_code!(
     "stp x29, x30, [sp, -48]!; stp x19, x20, [sp, 16]; str x21, [sp, 32]",

@@ -1,4 +1,4 @@
-//! A signal's frame, as the kernel's `asm/sigcontext.h` lays it out. With one on its stack, a thread finds its own way back.
+//! A signal frame, laid out as in the kernel's `asm/sigcontext.h`. A thread restores itself from it by `rt_sigreturn`.
 
 use crate::ptrace::{Registers, transfer};
 use std::io;
@@ -14,11 +14,11 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// One that leads back to `registers`.
+    /// A frame that restores `registers`.
     pub fn new(tid: i32, Registers(it): Registers, mask: u64, _restorer: u64) -> io::Result<Self> {
-        /// Flags that make the kernel ignore this, and so keep the thread's stack for signals.
+        /// A `stack_t` with invalid flags, so that the kernel ignores it and keeps the thread's alternate signal stack.
         const NO_STACK: [u64; 3] = [0, (libc::SS_ONSTACK | libc::SS_DISABLE) as u64, 0];
-        // The vector registers, and then the two of status and control.
+        // The vector registers, and then the status and control registers.
         let mut state = [0u64; 66];
         transfer(libc::PTRACE_GETREGSET, tid, libc::NT_PRFPREG, &mut state)?;
         let words = [

@@ -6,9 +6,9 @@ pub mod thread;
 
 use std::ffi::c_long;
 
-/// The largest page.
+/// The size of the code's mapping: the largest page size.
 pub const CODE_BYTES: u64 = 64 << 10;
-/// `mov x8, 139; svc 0`, the way back from a signal's handler, and how the names start of the modules that have it.
+/// The signal return code, `mov x8, 139; svc 0`. `RESTORER_IN` has the name prefixes of the modules that contain it.
 pub const RESTORER: &[u8] = &[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4];
 pub const RESTORER_IN: &[&str] = &["[vdso]"];
 pub const WAITS: &[c_long] = &[];

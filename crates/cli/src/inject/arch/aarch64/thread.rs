@@ -8,7 +8,7 @@ use std::io;
 pub struct Position {
     pub code: u64,
     pub stack: u64,
-    /// glibc's block for the thread.
+    /// The address of glibc's thread control block.
     pub control_block: u64,
     /// The system call that it will make or resume first.
     pub waits_in: Option<c_long>,
@@ -17,7 +17,7 @@ pub struct Position {
 }
 
 impl Position {
-    /// The kernel has already moved a waiting thread back to its `svc`. One that computes may have registers of SVE.
+    /// The kernel has already moved a waiting thread back to its `svc`. A computing one may use SVE, so is never taken.
     pub fn of(tid: i32, registers: Registers) -> io::Result<Self> {
         const THREAD_POINTER: c_int = 0x401;
         const SHADOW_STACK: c_int = 0x410;
@@ -32,7 +32,7 @@ impl Position {
     }
 }
 
-/// The first argument of a call that the stop has made fail is lost.
+/// Always `None`: a call that the stop made fail cannot be restarted, since its first argument is lost.
 pub fn undo_interruption(_: Registers) -> Option<Registers> {
     None
 }
@@ -44,7 +44,7 @@ pub fn calling(Registers(mut it): Registers, function: u64, arguments: &[u64], f
     Registers(it)
 }
 
-/// If the thread is returning through `frame`: the registers with which it is about to do that again.
+/// If the thread is entering `rt_sigreturn` through `frame`: registers that put it just before that call again.
 pub fn park(mut registers: Registers, frame: u64, restorer: u64) -> Option<Registers> {
     registers.0.pc = restorer;
     (registers.number() == libc::SYS_rt_sigreturn && registers.0.sp == frame).then_some(registers)

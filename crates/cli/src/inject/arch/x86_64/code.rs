@@ -1,4 +1,4 @@
-//! An errand's code.
+//! The code that is injected into the process, for x86-64.
 
 crate::inject::fields::errand_code!(
     // The borrowed thread starts here, with the fields' address. It keeps its errno.
@@ -25,10 +25,10 @@ crate::inject::fields::errand_code!(
     "mov edi, {reply_stays_us}; call [rbx + {usleep}]",
     "mov rax, [rbx + {munmap}]; lea rdi, [rip + 2b]; mov rsi, [rbx + {bytes}]",
     "cmp qword ptr [rbx + {register_atfork}], 0; pop rbx; jnz 7f",
-    // A jump, so that it returns to the C library and not to these pages.
+    // Tail-call `munmap`, so that it returns to the C library and not to these unmapped pages.
     "jmp rax",
     "7: ret",
-    // Before a fork. Its sleep is a raw call, which neither sets errno nor lets the thread be cancelled.
+    // The handler that runs before a fork. It sleeps by a raw call, which neither sets errno nor can be cancelled.
     "8: lea rdx, [rip + 2b + {code_bytes}]",
     "cmp qword ptr [rdx + {fork_patience_ms}], 0; jle 7b",
     "lock dec qword ptr [rdx + {fork_patience_ms}]",

@@ -1,10 +1,10 @@
-//! A signal's frame, as the kernel's `asm/sigcontext.h` lays it out. With one on its stack, a thread finds its own way back.
+//! A signal frame, laid out as in the kernel's `asm/sigcontext.h`. A thread restores itself from it by `rt_sigreturn`.
 
 use crate::ptrace::{Registers, transfer};
 use std::ffi::c_int;
 use std::io;
 
-/// Below the stack pointer, and in use all the same.
+/// The area below the stack pointer that a function may still be using.
 const RED_ZONE_BYTES: u64 = 128;
 /// The return address, `struct ucontext` and `siginfo_t`.
 const FRAME_BYTES: u64 = 440;
@@ -17,7 +17,7 @@ const EXTENDED_STATE: c_int = 0x202;
 const MOST_STATE_BYTES: usize = 32 << 10;
 
 pub struct Frame {
-    /// That of its first word, which is what a function returns to.
+    /// The address of the frame's first word, which is the called function's return address.
     pub address: u64,
     pub bytes: Vec<u8>,
     registers: Registers,
@@ -32,7 +32,7 @@ fn end_of(feature: u32) -> usize {
     (part.ebx + part.eax) as usize
 }
 
-/// The floating-point and vector registers. The kernel refuses a state that claims features which the thread may not use.
+/// The `XSAVE` state with the kernel's description added. It claims only features in use, or the kernel may refuse it.
 fn described(state: &[u8]) -> Vec<u8> {
     let mut state = state.to_vec();
     state.resize(state.len().max(LEAST_STATE_BYTES) + 8, 0);
@@ -45,11 +45,11 @@ fn described(state: &[u8]) -> Vec<u8> {
 }
 
 impl Frame {
-    /// One that leads back to `registers`. A system call that they are in the middle of starts again.
+    /// A frame that restores `registers`. A system call that they are in the middle of is restarted.
     pub fn new(tid: i32, registers: Registers, mask: u64, restorer: u64) -> io::Result<Self> {
-        /// It has the extended state, and a stack segment that is to be restored as it is.
+        /// `uc_flags`: the frame has the extended state, and a stack segment that is to be restored as it is.
         const FLAGS: u64 = 7;
-        /// Flags that make the kernel ignore this, and so keep the thread's stack for signals.
+        /// A `stack_t` with invalid flags, so that the kernel ignores it and keeps the thread's alternate signal stack.
         const NO_STACK: [u64; 3] = [0, (libc::SS_ONSTACK | libc::SS_DISABLE) as u64, 0];
         let mut saved = vec![0u8; MOST_STATE_BYTES];
         let state_bytes = transfer(libc::PTRACE_GETREGSET, tid, EXTENDED_STATE, &mut saved[..])?;
@@ -73,8 +73,8 @@ impl Frame {
         Ok(Self { address, bytes, registers, state: saved })
     }
 
-    /// Does the frame's work for a parked thread, which lets the kernel resume a wait with the time that is left. The frame
-    /// is in force until the registers are set, so they come last.
+    /// Restores a parked thread directly instead of by the frame, so that the kernel resumes a wait with the time that
+    /// is left. The frame remains the fallback until the registers are set, so they come last.
     pub fn restore(&mut self, tid: i32, restore_mask: impl FnOnce() -> io::Result<u64>) -> io::Result<()> {
         restore_mask()?;
         transfer(libc::PTRACE_SETREGSET, tid, EXTENDED_STATE, &mut self.state[..])?;

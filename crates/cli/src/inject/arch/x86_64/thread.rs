@@ -4,7 +4,7 @@ use crate::ptrace::Registers;
 use std::ffi::c_long;
 use std::io;
 
-/// The kernel's own results for a call that is to start again.
+/// The kernel's internal `ERESTART*` results, for a system call that is to be restarted.
 const RESTART: std::ops::RangeInclusive<i64> = -516..=-512;
 const RESTART_UNLESS_HANDLED: i64 = -514;
 
@@ -12,7 +12,7 @@ const RESTART_UNLESS_HANDLED: i64 = -514;
 pub struct Position {
     pub code: u64,
     pub stack: u64,
-    /// glibc's block for the thread.
+    /// The address of glibc's thread control block.
     pub control_block: u64,
     /// The system call that it will make or resume first.
     pub waits_in: Option<c_long>,
@@ -37,7 +37,7 @@ impl Position {
     }
 }
 
-/// A stop makes `epoll_wait` and a few others fail, which the program would not expect. A `close` has been done.
+/// Registers that restart a call, such as `epoll_wait`, that the stop made fail. Not `close`, which has taken effect.
 pub fn undo_interruption(registers: Registers) -> Option<Registers> {
     let has_failed = registers.number() >= 0 && registers.result() == -i64::from(libc::EINTR);
     (has_failed && registers.number() != libc::SYS_close).then(|| registers.with_result(RESTART_UNLESS_HANDLED))
@@ -58,7 +58,7 @@ pub fn calling(
     Registers(it)
 }
 
-/// If the thread is returning through `frame`: the registers with which it is about to do that again.
+/// If the thread is entering `rt_sigreturn` through `frame`: registers that put it just before that call again.
 pub fn park(mut registers: Registers, frame: u64, restorer: u64) -> Option<Registers> {
     registers.0.rip = restorer;
     (registers.number() == libc::SYS_rt_sigreturn && registers.0.rsp == frame + 8).then_some(registers)
