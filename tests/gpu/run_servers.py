@@ -233,6 +233,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"run only these: {', '.join(SERVERS)}")
     parser.add_argument("--check", choices=["healthy", "leaking", "too_large"], help="make only this one")
     parser.add_argument("--seconds", type=float, default=60, help="of each of the two timed periods")
+    parser.add_argument("--large", action="store_true", help="serve Llamas of 3 and 7 billion parameters")
     parser.add_argument("--logs", type=Path, help="a new folder for each start's output and recordings")
     parser.add_argument("--save", type=Path, help="a folder for small recordings, such as tests/gpu/server_recordings")
     options = parser.parse_args()
@@ -245,7 +246,8 @@ def main() -> int:
     for name in options.names or SERVERS:
         (logs / name).mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as model_folder:
-            own = Checks(SERVERS[name](Path(model_folder)), logs / name, options.seconds, options.save)
+            server = SERVERS[name](Path(model_folder), options.large)
+            own = Checks(server, logs / name, options.seconds, options.save)
             checks = [own.healthy, own.leaking, own.too_large]
             passed += [passes(name, check()) for check in checks if options.check in (None, check.__name__)]
     print(f"{sum(passed)} passed, {passed.count(False)} failed")

@@ -41,8 +41,9 @@ class Server:
     largest_body: Json | None = None
     """A request that makes it take the most that a pass can."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, is_large: bool) -> None:
+        """A small model leaves the card waiting for the host. A large one keeps the card busy, as served ones do."""
+        self.folder, self.is_large = folder, is_large
 
     def command(self, port: int) -> list[str | Path]:
         raise NotImplementedError
@@ -89,13 +90,15 @@ class Vllm(Server):
     }
     largest_body = {"prompt": [[3] * 2000] * 16, "max_tokens": 1}
 
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder)
-        subprocess.run([sys.executable, PROGRAMS / "vllm_model.py", folder], env=environment(), check=True)
+    def __init__(self, folder: Path, is_large: bool) -> None:
+        super().__init__(folder, is_large)
+        sizes = ["4096", "32", "32"] if is_large else ["2048", "8", "16"]
+        subprocess.run([sys.executable, PROGRAMS / "vllm_model.py", folder, *sizes], env=environment(), check=True)
 
     def command(self, port: int) -> list[str | Path]:
         model = ["--load-format", "dummy", "--dtype", "bfloat16", "--attention-backend", "TRITON_ATTN"]
-        sizes = ["--gpu-memory-utilization", "0.1", "--max-num-seqs", "16", "--no-enable-prefix-caching"]
+        share = "0.3" if self.is_large else "0.1"
+        sizes = ["--gpu-memory-utilization", share, "--max-num-seqs", "16", "--no-enable-prefix-caching"]
         return ["vllm", "serve", self.folder, "--host", "127.0.0.1", "--port", str(port), *model, *sizes]
 
     def leaking_command(self, port: int) -> list[str | Path]:
@@ -125,10 +128,10 @@ class LlamaCpp(Server):
         for purpose, name in {"weights": "model", "key-value-cache": "KV", "activations": "compute"}.items()
     }
 
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder)
-        self.model = folder / "model.gguf"
-        subprocess.run([sys.executable, FRAMEWORK_PROGRAMS / "make_gguf.py", self.model], check=True)
+    def __init__(self, folder: Path, is_large: bool) -> None:
+        super().__init__(folder, is_large)
+        self.model, sizes = folder / "model.gguf", ["2560", "28", "20"] if is_large else []
+        subprocess.run([sys.executable, FRAMEWORK_PROGRAMS / "make_gguf.py", self.model, *sizes], check=True)
 
     def command(self, port: int) -> list[str | Path]:
         sizes = ["--fit", "off", "-c", "16384", "-np", "8", "--threads", "2", "--cache-ram", "0"]

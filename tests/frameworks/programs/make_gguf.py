@@ -1,11 +1,14 @@
-"""Writes a Llama of 65 MiB with random weights and a vocabulary of single bytes, for llama.cpp."""
+"""Writes a Llama of 65 MiB with random weights and a vocabulary of single bytes, for llama.cpp.
+
+Arguments: the file and, for a larger one, its width, layers and heads.
+"""
 
 import sys
 
 import gguf
 import numpy
 
-WIDTH, LAYERS, HEADS = 512, 8, 8
+WIDTH, LAYERS, HEADS = map(int, sys.argv[2:] or [512, 8, 8])
 writer = gguf.GGUFWriter(sys.argv[1], "llama")
 writer.add_context_length(1 << 20)
 writer.add_embedding_length(WIDTH)
