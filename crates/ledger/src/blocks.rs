@@ -3,7 +3,7 @@
 use crate::{Charge, Map, Owner};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-/// Many, to keep threads apart.
+/// Many shards, so that threads rarely contend for one.
 const SHARDS: usize = 2048;
 const RECENT_FREE_BITS: u32 = 12;
 
@@ -49,7 +49,7 @@ pub enum Misuse {
 /// The live CUDA blocks of a process.
 pub struct Blocks {
     live: Map<u64, Block>,
-    /// Addresses and sites of recent frees. A collision only costs an explanation.
+    /// Addresses and sites of recent frees. A collision only loses the explanation of a double free.
     recent_frees: Box<[(AtomicU64, AtomicU32)]>,
 }
 

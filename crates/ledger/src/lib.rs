@@ -32,7 +32,7 @@ pub type Map<K, V> = dashmap::DashMap<K, V, foldhash::fast::FixedState>;
 pub struct Charge {
     /// The site, by whatever number the caller gave it.
     pub site: u32,
-    /// The lower half of the time at which it was allocated.
+    /// The low 32 bits of the clock at which it was allocated.
     pub born: u32,
     /// The block's size.
     pub bytes: u64,

@@ -76,7 +76,7 @@ impl Sleepers {
     }
 }
 
-/// The addresses at which segments were mapped, with their owners. What is mapped there next is the same owner's.
+/// The unmapped ranges where segments were, with their owners. What is mapped there next belongs to that owner.
 pub struct Vacancies<Owner>(BTreeMap<u64, (u64, Owner)>);
 
 impl<Owner> Default for Vacancies<Owner> {

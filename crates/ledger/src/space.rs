@@ -10,13 +10,13 @@ const PAGE_BYTES: u64 = 2 << 20;
 /// The free space in a pool's segments.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Holes {
-    /// All of it.
+    /// The total free space.
     pub free_bytes: u64,
     /// The largest piece.
     pub largest_bytes: u64,
     /// Each segment's free space, shared among the sites of its arrays. The largest first.
     pub pinned_by: Vec<Charge>,
-    /// What lies where. Those with the most free space first.
+    /// The layout of each segment, those with the most free space first.
     pub segments: Vec<Layout>,
 }
 
@@ -87,7 +87,7 @@ pub fn holes(segments: &[(u64, Charge)], mut arrays: Vec<(u64, Charge)>) -> Hole
     holes
 }
 
-/// How much of the pages that these addresses and sizes lie in is not theirs.
+/// The unused bytes in the pages that these blocks, each an address and a size, lie in.
 pub fn rounding_bytes(mut blocks: Vec<(u64, u64)>) -> u64 {
     blocks.sort_unstable();
     let (mut pages, mut next_page, mut used_bytes) = (0, 0, 0);

@@ -7,7 +7,7 @@ use crate::Charge;
 use foldhash::fast::FixedState;
 use std::collections::HashMap;
 
-/// A backstop, for a program that makes new addresses faster than they are folded.
+/// A backstop, for a program that makes new addresses faster than [`Touches::fold`] merges them.
 const MAX_ADDRESSES: usize = 1 << 20;
 const MAX_ESCAPED: usize = 1 << 16;
 
@@ -15,9 +15,9 @@ const MAX_ESCAPED: usize = 1 << 16;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Touch {
     last: u64,
-    /// How long before that the use before was.
+    /// The time between the last two uses. 0 if there was only one.
     gap: u32,
-    /// The lower half of the count of launches at the last use.
+    /// The low 32 bits of the count of launches at the last use.
     launches: u32,
 }
 
@@ -90,7 +90,7 @@ impl Touches {
         self.escaped.insert(address, clock);
     }
 
-    /// Forgets everything if there is too much, and says so.
+    /// Forgets all addresses if there are too many, and says whether it did.
     #[inline]
     pub fn has_overflowed(&mut self) -> bool {
         let is_full = self.by_address.len() >= MAX_ADDRESSES || self.escaped.len() >= MAX_ESCAPED;

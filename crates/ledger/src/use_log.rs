@@ -1,11 +1,11 @@
 //! Uses and frees in their order, waiting to be entered in [`Touches`].
 //!
-//! A framework evicts that table from the caches between two launches. Appending to a log waits for no cache, and a batch
-//! of entries then goes in while the table stays there.
+//! A framework evicts that table from the CPU caches between two launches. Appending to a log waits for no cache, and a
+//! batch of entries then goes in while the table stays cached.
 
 use crate::{Touch, Touches};
 
-/// The log is settled when it has this many addresses or events.
+/// The log is entered in the table when it has this many addresses or events.
 const BATCH: usize = 2048;
 
 /// One launch or copy.
@@ -20,14 +20,14 @@ pub struct Use {
 }
 
 enum Event<Free> {
-    /// With the end of its addresses, which start where those of the use before ended.
+    /// A use, and the end of its range of `addresses`. The range starts where the previous use's ended.
     Use(Use, usize),
     Free(u64, Free),
 }
 
-/// `Free` is what the owner wants back, with the uses of a block that was freed.
+/// The log and its table. `Free` is the caller's data about a freed block, handed back with that block's uses.
 pub struct UseLog<Free> {
-    /// Only the first `length` count. The rest is room.
+    /// Only the first `length` are valid. The rest is spare capacity.
     addresses: Vec<u64>,
     length: usize,
     events: Vec<Event<Free>>,
@@ -74,7 +74,7 @@ impl<Free> UseLog<Free> {
         self.events.push(Event::Free(address, free));
     }
 
-    /// Whether it is time to settle.
+    /// Whether it is time to enter the log in the table.
     #[inline(always)]
     pub fn is_full(&self) -> bool {
         self.length.max(self.events.len()) >= BATCH
@@ -95,7 +95,7 @@ impl<Free> UseLog<Free> {
         self.length = 0;
     }
 
-    /// Lets `work` at the table, which lacks what has not been entered.
+    /// Gives `work` the table, which lacks the events that have not been entered yet.
     pub fn with_touches<R>(&mut self, work: impl FnOnce(&mut Touches) -> R) -> R {
         let result = work(&mut self.touches);
         self.touches.reserve(self.addresses.len());

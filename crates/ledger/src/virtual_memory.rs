@@ -21,7 +21,7 @@ enum Through {
 
 #[derive(Default)]
 struct State {
-    /// By a number of our own, since a handle's value may be reused while an old mapping survives.
+    /// Each charge and its number of holds. The key is our own, since a handle may be reused while a mapping survives.
     allocations: HashMap<u64, (Charge, u32)>,
     /// The allocation and number of references behind each handle value.
     handles: HashMap<u64, (u64, u32)>,

@@ -2,9 +2,9 @@
 
 use std::ffi::CStr;
 
-/// It takes `NAME=VALUE` settings, each ended by a zero, and one more zero after the last.
+/// The attach call. It takes `NAME=VALUE` settings, each ended by a zero, and one more zero after the last.
 pub const ATTACH: &CStr = c"gpuleak_attach";
-/// It ignores its argument.
+/// The detach call. It ignores its argument.
 pub const DETACH: &CStr = c"gpuleak_detach";
 
 /// How either call ended.
@@ -16,16 +16,16 @@ pub enum Answer {
     AwaitsCuda,
     /// The process was started under gpuleak.
     Preloaded,
-    /// It was attached already, or it was not attached.
+    /// Nothing changed: the process was attached already, or there was nothing to detach.
     Unchanged,
     /// Another such call is under way.
     Busy,
-    /// No recording could be made, and the calls were put back.
+    /// No recording could be made, and the hooks were removed again.
     Failed,
 }
 
 impl Answer {
-    /// What the call returns.
+    /// The text that the attach or detach call returns for this answer.
     pub fn name(self) -> &'static CStr {
         match self {
             Self::Done => c"done",

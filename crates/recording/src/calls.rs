@@ -1,4 +1,4 @@
-//! The names under which calls are counted that can explain why arrays stay alive.
+//! The names under which gpuleak counts the calls that can explain why arrays stay alive.
 
 /// Memory was exported to another process.
 pub const IPC_EXPORT: &str = "cuIpcGetMemHandle";

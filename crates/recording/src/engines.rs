@@ -10,9 +10,9 @@ pub enum Part {
     Weights,
     /// The key-value cache.
     Cache,
-    /// What a pass computes in.
+    /// The scratch memory that a pass through the model computes in.
     Compute,
-    /// Whatever it takes while it captures its CUDA graphs.
+    /// Whatever the engine takes while it captures its CUDA graphs.
     Graphs,
 }
 
@@ -28,11 +28,11 @@ pub enum Sizing {
         /// The value where the command has none, if that is fixed.
         default: Option<u64>,
     },
-    /// It is the part's size in bytes, where the command has it.
+    /// The setting gives the part's size in bytes, if the command line has it.
     Bytes(Part),
-    /// The cache takes what is left of this share of the card, which has this default.
+    /// The setting is a share of the card, and the cache takes what is left of it. This is its default.
     ShareOfCard(f64),
-    /// It is the most that the pool may take.
+    /// The setting is the most that the pool may take.
     Cap,
 }
 
@@ -56,7 +56,7 @@ pub struct Engine {
     pub paths: &'static [&'static str],
     /// How the names of its own commands start.
     pub command: Option<&'static str>,
-    /// Its Python module, if a model's calls in it are no sign that its start is over.
+    /// Its Python module. If that is imported, a model's calls do not show that start-up is over.
     pub module: Option<&'static str>,
     /// Whether its functions may be in any module, and not only under its paths.
     pub may_be_linked_in: bool,
@@ -64,7 +64,7 @@ pub struct Engine {
     pub parts: &'static [(&'static str, Part)],
     /// Its own pool, if it has one.
     pub pool: Option<Pool>,
-    /// The most useful first.
+    /// Its settings that bear on memory, the most useful first.
     pub settings: &'static [Setting],
     /// What to do if its weights do not fit.
     pub on_large_model: Option<&'static str>,
@@ -77,11 +77,11 @@ pub struct Engine {
 pub struct Pool {
     /// The layer of its arrays.
     pub layer: Layer,
-    /// A part of the path or function of its frames.
+    /// A part of a path or function name that identifies the pool's stack frames.
     pub mark: &'static str,
-    /// The layer's row.
+    /// The facts about the pool's layer.
     pub facts: Facts,
-    /// What to do when it sits on memory that others need, and when it has enough free but in no one piece.
+    /// Advice for two cases: the pool caches memory that others need, and its free memory is fragmented.
     pub advice: [&'static str; 2],
 }
 
@@ -189,7 +189,7 @@ pub static ENGINES: [Engine; 3] = [
     },
 ];
 
-/// The engine's pool whose arrays these are.
+/// The engine's pool that hands out the arrays of `layer`.
 pub fn pool_of(layer: Layer) -> Option<&'static Pool> {
     ENGINES.iter().filter_map(|engine| engine.pool.as_ref()).find(|pool| pool.layer == layer)
 }
@@ -208,12 +208,12 @@ impl Layer {
         (0..=u8::MAX).map_while(Self::from_code)
     }
 
-    /// Short for the title among its facts.
+    /// The layer's display name, from [`Self::facts`].
     pub fn title(self) -> &'static str {
         self.facts().title
     }
 
-    /// Its row, as a framework or as an engine's pool.
+    /// The facts about this layer, whether it is a framework or an engine's pool.
     pub fn facts(self) -> &'static Facts {
         self.of_framework().or_else(|| Some(&pool_of(self)?.facts)).unwrap_or(&CUDA)
     }

@@ -19,11 +19,11 @@ const SIZE_BITS: u32 = 39;
 pub enum Action {
     /// A block or an array was counted.
     Allocated,
-    /// It went.
+    /// A block or an array was freed.
     Freed,
     /// A pool's segment got this address.
     Placed,
-    /// It lost it.
+    /// A pool's segment was removed from this address.
     Removed,
 }
 
@@ -34,7 +34,7 @@ pub struct Event {
     pub action: Action,
     /// The site that allocated the block.
     pub site: RecordId,
-    /// 0 for a CUDA block, which is counted before it has one.
+    /// The block's address. 0 for a CUDA block, which is counted before it has one.
     pub address: u64,
     /// The block's size.
     pub bytes: u64,

@@ -30,7 +30,7 @@ pub fn expand_home(path: impl AsRef<Path>) -> PathBuf {
     home.map_or_else(|| path.as_ref().to_owned(), |home| home.components().chain(parts).collect())
 }
 
-/// The same for an entry of `GPULEAK_OWN`, which may also be a package's name.
+/// [`expand_home`] for an entry of `GPULEAK_OWN`, which may also be a package's name.
 pub fn expand_own(entry: &str) -> String {
     expand_home(entry).to_string_lossy().into_owned()
 }
@@ -53,7 +53,7 @@ pub fn keep_out_of_git(folder: &Path) {
     let _ = file.and_then(|mut file| file.write_all(b"# Written by gpuleak, which made this folder.\n*\n"));
 }
 
-/// Makes sure of a folder that is written to during the run, and may have been deleted.
+/// Recreates a folder that is written to during the run, in case it has been deleted.
 pub fn create_again(folder: &Path) -> io::Result<()> {
     match folder.parent() {
         Some(parent) if folder.file_name() == Some(OsStr::new(&private_name())) && !folder.exists() => {

@@ -39,7 +39,7 @@ pub(crate) const CUDA: Facts = Facts {
 };
 
 impl Layer {
-    /// Its row, unless it is an engine's.
+    /// The facts about this layer. `None` for an engine's pool.
     pub(crate) fn of_framework(self) -> Option<&'static Facts> {
         Some(match self {
             Self::Cuda => &CUDA,

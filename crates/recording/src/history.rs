@@ -111,7 +111,7 @@ impl History<'_> {
         wanted_level
     }
 
-    /// Fetches side by side what storing `tick` will touch. Else the slots wait for the cursor.
+    /// Prefetches in parallel the words that storing `tick` will touch, so the slots do not wait for the cursor's load.
     #[inline(always)]
     pub fn prefetch(&self, tick: u64) {
         let level = coarse_level(tick_start(tick));
@@ -125,7 +125,7 @@ impl History<'_> {
         self.extend_by([(end_tick, range)]);
     }
 
-    /// The same for several stretches in a row.
+    /// Like [`Self::extend`], for several stretches in a row.
     #[inline(always)]
     pub fn extend_by<const N: usize>(&self, stretches: [(u64, PackedRange); N]) {
         let (mut tick, mut level) = self.cursor();
@@ -158,7 +158,7 @@ impl History<'_> {
         let range_in = |slot| PackedRange(self.0.at(slot)).unpack();
         let mut ranges = Vec::with_capacity(WORDS);
         ranges.extend((0..grid.coarse_buckets).map(|bucket| range_in(coarse_slot(bucket >> widened_by, level))));
-        // It may also have gone on so far that later ticks have taken the slots of the grid's.
+        // The process may also have run so far that later ticks have overwritten the slots of the grid's ticks.
         let slot_of = |tick| match tick + RECENT_TICKS < end_tick {
             true => coarse_slot(tick_start(tick) >> level, level),
             false => recent_slot(tick),

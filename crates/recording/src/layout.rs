@@ -47,14 +47,14 @@ pub mod header {
     pub const LAST_SEEN_UNIX_MS: usize = 5;
     /// Not 0 in a copy that was published to a shared folder.
     pub const IS_COPY: usize = 6;
-    /// The inode number and birth time of the file that this was written to. Whoever sends a file cannot know them.
+    /// The inode number and birth time of the file as first written. Someone who sends a file cannot know them.
     pub const INODE_IDENTITY: [usize; 2] = [7, 10];
     pub const CLOCK: usize = 8;
     /// Roughly how many kernels and graphs were launched.
     pub const LAUNCHES: usize = 9;
     /// One more than the clock from which on every use of a block was seen, or 0 if uses were not followed.
     pub const USES_SEEN_SINCE: usize = 11;
-    /// How many events there have been, and at how many the live blocks are next to be listed.
+    /// The number of events so far, and the number at which the live blocks are next listed.
     pub const EVENTS: usize = 12;
     pub const NEXT_LIST: usize = 13;
     /// The number of the program's steps, and the clock at which the latest began.
@@ -62,7 +62,7 @@ pub mod header {
     pub const STEP_BEGAN: usize = 15;
     /// A series of the milliseconds since the recording began.
     pub const TIMELINE: usize = 16;
-    /// The same two figures for the steps that were backward passes.
+    /// Like `STEPS` and `STEP_BEGAN`, for the steps that were backward passes.
     pub const BACKWARD_PASSES: usize = 20;
     pub const BACKWARD_BEGAN: usize = 21;
     pub const WORDS: usize = 32;
@@ -91,9 +91,9 @@ pub mod kind {
 
 /// The live arrays and segments at one moment, each in the two words of an event.
 pub mod block_list {
-    /// Of all that follows, written last.
+    /// The checksum of all words that follow. It is written last.
     pub const CHECKSUM: usize = 1;
-    /// The number of the out-of-memory error that this is of, or 0.
+    /// The number of the out-of-memory error that this list was taken at, or 0.
     pub const ERROR: usize = 2;
     /// The header's count of events at that moment.
     pub const EVENT_COUNT: usize = 3;
@@ -101,7 +101,7 @@ pub mod block_list {
     pub const BLOCKS: usize = 4;
     pub const EVENTS: usize = 5;
     pub const DATA: usize = 6;
-    /// Stands in `BLOCKS` where there were too many.
+    /// The value of `BLOCKS` when there were too many to list.
     pub const TOO_MANY: u64 = u64::MAX;
 
     pub fn checksum(words: impl Iterator<Item = u64>) -> u64 {
@@ -146,7 +146,7 @@ pub mod site {
     pub const BYTES_AT_PEAK: usize = 8;
     pub const AFTER_LAST_ALLOCATION: usize = 9;
     pub const LAST_ALLOCATION_CLOCK: usize = 11;
-    /// The most blocks that it has held. In the upper half, the most bytes, in units. Only the writer needs those.
+    /// Only for the writer: the site's high-water mark of blocks, and in the upper half that of bytes, in units.
     pub const MOST: usize = 12;
     pub const MOST_UNIT_BYTES: u64 = 512;
     pub const MOST_BLOCKS_CLOCK: usize = 13;
@@ -163,12 +163,12 @@ pub mod site {
     pub const NATIVE_STACK_AND_CALL: usize = 27;
     pub const LAST_ALLOCATION_LAUNCHES: usize = 28;
     pub const FIRST_ALLOCATION_LAUNCHES: usize = 29;
-    /// The blocks that were freed since the last allocation, and had been read since. Above [`FED_SHIFT`], a count from 0
-    /// to 3 of how often lately a freed block had fed other work than the making of its successor. Both mean nothing
-    /// where uses were not followed.
+    /// How many of the blocks freed since the site's last allocation had been read since that allocation. Above
+    /// [`FED_SHIFT`], a count from 0 to 3 of how often lately a freed block had been read by an operation other than
+    /// the one that replaced it. Both mean nothing where uses were not followed.
     pub const FREED_READ: usize = 30;
     pub const FED_SHIFT: u32 = 62;
-    /// The [`checksum`] of `LIVE` and `ALLOCATED`, written last. It shows a reader that it came in the middle of a change.
+    /// The [`checksum`] of `LIVE` and `ALLOCATED`, written last, so that a reader can detect a half-written change.
     pub const CHECKSUM: usize = 31;
     pub const WORDS: usize = 32;
 
@@ -198,7 +198,7 @@ pub mod series {
     pub const OPEN_TICK: usize = 0;
     pub const OPEN_RANGE: usize = 1;
     pub const HISTORY: usize = 2;
-    /// Stands in that word while changes go unrecorded for want of a history.
+    /// The value of the `HISTORY` word while the series has no history record, and its changes go unrecorded.
     pub const SKIPPED: u64 = 1 << 32;
     pub const WORDS: usize = 3;
 }

@@ -13,7 +13,7 @@ pub enum Occasion {
     Request,
     /// The summary is out already, but the files need a correction.
     FilesOnly,
-    /// Memory has grown while it runs. Says nothing.
+    /// Memory has grown while the program runs. The reporter prints nothing.
     LeakCheck,
     /// The last check found a leak. Warns if this one agrees.
     LeakWarning,
@@ -80,7 +80,7 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    /// The same settings, for when the file is gone.
+    /// These settings, changed for a recording whose file is gone.
     pub fn for_deleted_recording(&self) -> Self {
         Self { published_in: self.published_in.clone(), is_deleted: true, ..*self }
     }

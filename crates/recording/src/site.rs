@@ -101,7 +101,7 @@ pub struct SiteKind {
     pub workspace: bool,
     /// Allocated during a graph capture. Such a segment is the graph's own, and is not free cache.
     pub captured: bool,
-    /// Allocated before gpuleak attached, so it has no stack, and its blocks' births are those of their listing.
+    /// Allocated before gpuleak attached, so it has no stack, and its blocks count as born when they were listed.
     pub is_older: bool,
     /// For a tensor that Python code made, outside a backward pass: whether one of PyTorch's modules was being called.
     pub in_module_call: Option<bool>,
@@ -207,7 +207,7 @@ pub struct Amount {
 }
 
 impl Amount {
-    /// What is left without `other`, at least nothing.
+    /// What is left without `other`, saturating at zero.
     #[must_use]
     pub fn less(self, other: Self) -> Self {
         Self { bytes: self.bytes.saturating_sub(other.bytes), blocks: self.blocks.saturating_sub(other.blocks) }

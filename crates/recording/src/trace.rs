@@ -3,7 +3,7 @@
 use crate::shape::MAX_RANK;
 use crate::{RecordId, Shape};
 
-/// A trace ends here, at 64 MiB.
+/// The trace's size limit, 64 MiB.
 pub const MAX_WORDS: usize = 8 << 20;
 
 /// A point in a step.
@@ -33,9 +33,9 @@ pub enum Event {
         /// The number of the innermost module that was being called.
         module: u32,
     },
-    /// The tensor of this number went.
+    /// The tensor with this number was freed.
     Freed(u32),
-    /// The next shape.
+    /// Defines the next shape number.
     Shape(Shape),
     /// See [`Moment`].
     Moment(Moment),

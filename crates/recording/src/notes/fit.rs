@@ -12,7 +12,7 @@ pub const FIT_VARIABLE: &str = "GPULEAK_FIT_REQUEST";
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct FitRequest {
-    /// The command's process id. A stopped program ends when that is gone.
+    /// The process id of `gpuleak fit`. A stopped program ends when that process is gone.
     pub pid: u32,
     /// The rehearsal's own folder, which the process records in.
     pub folder: PathBuf,
@@ -20,15 +20,15 @@ pub struct FitRequest {
     pub is_traced: bool,
     /// How many steps to run.
     pub steps: u32,
-    /// Whether to go on after those while steps are cheap.
+    /// Whether to run more than `steps` steps while they are cheap.
     pub goes_on: bool,
     /// Whether the real limit holds: no cap is lifted, and nothing is lent.
     pub keeps_limit: bool,
     /// An earlier run of the same command that ran out of memory.
     pub failure: Option<EarlierFailure>,
-    /// The batch that the program has.
+    /// The program's batch size.
     pub batch: Option<u64>,
-    /// The size of another card to answer for.
+    /// The size of another card that the result should be given for.
     pub card_bytes: Option<u64>,
 }
 
@@ -40,7 +40,7 @@ pub struct EarlierFailure {
     pub steps: u64,
     /// How long it had run.
     pub seconds: u64,
-    /// That is within the time allowed, so the process is not stopped before it.
+    /// The failure came within the time allowed, so this run is not stopped before it gets that far.
     pub is_in_reach: bool,
 }
 
@@ -67,19 +67,19 @@ pub enum Halt {
     Timeout,
 }
 
-/// One device.
+/// The room that the process has on one device.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Room {
     /// Its ordinal.
     pub device: u8,
-    /// What all of the process's CUDA blocks could have of it, at the latest look.
+    /// How much of the device the process's CUDA blocks could have in all, at the latest sample.
     pub bytes: Option<u64>,
-    /// The part of that which was free.
+    /// The part of `bytes` that was free.
     pub free_bytes: u64,
     /// The cap on PyTorch's pool that was lifted, as a share of the card.
     pub cap_share: Option<f64>,
-    /// The most host memory that stood in for it at once.
+    /// The most host memory that was lent at once in place of this device's memory.
     pub most_lent_bytes: u64,
 }
 
@@ -107,7 +107,8 @@ pub struct Attempt {
     pub peak_bytes: Option<u64>,
 }
 
-/// How a site's tensors of one size follow the setting: this share of their bytes goes with this power of it.
+/// How a site's tensors of one size scale: the site, the size, a share of their bytes, and the power of the setting
+/// that this share grows with.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Growth(pub RecordId, pub u64, pub f32, pub u8);
 
@@ -117,7 +118,7 @@ pub struct Growth(pub RecordId, pub u64, pub f32, pub u8);
 pub struct Varied {
     /// The setting, as the user named it.
     pub name: String,
-    /// The same as it is typed before a value, such as `--length ` or `LENGTH=`.
+    /// The setting as it is typed before a value, such as `--length ` or `LENGTH=`.
     pub prefix: String,
     /// Whether it is the batch.
     pub is_batch: bool,
@@ -127,7 +128,7 @@ pub struct Varied {
     pub value: u64,
     /// All runs, in order.
     pub attempts: Vec<Attempt>,
-    /// Learnt from this run's trace and another's.
+    /// How tensors scale with the setting, learnt from this run's trace and another's.
     pub growth: Vec<Growth>,
     /// The search goes on, so only the next value is wanted of this run.
     pub is_open: bool,
@@ -137,7 +138,7 @@ pub struct Varied {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Fit {
-    /// Counts these notes.
+    /// Counts these notes, so that a reader can pick the latest.
     pub number: u64,
     /// What was asked.
     pub request: FitRequest,
@@ -145,12 +146,12 @@ pub struct Fit {
     pub steps: u32,
     /// The program has been stopped between two steps.
     pub is_stopped: bool,
-    /// Set in the copy that the command keeps.
+    /// Why the command stopped the process. Set only in the copy of the recording that the command keeps.
     pub halt: Option<Halt>,
-    /// Set in that copy too.
+    /// The search that this run is a part of. Set only in the command's copy, like `halt`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub varied: Option<Varied>,
-    /// The same for a setting of which no value ran, with those runs. This run then has the user's value.
+    /// Instead of `varied`: a setting of which no value ran, with those runs. This run then has the user's value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub in_vain: Option<(String, Vec<Attempt>)>,
     /// A model has been called, or a backward pass has begun.

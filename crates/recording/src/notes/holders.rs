@@ -4,7 +4,7 @@ use super::BlockUse;
 use crate::{Amount, Layer, RecordId, Shape};
 use serde::{Deserialize, Serialize};
 
-/// The latest answer for each site that the walk has ever found arrays of.
+/// The latest holders of each site that any walk has found arrays of.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Holders {
@@ -53,7 +53,7 @@ pub struct SiteHolders {
     /// For a site from before attaching, all that it held.
     #[serde(skip_serializing_if = "is_default")]
     pub older_bytes: u64,
-    /// Whether the walk looked everywhere, so that no Python variable holds those.
+    /// Whether the walk searched everywhere, so that no Python variable holds the unreached blocks.
     pub is_thorough: bool,
     /// The largest first.
     pub holders: Vec<Holder>,
@@ -137,7 +137,7 @@ pub struct Holder {
     /// Empty if that is the path without a final `[*]`.
     #[serde(skip_serializing_if = "is_default")]
     pub owner: String,
-    /// The installed package whose object or variable that is.
+    /// The installed package that the owner belongs to, if any.
     #[serde(skip_serializing_if = "is_default")]
     pub package: Option<String>,
     /// How many threads have such a path in a running function.
@@ -148,7 +148,7 @@ pub struct Holder {
     /// What kind of path it is.
     #[serde(skip_serializing_if = "is_default")]
     pub kind: HolderKind,
-    /// The innermost such object on the path.
+    /// The innermost library object that the path leads through.
     #[serde(skip_serializing_if = "is_default")]
     pub container: Container,
     /// Whether it leads through an old traceback, or is a cycle that waits for the collector.
@@ -166,20 +166,20 @@ pub struct Holder {
     /// How many more blocks it has than at the last walk that found the site smaller.
     #[serde(skip_serializing_if = "is_default")]
     pub gained_blocks: Option<u64>,
-    /// The part of its blocks that its views leave out.
+    /// The bytes of its blocks that lie outside the views that keep them alive.
     #[serde(skip_serializing_if = "is_default")]
     pub hidden_bytes: u64,
-    /// The part that has numbers of one or two bytes.
+    /// The bytes of its blocks whose elements take one or two bytes.
     #[serde(skip_serializing_if = "is_default")]
     pub narrow_bytes: u64,
     /// When its oldest block was allocated.
     pub first_clock: u64,
-    /// When any was last used. None if none was ever seen in use.
+    /// When any of its blocks was last used. None if none was ever seen in use.
     pub last_use_clock: Option<u64>,
-    /// The part whose last use was to be copied.
+    /// The bytes of its blocks whose last use was as the source of a copy.
     #[serde(skip_serializing_if = "is_default")]
     pub copied_bytes: u64,
-    /// An even sample of its blocks, the oldest first. Only where the site has another holder of several.
+    /// An even sample of its blocks, oldest first. Only set if two of the site's holders have several blocks.
     #[serde(skip_serializing_if = "is_default")]
     pub blocks: Vec<BlockUse>,
     /// Its largest array, with that block's size. Only for memory from before attaching, whose one site has all shapes.
@@ -194,7 +194,7 @@ impl Holder {
     }
 }
 
-/// The function whose own variable an owner is, if no attribute follows that.
+/// The function's name, if `owner` is a local variable with no attribute after it.
 pub fn function_of_local(owner: &str) -> Option<&str> {
     owner.split_once("() -> ").filter(|(_, name)| !name.contains(['.', ' '])).map(|(function, _)| function)
 }

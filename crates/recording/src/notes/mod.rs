@@ -33,7 +33,7 @@ pub enum Note {
     FailedFree(FailedFree),
     /// A request that could not be met.
     OutOfMemory(OutOfMemory),
-    /// The latest segment that CUDA refused a pool, with the number that it has if it turns out to be an error.
+    /// The latest segment that CUDA refused a pool, numbered as the next error in case the pool gives up.
     RefusedSegment(OutOfMemory),
     /// The failed CUDA call of this number was at once made again, and succeeded.
     Retried(u64),
@@ -47,13 +47,13 @@ pub enum Note {
     HoldersAtError(Holders),
     /// What releasing their holders freed.
     Trials(Trials),
-    /// The same, just after the latest out-of-memory error.
+    /// What releasing the holders freed, just after the latest out-of-memory error.
     TrialsAtError(Trials),
     /// The user was warned of a leak, so many milliseconds after the recording began.
     Warned(u64),
     /// When the live blocks were last used.
     Uses(Uses),
-    /// What the arrays are.
+    /// The shape, module and autograd node of each site's largest array.
     Shapes(Shapes),
     /// The state of a run under `gpuleak fit`.
     Fit(Fit),
@@ -137,13 +137,13 @@ pub struct Process {
     pub folder: String,
     /// When it started.
     pub started_unix_ms: u64,
-    /// When it first used CUDA, which other times are counted from.
+    /// When it first used CUDA. Other times are counted from here.
     pub began_unix_ms: u64,
     /// Where the process created the recording.
     pub original: String,
     /// Packages and folders that count as the user's own code.
     pub own: Vec<String>,
-    /// Whether it had used CUDA before gpuleak attached. `began_unix_ms` is then when that was.
+    /// Whether it had used CUDA before gpuleak attached. `began_unix_ms` is then the time of attaching.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_older_memory: bool,
 }
@@ -251,13 +251,13 @@ pub struct OutOfMemory {
     /// How far the program had come.
     #[serde(default)]
     pub steps: Steps,
-    /// How many threads were launching kernels by turns, if several were and the process uses one card.
+    /// How many threads were launching kernels concurrently, if several were and the process uses one card.
     pub threads_at_work: Option<u64>,
     /// What NVML said of the card, if it was asked and answered.
     pub usage: Option<Usage>,
-    /// The free space in the pool that refused, if it was looked at.
+    /// The free space in the pool that refused, if it was measured.
     pub holes: Option<Holes>,
-    /// When the live blocks were last used, if that was looked at.
+    /// When the live blocks were last used, if that was sampled.
     pub uses: Option<Uses>,
     /// The frameworks' allocator settings that the environment had. None if they were not read.
     pub settings: Option<Vec<(String, String)>>,
@@ -289,7 +289,7 @@ impl Steps {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Holes {
-    /// All of it.
+    /// The total free space.
     pub free_bytes: u64,
     /// The largest piece.
     pub largest_bytes: u64,
@@ -325,7 +325,7 @@ pub struct Usage {
     pub own_bytes: Option<u64>,
     /// The largest of the other processes that it lists.
     pub others: Vec<Neighbour>,
-    /// Used by the rest of those.
+    /// Used by the other processes that NVML lists but `others` leaves out.
     pub unlisted_bytes: u64,
     /// The GPU shares the host's memory, and NVML gave no figures. What is used and free is the whole machine's.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -1,13 +1,13 @@
-//! What each site's arrays are.
+//! The shape, module and autograd node of each site's largest array.
 
 use crate::{RecordId, Shape};
 use serde::{Deserialize, Serialize};
 
-/// The sites that have held most.
+/// The largest arrays of the sites that have held most.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Shapes {
-    /// Counts these notes.
+    /// Counts these notes, so that a reader can pick the latest.
     pub number: u64,
     /// In no order.
     pub sites: Vec<SiteShape>,
@@ -47,7 +47,7 @@ pub struct SiteShape {
     pub clock: u64,
     /// The size of its block.
     pub bytes: u64,
-    /// The clock and the size of the largest before it.
+    /// The clock and the size of the site's previous largest array.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub former: Option<(u64, u64)>,
     /// None for memory that a library took without making an array of it.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub struct Trials {
     /// When the copy was made, in allocations.
     pub clock: u64,
-    /// Those that finished. Each began from the same state.
+    /// The trials that finished. Each began from the same state.
     pub trials: Vec<Trial>,
 }
 
@@ -38,17 +38,17 @@ pub enum Purge {
 pub struct Trial {
     /// The paths that were released. The first is the one on trial; each later one still held its arrays.
     pub released: Vec<String>,
-    /// What was called after that.
+    /// The purge that was called after the releases, if any.
     pub purge: Option<Purge>,
     /// What the first path held.
     pub held: Amount,
-    /// How much of that was still there in the end.
+    /// How much of `held` was still live at the end of the trial.
     pub left: Amount,
-    /// The path that had most of the rest, if the program cannot release that: a library is still working with it.
+    /// The path that held most of `left`, if the program cannot release it because a library is still using it.
     pub still_held_by: Option<String>,
     /// What each site got back, the largest first.
     pub freed: Vec<(RecordId, Amount)>,
-    /// When any of that was last used. None if none was seen in use, or some uses are hidden.
+    /// When any freed block was last used. None if none was seen in use, or some uses are hidden.
     pub last_use_clock: Option<u64>,
 }
 

@@ -37,16 +37,16 @@ pub struct SiteUse {
     /// The part that was read since the site's last allocation. Only recordings without a sample have this.
     #[serde(skip_serializing)]
     pub read_bytes: u64,
-    /// The same for the part that was read time and again while the site grew on.
+    /// The part that was read repeatedly while the site kept growing. Only recordings without a sample have this.
     #[serde(skip_serializing)]
     pub reread_bytes: u64,
-    /// The latest use of any, in allocations.
+    /// The latest use of any of its blocks, in allocations.
     pub last_clock: u64,
     /// How many launches had been watched by then.
     pub last_launches: u64,
 }
 
-/// One block's life, in allocations. A read at 0 is none.
+/// When one block was allocated and read, in allocations. A read time of 0 means never.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "[u64; 3]", into = "[u64; 3]")]
 pub struct BlockUse {

@@ -83,7 +83,7 @@ impl Recording {
             let (event, lap) = Event::unpack(*chunk.get(1 + 2 * (number % CHUNK_EVENTS) as usize..)?.first_chunk()?);
             (lap == lap_of(number)).then_some(event)
         };
-        // The oldest slot is that of the event which a killed process was writing.
+        // Skip the oldest slot: a killed process may have been overwriting it with a new event.
         let mut events: Vec<_> = (end.saturating_sub(KEPT_EVENTS - 1)..end).rev().map_while(event).collect();
         events.reverse();
         let during = end - events.len() as u64..=end;

@@ -60,7 +60,7 @@ pub(super) fn read_words(mut source: impl Read, max_words: usize) -> Result<Vec<
     Ok(words)
 }
 
-/// The same for a file. One that claims to be empty is not read: those in `/proc` do, and reading some has effects.
+/// [`read_words`] for a file. One of size 0 is not read: files in `/proc` claim that, and reading some has effects.
 pub(super) fn read_file(file: &File, max_words: usize) -> Result<Vec<u64>, Error> {
     read_words(file.take(file.metadata()?.len()), max_words)
 }

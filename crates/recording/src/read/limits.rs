@@ -1,26 +1,26 @@
 //! How much of a recording is taken in, so that no file costs more than a gigabyte and a few seconds. Only a file that
 //! is damaged, or made to harm its reader, reaches the limits on single things.
 
-/// Longer texts are cut. The writer's have no more.
+/// Longer texts are cut. The writer never stores a longer one.
 pub const TEXT_BYTES: u64 = 1024;
-/// For a CUDA call's name, which is copied for each site.
+/// The longest name of a CUDA call, which is copied for each site.
 pub const CALL_NAME_BYTES: u64 = 128;
-/// For one stack, twice what the writer takes of Python's.
+/// The most frames of one stack: twice the writer's limit for Python frames.
 pub const STACK_FRAMES: usize = 1024;
 pub const CRASH_BYTES: u64 = 64 << 10;
 /// Later sites are added up in rows without a stack.
 pub const SITES: usize = 200_000;
-/// There is one such row for each kind of site, and one account for each kind of memory on each device.
+/// The most kinds of site, each with one row without a stack. It also limits the accounts.
 pub const KINDS: usize = 1024;
 pub const SHARES_OF_A_SITE: usize = 64;
 pub const MODULES: usize = 10_000;
-/// Of all notes, by [`note_cost_bytes`].
+/// The budget for all notes together, as [`note_cost_bytes`] counts it.
 pub const NOTES_BYTES: usize = 192 << 20;
-/// For a note that has no list of sites and no source.
+/// The largest size of a note that has no list of sites and no source.
 pub const SMALL_NOTE_BYTES: usize = 128 << 10;
-/// For the notes of which the writer keeps the first and last few.
+/// The most notes of a kind of which the writer keeps only the first and last few.
 pub const SNAPSHOTS: usize = 40;
-/// For other kinds of note.
+/// The most notes of any other kind.
 pub const NOTES_OF_A_KIND: usize = 1000;
 pub const OWN_NAMES: usize = 100;
 pub const HOLDERS_OF_A_SITE: usize = 32;

@@ -106,7 +106,7 @@ fn records(words: &[u64]) -> impl Iterator<Item = (usize, u32, &[u64])> {
     std::iter::successors(at(header::WORDS), move |&(offset, _, record)| at(offset + record.len()))
 }
 
-/// Who a recording is of.
+/// The start of a recording, which says whose it is.
 #[derive(Clone, Debug, Default)]
 pub struct Head {
     /// The process.
@@ -126,13 +126,13 @@ pub fn head_of(path: &Path) -> Result<Head, Error> {
     Ok(Head { last_seen_unix_ms: recording.last_seen_unix_ms(), process: recording.process })
 }
 
-/// The same, for the process alone.
+/// Like [`head_of`], but gives only the process.
 pub fn process_of(path: &Path) -> Result<Process, Error> {
     Ok(head_of(path)?.process)
 }
 
 impl Recording {
-    /// Reads the file at `path`. For a published copy whose original is on this machine, it reads that.
+    /// Reads the file at `path`. For a published copy whose original is on this machine, it reads the original.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let found = Self::open_exactly(path)?;
         let (original, id) = (PathBuf::from(&found.process.original), found.process.id);
@@ -140,7 +140,7 @@ impl Recording {
         if !(is_near && process_of(&original).is_ok_and(|process| process.id == id)) {
             return Ok(found);
         }
-        // Both together could take twice the memory.
+        // Holding the copy while the original is read could take twice the memory.
         drop(found);
         Self::open_exactly(&original).or_else(|_| Self::open_exactly(path))
     }
@@ -151,7 +151,7 @@ impl Recording {
         if file::has_writer(&file) && process_of(path).is_ok_and(|process| host::lacks_process(process.pid)) {
             wait_while(LINGERING_LOCK_MS, || file::has_writer(&file));
         }
-        // Asked first: a process that ends during the read is then not taken for one that was killed.
+        // Check the lock before reading, so that a process that ends during the read is not taken for a killed one.
         let has_writer = file::has_writer(&file);
         let (mut words, metadata) = (file::read_file(&file, usize::MAX)?, file.metadata()?);
         if has_writer {
@@ -161,7 +161,7 @@ impl Recording {
         Ok(Self { has_writer, maker: is_in_place.then_some(metadata.uid()), ..parse::parse(words) })
     }
 
-    /// Writes the recording as it was read, marked as a copy. If this user made it, the copy says so too.
+    /// Writes the recording as it was read, marked as a copy. If this user made it, the copy keeps its `maker`.
     pub fn write_copy(&self, out: &mut BufWriter<&File>) -> io::Result<()> {
         let (mut head, records) = (self.words[..header::WORDS].to_vec(), &self.words[header::WORDS..]);
         head[header::IS_COPY] = 1;
@@ -172,8 +172,8 @@ impl Recording {
         head.iter().chain(records).try_for_each(|word| out.write_all(&word.to_le_bytes()))
     }
 
-    /// The bytes of a copy to give to someone else, with more notes. It has no cell's source but what those bring, and no
-    /// secret that an old writer stored.
+    /// The bytes of a copy to give to someone else, with `notes` added. It has no cell's source except what `notes`
+    /// bring, and no secret that an old writer stored.
     pub fn copy_with(&self, notes: impl Iterator<Item = Note>) -> Vec<u8> {
         let mut words = self.words.clone();
         let starting = |start: &'static [u8; 8]| {
@@ -195,7 +195,7 @@ impl Recording {
         words.into_iter().flat_map(u64::to_le_bytes).collect()
     }
 
-    /// The recording of a running process, as it stands once `gpuleak fit` has stopped that.
+    /// The recording of a running process, marked as ended because `gpuleak fit` has stopped that process.
     pub fn halted(mut self, halt: Halt) -> Self {
         (self.has_writer, self.end) = (false, Some(End::Signal(libc::SIGINT as u8)));
         self.words[header::END] = self.end.map_or(0, End::pack);
@@ -333,7 +333,7 @@ impl Recording {
         let history = History(&copy);
         let open_tick = series.words[series::OPEN_TICK].min(tick_of(MAX_CLOCK));
         match stored {
-            // It was skipped, cut off, or added after the header was read. What is not known must not look like growth.
+            // The history was skipped, cut off, or added after the header was read. Unknown must not look like growth.
             None if series.words[series::HISTORY] != 0 => {
                 history.extend(self.grid.ticks.end, PackedRange::flat(series.last_value));
             }

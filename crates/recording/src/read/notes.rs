@@ -50,13 +50,13 @@ pub struct Notes {
     pub marks: Vec<Mark>,
     /// The latest [`Note::Cell`] for each file name.
     pub cells: HashMap<String, Cell>,
-    /// Those that are one line, by file name and number.
+    /// The [`Note::Cell`] notes that hold one line, by file name and line number.
     pub cell_lines: HashMap<(String, u32), String>,
     /// From [`Note::Names`], by module and address.
     pub names: HashMap<(String, u64), Vec<Name>>,
 }
 
-/// A report repeats these paths for many sites.
+/// Limits the number and length of a walk's paths, since a report repeats them for many sites.
 fn bounded(mut walk: Holders) -> Holders {
     walk.sites.iter_mut().for_each(|site| site.holders.truncate(limits::HOLDERS_OF_A_SITE));
     super::v1::add_kinds(&mut walk);
@@ -93,12 +93,12 @@ fn shorten_module(ModuleName { path, class }: &mut ModuleName) {
 }
 
 impl Notes {
-    /// `None` if there are more of its kind than a writer makes.
+    /// Adds a note. `None` if there are more of its kind than a writer makes.
     pub(super) fn add(&mut self, note: Note) -> Option<()> {
         match note {
             Note::Device(device) => push(&mut self.devices, device, NOTES_OF_A_KIND)?,
             Note::BlindSpot(text) => push(&mut self.blind_spots, text, NOTES_OF_A_KIND)?,
-            // A program can make more, but they would add nothing.
+            // A program can have more refused frees than the limit, but they would add nothing.
             Note::FailedFree(free) => _ = push(&mut self.failed_frees, free, NOTES_OF_A_KIND),
             Note::OutOfMemory(event) => push(&mut self.out_of_memory, event, SNAPSHOTS)?,
             Note::RefusedSegment(event) => push(&mut self.refused_segments, event, SNAPSHOTS)?,

@@ -129,7 +129,7 @@ impl Parser<'_> {
             }
             Some(Note::Process(mut process)) => {
                 process.own.truncate(limits::OWN_NAMES);
-                // The first release recorded arguments as they were.
+                // The first release recorded arguments without masking their secrets.
                 process.command = gpuleak_secrets::mask_command(&process.command);
                 self.recording.process = process;
             }

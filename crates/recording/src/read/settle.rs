@@ -8,7 +8,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
-/// The writer may be stopped, or have crashed in the middle of a call.
+/// How long to retry: the writer may be stopped, or have crashed in the middle of a call.
 const PATIENCE: Duration = Duration::from_secs(1);
 const TRIES_BEFORE_SLEEP: usize = 8;
 
@@ -16,7 +16,7 @@ fn is_whole(counter: &[u64]) -> bool {
     counter[site::CHECKSUM] == site::checksum(|index| counter[index])
 }
 
-/// Says whether the counter is whole now.
+/// Reads a site's counters again, and says whether their checksum matches now.
 fn read_again(file: &File, words: &mut [u64], offset: usize) -> bool {
     let mut bytes = [0; site::WORDS * WORD_BYTES];
     let is_read = file.read_exact_at(&mut bytes, (offset * WORD_BYTES) as u64).is_ok();

@@ -17,7 +17,7 @@ pub struct Site {
     pub origin: SiteOrigin,
     /// Held at the end of the program's work, including what only the last teardown of a context took away.
     pub live: Amount,
-    /// The part of that whose pool has unmapped its memory.
+    /// The part of `live` whose pool has unmapped its memory.
     pub asleep_bytes: u64,
     /// What was never freed, not even by Python's shutdown, and what no teardown took away.
     pub never_freed: Amount,
@@ -39,20 +39,20 @@ pub struct Site {
     pub last_allocation_launches: u64,
     /// When it last held more blocks than ever before.
     pub most_blocks_clock: u64,
-    /// In how many of the program's steps it did so. 0 if the recording does not count steps.
+    /// In how many of the program's steps it reached a new high-water mark of blocks. 0 if steps were not counted.
     pub gaining_steps: u64,
     /// The lower bits of the number of the last such step.
     pub last_gaining_step: u16,
-    /// How many of the blocks that it has freed since its last allocation had been read since.
+    /// How many of the blocks freed since its last allocation had been read since that allocation.
     pub freed_read_blocks: u64,
-    /// Whether the blocks that it freed last had fed other work than the making of their successors.
+    /// Whether its recently freed blocks had been read by an operation other than the one that replaced them.
     pub feeds_work: bool,
     /// How many of its calls failed.
     pub failures: u64,
     pub(super) series: Series,
-    /// Empty unless other counters were added to it. Then its own comes first.
+    /// Empty unless shares were added to the site. Then the site's own counters come first.
     pub(super) shares: Vec<Share>,
-    /// The last of each counter that had one, with its time.
+    /// The last teardown of each share that had one: its clock, and what it took.
     pub(super) teardowns: Vec<(u64, Amount)>,
 }
 

@@ -74,7 +74,7 @@ impl Recording {
             let Some(latest) = (0..site.shares.len()).max_by_key(|&it| site.shares[it].last_allocation_clock) else {
                 continue;
             };
-            // Such an allocation may be a step ahead of the clock, and so of the frees that follow it.
+            // The site's last allocation may be a step ahead of the clock, and so of the frees that follow it.
             let bucket = self.grid.buckets().take_while(|it| it.end < site.last_allocation_clock).count();
             let earlier = site.shares.iter().enumerate().filter(|&(position, _)| position != latest);
             let held = site.after_last_allocation.less(earlier.map(|(_, share)| self.lost_by(share, bucket)).sum());
@@ -87,7 +87,7 @@ impl Recording {
         let (history, then) = (self.replay(share.series), share.after_last_allocation);
         let range_in = |bucket: usize| history.get(bucket).copied().unwrap_or_default();
         let [before, Range { greatest, .. }] = [bucket.saturating_sub(1), bucket].map(range_in);
-        // In doubt it held less: what is not known must not look like growth.
+        // When in doubt, assume that the share held less: what is not known must not look like growth.
         let bytes = then.bytes.saturating_sub(if share.had_freed { before.least } else { greatest });
         let blocks = (u128::from(then.blocks) * u128::from(bytes)).checked_div(then.bytes.into()).unwrap_or(0);
         Amount { bytes, blocks: blocks as u64 }

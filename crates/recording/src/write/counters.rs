@@ -19,18 +19,18 @@ pub enum Release {
     Teardown,
 }
 
-/// The records that an allocation set.
+/// The new high-water marks that an allocation set.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counted {
-    /// The clock, which it advanced.
+    /// The clock, which the allocation advanced.
     pub clock: u64,
-    /// The most blocks that its site has held, if that is new. Else 0.
+    /// The site's live blocks, if that count is a new high-water mark. Else 0.
     pub site_blocks: u64,
-    /// Whether its site had not yet set such a record in this step.
+    /// Whether this is the site's first new high-water mark of blocks in this step.
     pub is_new_step: bool,
     /// Whether its site holds more blocks or bytes than ever.
     pub is_site_record: bool,
-    /// The most that was in use on its device, if that is new. Else 0.
+    /// The bytes in use on the device, if that is a new peak. Else 0.
     pub peak_bytes: u64,
 }
 
@@ -137,7 +137,7 @@ impl Writer {
     }
 
     /// Counts a block that went away, of which `asleep_bytes` were off the card already. If it is the first to go since
-    /// its site set a record of blocks, returns that. Else 0.
+    /// its site set a high-water mark of blocks, returns that mark. Else 0.
     #[inline(always)]
     pub fn released_at(&self, address: u64, id: RecordId, bytes: u64, asleep_bytes: u64, why: Release) -> u64 {
         let record_blocks = self.change_site(
@@ -149,7 +149,7 @@ impl Writer {
                     add_block(words, site::FREED_AT_SHUTDOWN, bytes);
                     return 0;
                 }
-                // What the last teardown took stays in the figures too.
+                // Only real frees are logged: what the last teardown took stays in the live figures too.
                 if why == Release::Freed {
                     self.log(Event { action: Action::Freed, site: id, address, bytes });
                 }

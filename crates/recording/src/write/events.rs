@@ -18,14 +18,14 @@ pub(super) struct Events {
 }
 
 impl Writer {
-    /// Where event `number` lies, if its part of the ring is there.
+    /// The words of event `number`, if its chunk of the ring exists.
     #[inline(always)]
     fn event_words(&self, number: u64) -> Option<&[AtomicU64]> {
         let chunk = self.events.chunks[(number / CHUNK_EVENTS) as usize % CHUNKS].load(Relaxed);
         (chunk != 0).then(|| self.record(RecordId(chunk + 1 + 2 * (number % CHUNK_EVENTS) as u32), 2))
     }
 
-    /// Readers know the parts by their order, so none is added after one that found no room.
+    /// Readers identify the ring's chunks by their order, so none is added after one that found no room.
     #[cold]
     fn add_chunk_if_due(&self, number: u64) {
         let index = (number / CHUNK_EVENTS) as usize;
@@ -34,7 +34,7 @@ impl Writer {
         }
     }
 
-    /// The caller holds the lock.
+    /// Appends an event to the ring. The caller holds the lock.
     #[inline(always)]
     pub(super) fn log(&self, event: Event) {
         let number = self.file.header().at(header::EVENTS);
@@ -45,7 +45,7 @@ impl Writer {
             let [place, size] = event.pack(lap_of(number));
             words.set(0, place);
             words.set(1, size);
-            // The next lock would wait for a store that missed the caches.
+            // Prefetch later slots, or the next lock would wait for a store that missed the caches.
             prefetch(words.as_ptr() as usize + 2 * CACHE_LINE_WORDS * WORD_BYTES);
         }
         self.file.header().set(header::EVENTS, number.wrapping_add(1));
@@ -64,7 +64,7 @@ impl Writer {
         self.file.header().at(header::EVENTS) >= self.file.header().at(header::NEXT_LIST)
     }
 
-    /// Stores the live blocks, which are `None` if they are too many. Those of an `error` get a copy of the ring.
+    /// Stores the list of live blocks, which is `None` if they are too many. An `error`'s list gets a copy of the ring.
     pub fn list_blocks(&self, error: Option<u64>, blocks: impl FnOnce() -> Option<Vec<Event>>) {
         let count = self.file.header().at(header::EVENTS);
         if error.is_none() {

@@ -20,7 +20,7 @@ pub struct MappedFile {
     base: NonNull<AtomicU64>,
     /// How much of the mapping has disk blocks or memory behind it. Touching more would raise SIGBUS.
     reserved_words: AtomicUsize,
-    /// Less than that only if the file was deleted, and the recording has grown in memory since.
+    /// Less than `reserved_words` only if the file was deleted, and the recording has grown in memory since.
     on_disk_words: AtomicUsize,
     path: PathBuf,
     c_path: CString,
@@ -124,7 +124,7 @@ impl MappedFile {
         unsafe { std::slice::from_raw_parts(self.base.as_ptr(), self.reserved_words.load(Ordering::Acquire)) }
     }
 
-    /// The first of those words, which are there from the start.
+    /// The header's words, which are mapped from the start.
     #[inline]
     pub fn header(&self) -> &[AtomicU64; header::WORDS] {
         // SAFETY: the first chunk is longer than this, and is mapped for as long as `self` lives.
@@ -223,7 +223,7 @@ impl MappedFile {
         Ok(())
     }
 
-    /// Puts zeroed memory in place of the file, from there to the mapping's end. Safe in a signal handler.
+    /// Puts zeroed memory in place of the file, from `from_bytes` to the mapping's end. Safe in a signal handler.
     pub fn use_memory_from(&self, from_bytes: usize) -> io::Result<()> {
         let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
         // SAFETY: the range lies in our own mapping, whose words may change at any time anyway.

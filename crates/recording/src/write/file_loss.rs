@@ -28,7 +28,7 @@ impl Writer {
 
     /// Whether the file was cut short or written over. Finding out raises no signal.
     pub fn is_corrupted(&self) -> bool {
-        // Read first, as the header's count is raised first.
+        // Read our own count first, since `append` raises the header's count before ours.
         let committed = self.committed.load(Ordering::Acquire) as u64;
         let words = self.file.words();
         self.file.is_cut_short() || words.at(header::MAGIC) != layout::MAGIC || words.at(header::COMMITTED) < committed

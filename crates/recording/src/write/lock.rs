@@ -7,10 +7,10 @@ use gpuleak_linux::wait::back_off;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// About ten seconds' worth, which outlasts a stalled disk. A signal handler may keep the holder from ever coming back.
+/// About ten seconds of tries, to outlast a stalled disk. A signal handler may keep the holder from ever unlocking.
 const MOST_TRIES: u32 = if cfg!(test) { 1000 } else { 150_000 };
 
-/// It has its cache lines to itself, or taking it would evict what every thread reads.
+/// The lock has its cache lines to itself, or taking it would evict what every thread reads.
 #[derive(Default)]
 #[repr(align(128))]
 pub(super) struct Lock {

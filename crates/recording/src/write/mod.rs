@@ -33,7 +33,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-/// Kept free for the rows that hold the totals exact once the file cannot grow.
+/// Kept free for the stackless rows that keep the totals exact once the file cannot grow.
 const RESERVE_WORDS: usize = 8192;
 
 /// An open recording.
@@ -41,7 +41,7 @@ pub struct Writer {
     file: MappedFile,
     began: Instant,
     appending: Mutex<()>,
-    /// The words in use. The header says so too, but others can write there.
+    /// The words in use. The header has this count too, but other programs can overwrite the header.
     committed: AtomicUsize,
     counting: lock::Lock,
     other_side: steps::OtherSide,
@@ -155,7 +155,7 @@ impl Writer {
         self.file.move_to_memory()
     }
 
-    /// Says that the process ended by `exec`, until that returns. Safe in a signal handler.
+    /// Marks the process as ended by `exec`, and undoes that if `exec` returns. Safe in a signal handler.
     pub fn during_exec<R>(&self, exec: impl FnOnce() -> R) -> R {
         let change =
             |from, to| self.file.header()[header::END].compare_exchange(from, to, Ordering::AcqRel, Ordering::Acquire);
@@ -188,7 +188,7 @@ impl Writer {
     fn append(&self, kind: u32, length_words: usize, need: Need, fill: impl FnOnce(&[AtomicU64])) -> RecordId {
         let _appending = lock(&self.appending);
         let committed = self.committed.load(Ordering::Relaxed);
-        // Appending to a file that was written over would hide that from `is_corrupted`.
+        // Appending to a file that was written over would hide the damage from `is_corrupted`.
         if self.file.header().at(header::COMMITTED) != committed as u64 {
             return RecordId::NONE;
         }

@@ -26,7 +26,7 @@ fn words_for(json: &[u8]) -> usize {
 impl Writer {
     fn append_note(&self, note: &Note, json: &[u8], length_words: usize) -> RecordId {
         let id = self.append(kind::NOTE, length_words, Need::Ordinary, |words| store(words, json));
-        // Without its error, a run that died of one would pass for healthy.
+        // Without its error note, a run that died of running out of memory would pass for healthy.
         if !id.is_some() && matches!(note, Note::OutOfMemory(_)) {
             self.set_gap(Gap::ErrorLost);
         }
@@ -45,7 +45,7 @@ impl Writer {
         lock(&self.sites_in_notes).insert(id, holdings.iter().map(|&(site, _)| site).collect());
     }
 
-    /// Adds a note for good.
+    /// Adds a note that is never overwritten.
     pub fn add_note(&self, note: &Note) -> RecordId {
         let json = serde_json::to_vec(note).unwrap_or_default();
         self.append_note(note, &json, words_for(&json))

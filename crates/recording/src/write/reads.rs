@@ -1,4 +1,4 @@
-//! What a site's freed blocks had been read by. That is counted a little after the free, and without the lock: a race
+//! Counting the reads of a site's freed blocks. That happens a little after the free, and without the lock: a race
 //! miscounts one block.
 
 use super::Writer;
@@ -10,12 +10,12 @@ use crate::layout::{RecordId, Words, site};
 pub struct Free {
     site: RecordId,
     last_allocation: u64,
-    /// Whether its reads show what the site's blocks are for.
+    /// Whether this block's reads are evidence of what the site's blocks are used for.
     is_telling: bool,
 }
 
 impl Writer {
-    /// For a block that is being freed. `was_watched` says that no use of it can have been missed.
+    /// Describes a block that is being freed. `was_watched` says that no use of it can have been missed.
     #[inline(always)]
     pub fn describe_free(&self, id: RecordId, bytes: u64, was_watched: bool) -> Free {
         let words = self.record(id, site::WORDS);

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
 
-/// A site that can be folded.
+/// An idle site, which can be folded into its kind's stackless row so that its records can be reused.
 pub(super) struct IdleSite {
     pub site: RecordId,
     pub kind: SiteKind,
@@ -27,12 +27,12 @@ impl SpareStacks {
         }
     }
 
-    /// `None` if there is no room.
+    /// Stores a Python stack, in a spare record if one fits. `None` if there is no room.
     pub fn store_python(&mut self, writer: &Writer, frames: &[RecordId]) -> Option<RecordId> {
         self.store(writer, kind::PYTHON_STACK, &stacks::python_words(frames), || writer.add_python_stack(frames))
     }
 
-    /// `None` if there is no room.
+    /// Stores a native stack, in a spare record if one fits. `None` if there is no room.
     pub fn store_native(&mut self, writer: &Writer, frames: &[NativeFrame]) -> Option<RecordId> {
         self.store(writer, kind::NATIVE_STACK, &stacks::native_words(frames), || writer.add_native_stack(frames))
     }
@@ -74,7 +74,7 @@ impl Writer {
         idle.into_iter().map(|(_, idle)| idle).collect()
     }
 
-    /// Moves a site's totals to `row` and empties it, unless it has been used since it had made so many allocations.
+    /// Moves a site's totals to `row` and empties it, unless it is busy again or its count is no longer `allocations`.
     /// Returns the stacks that it had.
     pub(super) fn fold_site(&self, id: RecordId, allocations: u64, row: RecordId) -> Option<SiteOrigin> {
         let fold = |words: &[AtomicU64], _: &[AtomicU64]| {

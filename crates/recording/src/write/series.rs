@@ -38,7 +38,7 @@ impl Writer {
         words.set(series::OPEN_RANGE, PackedRange::flat(level).0);
     }
 
-    /// Moves the open tick, and the idle ones since at `level`, into the history.
+    /// Moves the open tick into the history, followed by the idle ticks since, at the value `level`.
     fn close_ticks(&self, words: &[AtomicU64], end_tick: u64, level: u64, blocks: u64) {
         let open_tick = words.at(series::OPEN_TICK);
         // A series that changes within one tick only, as a model's weights do, never needs a history record.
@@ -68,7 +68,7 @@ impl Writer {
         self.histories.fetch_add(1, Ordering::Relaxed);
         let open_tick = words.at(series::OPEN_TICK);
         let start = |new: &[AtomicU64]| match words.at(series::HISTORY) {
-            // What is not known must not look like growth.
+            // The skipped past is unknown and must not look like growth, so fill it with the current level.
             series::SKIPPED => History(new).extend(open_tick, PackedRange::flat(level)),
             _ => History(new).begin(open_tick),
         };

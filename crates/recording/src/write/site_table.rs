@@ -52,7 +52,7 @@ struct Table {
     keys: HashMap<RecordId, u64>,
     /// For each kind, the row that counts folded stacks and those that found no room.
     stackless: HashMap<SiteKind, RecordId>,
-    /// The sites that are to be folded, the last first, each with its count of allocations when it was chosen.
+    /// The sites to fold, taken from the end, each with its count of allocations when it was chosen.
     foldable: HashMap<SiteKind, Vec<(RecordId, u64)>>,
     spare_stacks: SpareStacks,
     added_since_search: usize,
@@ -61,7 +61,7 @@ struct Table {
 
 impl SiteTable {
     /// Finds or adds a stack's site. `forget` is called when sites that were returned earlier must no longer be used
-    /// without asking again. `remember` gets the answer before any later `forget`.
+    /// without asking again. `remember` gets the site before any later `forget`.
     pub fn site_of(
         &self,
         writer: &Writer,
@@ -123,7 +123,7 @@ impl Table {
         *self.stackless.entry(kind).or_insert_with(|| writer.add_site(kind, SiteOrigin::default()))
     }
 
-    /// Says whether any site is to be folded.
+    /// Picks the idle sites to fold, and says whether there are any.
     fn choose_foldable(&mut self, writer: &Writer) -> bool {
         self.added_since_search = 0;
         self.foldable.clear();

@@ -10,7 +10,7 @@ use crate::site::{IN_MODULE_CALL, OUTSIDE_MODULE_CALLS};
 use gpuleak_linux::hint::rarely;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// The flag of a site's kind that says on which side of a module's call the program is not, just now.
+/// The site-kind flag that would show that the program has just entered or left a module's call.
 pub(super) struct OtherSide(AtomicU64);
 
 impl Default for OtherSide {
@@ -26,7 +26,7 @@ fn count_gain(words: &[AtomicU64], step: u16, more: u16) {
 }
 
 impl Writer {
-    /// For each allocation, under the lock.
+    /// Begins a step when allocations move into a module's call. Called for each allocation, under the lock.
     #[inline(always)]
     pub(super) fn follow_module_calls(&self, words: &[AtomicU64], clock: u64) {
         if rarely(words.at(site::KIND) & self.other_side.0.load(Relaxed) != 0) {
@@ -63,7 +63,7 @@ impl Writer {
         header.set(header::BACKWARD_BEGAN, self.clock() + 1);
     }
 
-    /// For a site that holds more blocks than ever, under the lock. Says whether it is the first time in this step.
+    /// Notes a site's new high-water mark of blocks, under the lock. Says whether it is the first in this step.
     #[cold]
     pub(super) fn note_gain(&self, words: &[AtomicU64]) -> bool {
         let ((steps, last), now) = (site::gains(words.at(site::ACCOUNT)), self.file.header().at(header::STEPS) as u16);
