@@ -50,7 +50,7 @@ impl Location {
         Self { memory, device }
     }
 
-    /// Where a default pool lies. None for a device's own, which is counted without an entry and must not count twice.
+    /// Where a default pool lies. None for a device's own pool, which is counted separately and must not count twice.
     pub fn of_default_pool(location: MemLocation, allocation_type: i32) -> Option<Self> {
         let properties = PoolProperties { allocation_type, handle_types: 0, location };
         (location.kind != DEVICE || allocation_type == MANAGED).then(|| Self::of(properties))

@@ -1,4 +1,4 @@
-//! gpuleak's own questions to the driver. It is never loaded for them, and any call may be missing from an old one.
+//! gpuleak's own queries to the driver. They never load the driver, and any call may be missing from an old one.
 //!
 //! Functions are found by exact exported name, because `cuGetProcAddress` changes some signatures with the version.
 //! All of these are harmless during a graph capture, and none touches the runtime's last error.
@@ -49,14 +49,14 @@ macro_rules! status_of {
     }};
 }
 
-/// The same, but gives `Some(())` if it succeeds.
+/// Like `status_of!`, but gives `Some(())` if the call succeeds.
 macro_rules! ask {
     ($($call:tt)*) => {
         (status_of!($($call)*) == Some(SUCCESS)).then_some(())
     };
 }
 
-/// Whether a tool takes a failed call for an error of the program's. A list of [`parameters`] ends only in one.
+/// Whether a tool would report our failed calls as the program's errors. Listing [`parameters`] always ends in one.
 pub fn are_failures_reported() -> bool {
     let is_tools = |name: &str| name == "CUDA_LOG_FILE" || name.starts_with("NV_SANITIZER_");
     std::env::vars_os().any(|(name, _)| name.to_str().is_some_and(is_tools))
@@ -109,7 +109,7 @@ pub fn device_of(address: u64) -> Option<u8> {
     device.try_into().ok()
 }
 
-/// Managed memory counts as the card's. This form of the question does not fail for ordinary host memory.
+/// Whether `address` is on a card, as managed memory counts. This form of the query does not fail for host memory.
 pub fn is_device_memory(address: u64) -> bool {
     const MEMORY_TYPE: i32 = 2;
     const DEVICE: u32 = 2;
@@ -131,7 +131,7 @@ pub fn block_at(address: u64) -> Option<Block> {
     /// The type of memory, whether it is managed, the device, and the block's start and size.
     const QUESTIONS: [i32; 5] = [2, 8, 9, 11, 12];
     const DEVICE: u64 = 2;
-    // Some answers fill only the low half of a word.
+    // Start from zeros, since some attributes fill only the low half of a word.
     let mut answers = [0u64; 5];
     let places = answers.each_mut().map(std::ptr::from_mut);
     ask!(c"cuPointerGetAttributes"(5 => u32, QUESTIONS.as_ptr() => *const i32, places.as_ptr() => *const *mut u64, address => u64))?;
@@ -141,10 +141,10 @@ pub fn block_at(address: u64) -> Option<Block> {
     Some(block).filter(|block| (kind == DEVICE || is_managed != 0) && block.range.contains(&address))
 }
 
-/// The devices that the process has probably used. None if it has not started CUDA.
+/// The devices that the process has probably used. Empty if it has not started CUDA.
 pub fn devices_in_use() -> Vec<u8> {
     let states: Vec<_> = (0..u8::MAX).map_while(is_primary_context_active).collect();
-    // The driver lists no other contexts, but with one device there is no choice.
+    // The driver shows only primary contexts, but with one device any other context must be on that one.
     (0..).zip(&states).filter(|&(_, &is_active)| is_active || states.len() == 1).map(|(device, _)| device).collect()
 }
 
@@ -184,7 +184,7 @@ pub fn allocate_on_host(bytes: u64) -> Option<u64> {
     Some(address)
 }
 
-/// Waits for the kernels first, as freeing the card's memory does.
+/// Frees lent host memory. It waits for the kernels first, as freeing the card's memory does.
 pub fn free_on_host(address: u64) -> Option<Status> {
     status_of!(c"cuCtxSynchronize"());
     status_of!(c"cuMemFreeHost"(address => u64))
@@ -207,7 +207,7 @@ pub fn create_on_host(bytes: u64) -> Option<u64> {
     })
 }
 
-/// As NVML spells it. Only the second version of the call tells a MIG instance from the card that it is a part of.
+/// A device's UUID as NVML spells it. Only `cuDeviceGetUuid_v2` tells a MIG instance from its card.
 fn uuid_of(device: i32) -> Option<String> {
     let (mut card, mut instance) = ([0u8; 16], [0u8; 16]);
     ask!(c"cuDeviceGetUuid"(card.as_mut_ptr() => *mut u8, device => i32))?;

@@ -10,9 +10,9 @@ use crate::sys::thread;
 use foldhash::HashMap;
 use gpuleak_ledger::lock;
 
-/// Kernels are loaded at their first launch, and nothing can be lent for that. So a pool leaves this much of the card.
+/// A pool must leave this much of the card free: kernels are loaded at their first launch, and no loan can serve that.
 const RESERVE_BYTES: u64 = 512 << 20;
-/// A larger request that the card has room for is not worth borrowing.
+/// A larger request that fits on the card is not served by a loan just to keep the reserve free.
 const MOST_BYTES_FOR_RESERVE: u64 = 8 * RESERVE_BYTES;
 
 /// What the program was given.
@@ -27,11 +27,11 @@ pub struct Lender {
     host: Option<Sampler>,
     /// What the host had to spare before the first loan. A control group is not charged for every kind of loan.
     first_spare_bytes: Option<u64>,
-    /// With their devices and sizes.
+    /// The open loans, with their devices and sizes.
     loans: HashMap<Loan, (u8, u64)>,
 }
 
-/// A fifth of what was spare at first is left to the host.
+/// Whether the host can lend `bytes` and still keep a fifth of what it had spare at first.
 fn may_lend(bytes: u64, lent_bytes: u64, first_spare_bytes: u64, spare_bytes: u64) -> bool {
     bytes.saturating_add(first_spare_bytes / 5) <= spare_bytes.min(first_spare_bytes.saturating_sub(lent_bytes))
 }
@@ -65,7 +65,7 @@ impl Fit {
         !thread::current().segment_refused.get() && driver::current_device().is_some_and(has_much_cached)
     }
 
-    /// Has `take` get so much from the host for the current device, if the host can spare it.
+    /// Has `take` borrow `bytes` from the host for the current device, if the host can spare them.
     pub fn lend(&self, recorder: &Recorder, bytes: u64, take: impl FnOnce() -> Option<Loan>) -> Option<Loan> {
         let device = driver::current_device().filter(|_| !keeps_limit())?;
         let is_affordable = {

@@ -36,7 +36,7 @@ pub struct Calls {
 }
 
 impl Calls {
-    /// Has the main thread tell the script that a call of a model has begun, if one has.
+    /// Has the main thread tell `in_program.py` that a call of a model has begun, if one has.
     pub fn ask(&self, quiet_calls: Option<u32>) {
         let Some(quiet_calls) = quiet_calls else { return };
         self.quiet_calls.store(quiet_calls, Relaxed);
@@ -108,7 +108,7 @@ extern "C-unwind" fn note_seconds_between_steps(_: Raw, arguments: Raw, _: Raw) 
     })
 }
 
-/// The count that the main thread has not come for, as while it waits for the thread that calls the model.
+/// The count of quiet calls, if the main thread has not fetched it, as when another thread calls the model.
 extern "C-unwind" fn unserved_quiet_calls(_: Raw, _: Raw, _: Raw) -> Raw {
     function(|_| with(|fit, _| fit.python.is_queued.load(Relaxed).then(|| fit.python.quiet_calls.load(Relaxed)))?)
 }
@@ -165,7 +165,7 @@ extern "C-unwind" fn store(_: Raw, _: Raw, _: Raw) -> Raw {
     function(|gil| take_stock(gil).and(None))
 }
 
-/// The recorder goes on, since loans must still be taken back while the program cleans up.
+/// Marks the run as stopped. The recorder goes on, since loans must still be taken back while the program cleans up.
 extern "C-unwind" fn stop(_: Raw, arguments: Raw, _: Raw) -> Raw {
     function(|gil| {
         let awaited_optimizer = elements(gil, arguments).first()?.is_true()?;

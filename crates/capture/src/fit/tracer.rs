@@ -19,10 +19,10 @@ pub struct Tracer {
     tensors: u32,
     live: HashMap<u64, u32>,
     shapes: HashMap<Shape, u32>,
-    /// By address.
+    /// Each module's number in the trace, by its address.
     pub modules: HashMap<usize, u32>,
-    /// For each model and each place that calls it, the site and module of its first tensor. When those come again, it has
-    /// been called again.
+    /// For each model and each place that calls it, the site and module of its first tensor. When that pair recurs, the
+    /// model has been called again.
     openings: HashMap<(usize, Option<u64>), (RecordId, usize)>,
     /// The shape of the latest call's first tensor, until another operator makes one.
     opened_with: Option<Option<Shape>>,
@@ -32,7 +32,7 @@ pub struct Tracer {
     had_enough: Option<Instant>,
     first_step_unix_ms: Option<u64>,
     optimizer_steps: u32,
-    /// How many calls in a row have set no record, and the count of records before the latest began.
+    /// How many calls in a row have set no high-water mark, and the count of such marks before the latest call began.
     quiet: (u32, u64),
 }
 
@@ -44,7 +44,7 @@ impl Tracer {
         }
     }
 
-    /// If a call begins here, returns how many before it have set no record.
+    /// Traces a tensor. If a model's call begins with it, returns how many calls in a row have set no high-water mark.
     pub fn allocated(&mut self, recorder: &Recorder, site: RecordId, address: u64, bytes: u64) -> Option<u32> {
         let calls = python::interpreter().and_then(|python| python.module_calls());
         let shape = shape_being_made(bytes);
@@ -53,7 +53,7 @@ impl Tracer {
             let caller = (calls.outermost, python::interpreter().map(|python| python.module_caller()));
             *self.openings.entry(caller).or_insert((site, calls.innermost)) == (site, calls.innermost)
         });
-        // That operator may go on to make others, such as a convolution's workspace.
+        // A call's first operator may go on to make other tensors, such as a convolution's workspace.
         let is_opening = is_first_operator && self.opened_with.as_ref().is_none_or(|first| *first == shape);
         if is_opening || !is_first_operator {
             self.opened_with = is_opening.then(|| shape.clone());
@@ -83,7 +83,7 @@ impl Tracer {
         }
     }
 
-    /// Returns as [`Self::allocated`] does.
+    /// Traces a point in a step. The result is as for [`Self::allocated`].
     pub fn reached(&mut self, recorder: &Recorder, moment: Moment) -> Option<u32> {
         self.add(&Event::Moment(moment));
         self.has_begun = true;

@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 const KEPT_SITES: usize = 1000;
 const LAST_TRACEBACK: &str = "sys.last_value -> ";
 const KEPT_PATHS: usize = 4;
-/// All the memory from before attaching shares one site.
+/// Memory from before attaching all shares one site, so that site keeps more paths.
 const KEPT_OLDER_PATHS: usize = 200;
 /// A holder's growth is taken over at least this many of its site's blocks, so that requests in flight do not decide it.
 const GROWTH_BLOCKS: u64 = 16;
@@ -23,13 +23,13 @@ pub struct Occasion {
 #[derive(Default)]
 struct Known {
     answer: SiteHolders,
-    /// The last two answers that lie `GROWTH_BLOCKS` apart, the earlier first.
+    /// The site's last two walk results that lie `GROWTH_BLOCKS` apart, the earlier first.
     steps: [Option<SiteHolders>; 2],
 }
 
 #[derive(Default)]
 pub struct Answers {
-    /// Without its sites.
+    /// The latest facts about the program as a whole. The sites' holders are in `sites`.
     latest: Holders,
     sites: HashMap<RecordId, Known>,
     smallest_graphs: HashMap<String, u64>,
@@ -39,7 +39,7 @@ pub struct Answers {
     trial_rings: [NoteRing; 2],
 }
 
-/// Whether the earlier answer says more about the site's pile than the new one.
+/// Whether to keep the earlier walk's result, because it says more about the site's pile than the new one.
 fn stands(earlier: &SiteHolders, new: &SiteHolders, occasion: Occasion) -> bool {
     let share = |answer: &SiteHolders| answer.reached().blocks as f64 / answer.blocks().max(1) as f64;
     let is_cycle = |answer: &SiteHolders| answer.holders.first().is_some_and(|it| it.kind == HolderKind::Cycle);
@@ -51,7 +51,7 @@ fn stands(earlier: &SiteHolders, new: &SiteHolders, occasion: Occasion) -> bool 
     occasion.is_exit && is_aftermath || saw_less && (!new.is_thorough || is_pile_gone)
 }
 
-/// The way to an object depends on what is running during a walk, but its attributes do not.
+/// A path's attribute suffix. Holders are matched by it, since a path's root varies with what runs during a walk.
 fn tail(holder: &Holder) -> &str {
     let last_step = holder.path.rsplit(" -> ").next().unwrap_or_default();
     last_step.split_once('.').map_or(last_step, |(_, attributes)| attributes)
@@ -83,7 +83,7 @@ fn largest(mut sites: Vec<SiteHolders>) -> Vec<SiteHolders> {
     sites
 }
 
-/// At an error, the last traceback has the frames that were at work, and is not what keeps their variables alive.
+/// Drops `sys.last_value` from a path: at an error, that traceback's frames were running, and held their own variables.
 fn as_at_error(holder: &mut Holder) {
     if !holder.is_dead && holder.path.starts_with(LAST_TRACEBACK) {
         [&mut holder.path, &mut holder.owner].into_iter().for_each(strip_last_traceback);

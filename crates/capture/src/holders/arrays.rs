@@ -54,7 +54,7 @@ fn peek(address: u64) -> Option<u64> {
 fn eager_tensor_address(tensor: &Object, tally: &Tally) -> Option<u64> {
     const HANDLE_IN_TENSOR: u64 = 80;
     const WORDS_SEARCHED: u64 = 48;
-    /// Found once, so that only the first search can stray beyond a handle.
+    /// The buffer's offset in a handle. It is found once, so that only the first search can stray beyond a handle.
     static BUFFER_IN_HANDLE: AtomicU64 = AtomicU64::new(0);
     let handle = peek(tensor.raw() as u64 + HANDLE_IN_TENSOR)?;
     let data_at = |offset: u64| {
@@ -98,7 +98,7 @@ pub fn numba_address(gil: Gil, array: &Object) -> Option<u64> {
     pointer_value(gil, &stored(gil, &view, c"device_pointer")?)
 }
 
-/// The handle behind a JAX array, found by watching `ask` call its `is_deleted()`. Its address would mean waiting for it.
+/// The handle behind a JAX array, found by watching `ask` call `is_deleted()`. Asking for its address would block.
 fn buffer_asked_about(ask: impl FnOnce()) -> Option<u64> {
     let buffer = &thread::current().handle_asked_about;
     buffer.set(0);
@@ -138,12 +138,12 @@ impl ArrayType {
         native(gil, self.base, property)?.attribute(c"__get__")?.apply(array)
     }
 
-    /// Even asking such a tensor for its size may call the program's `__torch_dispatch__`.
+    /// Whether a tensor has `__torch_dispatch__`. Even asking such a tensor for its size may run the program's code.
     fn dispatches_to_python(self, gil: Gil, tensor: &Object) -> bool {
         self.get(gil, tensor, c"_python_dispatch").and_then(|flag| flag.is_true()) == Some(true)
     }
 
-    /// What a tensor that only wraps others may have them in, as a sharded or a quantised weight does.
+    /// The objects in which a wrapper tensor, such as a sharded or quantised weight, may keep its real tensors.
     pub fn wrapped(self, gil: Gil, array: &Object) -> Vec<Object> {
         if self.framework != Framework::PyTorch || !self.dispatches_to_python(gil, array) {
             return Vec::new();
@@ -159,7 +159,7 @@ impl ArrayType {
     pub fn address(self, gil: Gil, array: &Object, tally: &Tally) -> Option<u64> {
         match self.framework {
             Framework::PyTorch if self.dispatches_to_python(gil, array) => None,
-            // The first, where there is one, leaves a copy-on-write tensor shared.
+            // `const_data_ptr`, where it exists, leaves a copy-on-write tensor shared.
             Framework::PyTorch => {
                 self.call(gil, array, c"const_data_ptr").or_else(|| self.call(gil, array, c"data_ptr"))?.integer()
             }
@@ -186,7 +186,7 @@ impl ArrayType {
         Some(Extent { bytes: count.saturating_mul(each).min(1 << 60), is_narrow: each <= 2 })
     }
 
-    /// For the frameworks whose allocators are told no shape, and for arrays from before attaching.
+    /// An array's shape, for frameworks whose allocators are told none, and for arrays from before attaching.
     pub fn shape(self, gil: Gil, array: &Object, is_older: bool) -> Option<Shape> {
         let (dimensions, dtype) = match self.framework {
             Framework::PyTorch if is_older => (self.get(gil, array, c"shape")?, self.get(gil, array, c"dtype")?),
@@ -210,7 +210,7 @@ impl ArrayType {
         Some(Shape { shape, dtype: name })
     }
 
-    /// The gradient of a tensor that has no graph. Asking one that has would warn.
+    /// The gradient of a tensor that has no graph. Asking a tensor that has a graph would print a warning.
     pub fn gradient(self, gil: Gil, array: &Object) -> Option<Object> {
         let is_leaf =
             (self.framework == Framework::PyTorch).then(|| self.get(gil, array, c"requires_grad")?.is_true())??;

@@ -27,7 +27,7 @@ fn entries_of(gil: Gil, container: Seen) -> u64 {
 
 fn bound(limit: &Object, entries: u64) -> Option<Bound> {
     let most_entries = Seen::of(limit).class().is_named(c"int").then(|| limit.integer())??;
-    // A limit that has been passed is not enforced. One more may be in the container for a moment.
+    // A container over its limit is not really bounded. Allow one extra entry, which may be there for a moment.
     (most_entries < 1 << 62 && most_entries > 0 && entries <= most_entries + 1)
         .then_some(Bound { entries, most_entries })
 }

@@ -1,4 +1,4 @@
-//! One census: a walk in the process, and where that is too slow or trials are due, the same in a sealed copy.
+//! One census: a walk in the process, and a walk in a sealed copy if that is too slow or trials are due.
 
 use super::answers::{Answers, Occasion};
 use super::deadline::{Deadline, TIME_LIMIT};
@@ -18,7 +18,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-/// About what making a copy costs the program, with the page faults that follow.
+/// The limit on a walk in the process when a copy can take over: about what a copy and its page faults cost.
 const TIME_LIMIT_BESIDE_A_COPY: Duration = Duration::from_millis(50);
 /// Only a guard against a copy that never ends.
 const COPY_LIFETIME: Duration = Duration::from_secs(120);
@@ -28,10 +28,10 @@ const CUT_SHORT: &str = "The search for holders stopped at its time limit, so so
 #[derive(Clone, Copy, Default)]
 pub struct Request {
     pub occasion: Occasion,
-    /// A report follows, so all sites matter. Otherwise only this one is searched for deeply.
+    /// A report follows, so all sites matter. Otherwise only the site in `pile` is searched for deeply.
     pub is_for_report: bool,
     pub pile: RecordId,
-    /// It is taken whatever earlier ones have cost.
+    /// The census is taken even if earlier ones have used up the time budget.
     pub is_owed: bool,
     pub wants_trials: bool,
     /// All owners are tried, as after an error.
@@ -55,7 +55,7 @@ struct Pending {
     request: Request,
     clock: u64,
     began: Instant,
-    /// Nothing else has an answer for this request.
+    /// The walk in the process did not finish, so only the copy can serve this request.
     is_needed: bool,
 }
 
@@ -63,10 +63,10 @@ struct Pending {
 pub struct Census {
     pub may_copy: AtomicBool,
     pub list_older: Mutex<Option<ListOlder>>,
-    /// Together under 0.5% of a long run.
+    /// The time budgets for walks in the process: together under 0.5% of a long run.
     pub shallow_walks: Budget<300, 3>,
     deep_walks: Budget<200, 1>,
-    /// The time of the copies themselves, on another core.
+    /// The time budget for the copies themselves, which run on another core.
     copies: Budget<5000, 20>,
     /// The program's own objects were too many for a walk in the process.
     is_heap_large: AtomicBool,
@@ -150,7 +150,7 @@ impl Census {
         found.holders.is_collector_off = !search.was_collector_on;
         self.store(recorder, found, request);
 
-        // At the end of a run in which nothing grew or failed, no answer is worth a wait.
+        // At the end of a run in which nothing grew or failed, the holders are not worth waiting for.
         let Occasion { ran_out, is_exit } = request.occasion;
         let has_question = !is_exit || ran_out || request.wants_trials && tally.has_grown_blocks();
         let is_needed = has_question && reach != Reach::AllThatWasWanted;
@@ -183,9 +183,9 @@ impl Census {
         lock(&self.pending).as_ref().map(|pending| pending.request)
     }
 
-    /// Stores the answers of a copy that has ended.
+    /// Stores the results of a copy that has ended.
     pub fn collect(&self, recorder: &Recorder) {
-        // The lock is kept, so that whoever comes second returns only once the answers are stored.
+        // The lock is kept, so that a second caller returns only once the results are stored.
         let mut slot = lock(&self.pending);
         let Some(Pending { mailbox, request, clock, began, is_needed }) = slot.take_if(|_| !sealed::is_running())
         else {

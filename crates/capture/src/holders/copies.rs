@@ -9,12 +9,12 @@ use once_cell::race::OnceNonZeroUsize;
 use std::ffi::CStr;
 use std::num::NonZeroUsize;
 
-/// A fork pauses the program for about 17 ms a GiB. The first is for a routine walk, the second for one that is owed.
+/// A fork pauses the program for about 17 ms a GiB. The limits are for a routine walk, and for a report or an error.
 const MOST_OWN_BYTES: [u64; 2] = [8 << 30, 64 << 30];
-/// So many ranks may share a limit, and all run out and make a copy at the same moment.
+/// This many ranks may share a host memory limit, and all run out and make a copy at the same moment.
 const COPIES_AT_ONCE: u64 = 8;
 
-/// Looked up beforehand, since a copy must not call the loader.
+/// `PyOS_AfterFork_Child`, looked up beforehand, since a copy must not call the loader.
 static AFTER_FORK: OnceNonZeroUsize = OnceNonZeroUsize::new();
 
 /// Before Linux 5.12, a fork could part a page that is pinned for the card from the program's own view of it.
@@ -27,7 +27,7 @@ fn keeps_pinned_pages() -> bool {
     }
 }
 
-/// Whether the host could bear it if every page that may be copied were.
+/// Whether a fork is quick enough, and the host has room even if every copy-on-write page gets copied.
 fn has_room(recorder: &Recorder, is_owed: bool) -> Option<bool> {
     let host = &mut *gpuleak_ledger::lock(&recorder.host);
     let ((used_bytes, limit_bytes), own_bytes) = (host.sample()?, host.own_bytes()?);

@@ -6,8 +6,8 @@ use super::heap::{IS_TYPE, Seen};
 use super::seen_set::SeenSet;
 use foldhash::HashMap;
 
-/// Of `starts` and what they lead to, the objects that nothing but each other refers to, and then the rest. `None` if
-/// time ran out. A reference from any other object counts as one from outside, so nothing is wrongly called garbage.
+/// Splits `starts` and what they lead to into the objects that only each other refer to, and the rest. `None` if time
+/// ran out. A reference from any other object counts as one from outside, so nothing is wrongly called garbage.
 pub fn garbage(starts: Vec<Seen>, reachable: &SeenSet, deadline: Deadline) -> Option<(Vec<Seen>, Vec<Seen>)> {
     let (mut steps, mut is_late) = (0usize, false);
     let mut in_time = || {

@@ -1,8 +1,8 @@
-//! The walk's time limit, in this thread's processor time, so that a busy machine does not change the answer.
+//! The walk's time limit, in this thread's processor time, so that a busy machine does not change the result.
 
 use std::time::Duration;
 
-/// Leaves time to store the answer within 0.2 s.
+/// Leaves time to store the result within 0.2 s.
 pub const TIME_LIMIT: Duration = Duration::from_millis(160);
 /// The clock is read once for this many objects.
 pub const STEPS_PER_CHECK: usize = 256;

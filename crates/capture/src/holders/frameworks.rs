@@ -21,7 +21,7 @@ fn pytorch_cap(gil: Gil, device: u8, card_bytes: u64) -> Option<u64> {
     (fraction < 1.0).then_some((fraction * card_bytes as f64) as u64)
 }
 
-/// From 0.12.1 the pool starts at 75% and may grow, unless a fraction is set. A flag of XLA's can overrule either.
+/// JAX's pool cap. From 0.12.1 it starts at 75% and may grow, unless a fraction is set. An XLA flag overrules both.
 fn jax_cap(card_bytes: u64, version: Option<&str>, setting: impl Fn(&str) -> Option<String>) -> Option<u64> {
     let fraction = setting("XLA_CLIENT_MEM_FRACTION").or_else(|| setting("XLA_PYTHON_CLIENT_MEM_FRACTION"));
     let has_pool = setting("XLA_PYTHON_CLIENT_ALLOCATOR").is_none_or(|name| name == "default" || name == "bfc");

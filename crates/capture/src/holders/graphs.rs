@@ -14,7 +14,7 @@ use foldhash::{HashMap, HashSet};
 use gpuleak_recording::notes::{Container, HolderKind};
 use std::ffi::CString;
 
-/// Letting go of more would not fit in the time that is left after the deadline.
+/// Releasing the references to more nodes would not fit in the time that is left after the deadline.
 const MAX_NODES: usize = 30_000;
 
 /// Gives the block of `object` to `route`, if it is an array.

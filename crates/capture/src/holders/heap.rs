@@ -173,7 +173,7 @@ impl Class {
         unsafe { CStr::from_ptr(field::<*const c_char>(self.0, TYPE_NAME)) }.to_str().unwrap_or_default()
     }
 
-    /// Quicker than comparing [`Self::name`].
+    /// Whether the type has this name. Quicker than comparing [`Self::name`].
     pub fn is_named(self, name: &CStr) -> bool {
         // SAFETY: every type has a name, of at least its terminator.
         unsafe {
@@ -188,12 +188,12 @@ impl Class {
         self.ancestors().filter_map(|class| unsafe { Seen::new(field(class.0, TYPE_DICT)) })
     }
 
-    /// In the order in which Python looks for a member. A class with a mixin has more than its chain of first bases.
+    /// The class and its bases in method resolution order. With a mixin, that is more than the chain of first bases.
     fn ancestors(self) -> impl Iterator<Item = Self> {
         let mut all = Vec::new();
         // SAFETY: a type keeps that tuple alive, if it has one.
         if let Some(order) = self.is(IS_HEAP_TYPE).then(|| unsafe { Seen::new(field(self.0, TYPE_MRO)) }).flatten() {
-            // A tuple shows its elements from the last to the first.
+            // Traversal visits a tuple's elements from the last to the first.
             order.each_child_while(|class| {
                 all.extend(class.as_class());
                 true

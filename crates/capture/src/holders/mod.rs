@@ -1,7 +1,7 @@
 //! Naming what keeps arrays alive: a read-only walk from Python's roots, under the GIL, and trials in a sealed copy.
 //!
-//! This file decides when. A census runs as a pending call when something looks worth it, because locals are gone by the
-//! time of exit. In the process itself it runs none of the program's code and keeps no reference.
+//! This file decides when. A census runs as a pending call when the recorder raises an alarm, because locals are gone
+//! by the time of exit. In the process itself it runs none of the program's code and keeps no reference.
 
 mod answers;
 mod arrays;
@@ -47,16 +47,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
-/// How long a report waits for the main thread, for any thread to get the GIL, and for a copy's answers.
+/// How long a report waits for the main thread, for any thread to get the GIL, and for a copy's results.
 const MAIN_THREAD_WAIT_MS: u32 = 100;
 const GIL_WAIT_MS: u32 = 400;
 const COPY_WAIT_MS: u32 = 4000;
-/// Someone who attaches waits at the terminal, and would rather do without the last trials.
+/// A survey's wait for its copy. Someone who attaches waits at the terminal, and would rather skip the last trials.
 const SURVEY_WAIT_MS: u32 = 2000;
 /// How long Python's exit waits for another thread's walk, which has a shorter time limit of its own.
 const OTHER_WALK_WAIT_MS: u32 = 10_000;
-/// So many errors are explained whatever the earlier walks have cost, and then one after each such pause. A person who
-/// retries gets each one explained, and a loop that keeps catching errors does not.
+/// This many errors get a census whatever earlier walks have cost, and then one after each such pause. So a person who
+/// retries gets each error explained, and a loop that keeps catching errors does not.
 const OWED_ERRORS: u32 = 4;
 const OWED_ERROR_PAUSE_MS: u64 = 5000;
 
@@ -90,10 +90,10 @@ pub struct Holders {
 
 static HOLDERS: PerRecording<Holders> = PerRecording::new();
 static AT_EXIT: Method = Method::new(c"gpuleak_at_exit", at_exit);
-/// Python's, so a forked child inherits it.
+/// The callback is registered in Python's state, so a forked child inherits it.
 static IS_AT_EXIT_REGISTERED: AtomicBool = AtomicBool::new(false);
 
-/// A copy dies with the thread that made it, so that thread waits for it.
+/// The stand-in thread's work. A copy dies with the thread that made it, so that thread waits for the copy.
 static ON_STAND_IN: Work = Work {
     with_gil: |gil| _ = recorder::recording().map(|recorder| of(recorder).walk_if_wanted(recorder, gil)),
     afterwards: || {
@@ -117,7 +117,7 @@ pub fn turn_on(recorder: &Recorder, may_copy: bool, after_error: Option<fn(&Reco
 }
 
 impl Holders {
-    /// Arranges to be called when Python exits.
+    /// Queues the pending call, which registers the exit callback and takes any census that is wanted.
     pub fn start(&self) {
         // After finalisation the call would crash. The queue is short, so only one is ever outstanding.
         if self.is_on && interpreter().is_some_and(|python| python.is_running()) && !self.is_queued.swap(true, Relaxed)
@@ -149,7 +149,7 @@ impl Holders {
 
     /// Has a thread of gpuleak's take the census that is wanted. Not for a hook.
     pub fn stand_in(&'static self) {
-        // The pending call is what registers the exit callback, which dismisses that thread.
+        // The pending call registers the exit callback, which must dismiss the stand-in before Python shuts down.
         let is_guarded = IS_AT_EXIT_REGISTERED.load(Relaxed) || self.is_queued.load(Relaxed);
         let is_possible = interpreter().is_some_and(|python| python.is_at_least_3_9 && python.is_running());
         if self.is_wanted.load(Relaxed) && is_guarded && is_possible {
@@ -168,7 +168,7 @@ impl Holders {
         }
     }
 
-    /// Gives the program a moment for a census with trials. It may be busy in native code. For the watcher.
+    /// Waits a bounded time for a census with trials, since the program may be busy in native code. For the watcher.
     pub fn walk_and_wait(&'static self, recorder: &Recorder, reason: Reason) {
         let is_survey = matches!(reason, Reason::Survey);
         if is_survey {
@@ -281,8 +281,8 @@ impl Holders {
     }
 }
 
-/// Python is finalised by the time of C's exit handlers. Fails only with an exception that is the program's, such as
-/// a `KeyboardInterrupt` during an import.
+/// Registers with `atexit`, since Python is finalised by the time of C's exit handlers. Fails only with an exception
+/// that is the program's, such as a `KeyboardInterrupt` during an import.
 fn register_at_exit(gil: Gil) -> Result<(), ()> {
     let missing: Vec<_> = [c"gc", c"atexit"].into_iter().filter(|name| gil.loaded_module(name).is_none()).collect();
     // The import system's locks cannot be taken again from inside itself. The next pending call tries anew.

@@ -23,12 +23,12 @@ fn is_alias_of_output(name: &str) -> bool {
 }
 
 impl Notebook {
-    /// If `globals` are a notebook's.
+    /// The notebook's namespace, if `globals` are a notebook's.
     pub fn of(gil: Gil, python: &Interpreter, globals: Seen) -> Option<Self> {
         let named = |names: Seen| names.entries(gil).filter_map(|(key, value)| Some((key.text(python.layout)?, value)));
         let getter = globals.hold(gil)?.entry(c"get_ipython").filter(|it| Seen::of(it).class().is_named(c"method"))?;
         let shell = getter.attribute(c"__self__")?;
-        // These outlive `Out` itself, since `%reset out` overlooks them.
+        // The hidden `_N` names outlive `Out` itself, since `%reset out` overlooks them.
         let hidden = Seen::of(&shell.attributes()?.entry(c"user_ns_hidden")?);
         let root = |(name, value): (String, Seen)| Root {
             reference: Some(Reference::Entry { dictionary: globals, value }),

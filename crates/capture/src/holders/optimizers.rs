@@ -25,7 +25,7 @@ impl Optimized {
         Some(())
     }
 
-    /// The bytes of those `weights` that no optimizer has. One that has none of them works on copies, which tells nothing.
+    /// The bytes of the `weights` that no optimizer has. 0 if none is in an optimizer, which may then work on copies.
     pub fn bytes_left_out(&self, weights: &[(Seen, u64)]) -> u64 {
         let (inside, outside): (Vec<_>, Vec<_>) = weights.iter().partition(|(weight, _)| self.0.contains(weight));
         if inside.is_empty() { 0 } else { outside.iter().map(|&(_, bytes)| bytes).sum() }

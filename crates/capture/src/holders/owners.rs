@@ -24,12 +24,12 @@ pub fn key_of(route: &Route) -> Key {
     (route.text.clone(), route.is_dead, route.model.is_some())
 }
 
-/// The last node that the ways to all `ends` share. A parent comes before its children, and all have one root.
+/// The last node that the paths to all `ends` share. A parent comes before its children, and all have one root.
 fn last_shared(nodes: &[Node], ends: &[usize]) -> usize {
     let (mut shared, mut passed) = (ends[0], HashSet::default());
     for &end in ends {
         let mut index = end;
-        // A node that was passed lies under the shared one already, which keeps a long chain from taking square time.
+        // A node that was passed lies under the shared one already. Stopping there avoids quadratic time.
         while index != shared && !passed.contains(&index) {
             let later = if index > shared { &mut index } else { &mut shared };
             passed.insert(*later);

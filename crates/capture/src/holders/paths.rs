@@ -89,7 +89,7 @@ struct Path {
     is_namespace: bool,
     /// The latest instance of a class on the way.
     owner: Option<Seen>,
-    /// The latest such table on the way.
+    /// The latest `Table` of a module on the way.
     table: Option<Table>,
     /// The text up to the model.
     model_text: Option<Rc<str>>,
@@ -97,7 +97,7 @@ struct Path {
     variable: Option<usize>,
     /// The reference that the last step follows, if the program could give up that one alone.
     reference: Option<Reference>,
-    /// Whose variable or object has that reference, and whose the node's own attributes are.
+    /// Whose code has that reference, and whose code the node's own attributes belong to.
     authors: [Author; 2],
 }
 
@@ -112,7 +112,7 @@ pub struct Paths<'a> {
     authors: HashMap<Class, Option<Author>>,
 }
 
-/// The program may give a class of its own the same name.
+/// Whether `object` is of the built-in class of this name. The program may give a class of its own the same name.
 fn is_builtin(object: Seen, class_name: &str) -> bool {
     !object.class().is(IS_HEAP_TYPE) && object.class().name() == class_name
 }
@@ -153,7 +153,7 @@ impl<'a> Paths<'a> {
         Some((Step::Attribute(key.text(self.python.layout)?), Some(Reference::Entry { dictionary, value: child })))
     }
 
-    /// Instances of one class may order their attributes differently, so each is asked.
+    /// The attribute that holds `child`. Instances of a class may order attributes differently, so each is asked.
     fn attribute(&self, object: Seen, child: Seen) -> Option<Link> {
         object.slot_of(child).map(|(name, slot)| (Step::Attribute(name), Some(Reference::Slot(slot)))).or_else(|| {
             let dictionary = object.hold(self.gil)?.attributes()?;
@@ -292,7 +292,7 @@ impl<'a> Paths<'a> {
             Step::Attribute(name) if text.is_empty() => name.as_str().into(),
             // A linked list repeats one name.
             Step::Attribute(name) if !text.ends_with(&format!(".{name}")) => format!("{text}.{name}").into(),
-            // How the event loop refers to the one coroutine that it runs says nothing.
+            // Drop the path so far: how the event loop refers to its running coroutine tells the user nothing.
             Step::Local { function, name, .. }
                 if text.is_empty() || is_builtin(object, "coroutine") && !text.contains("[*]") =>
             {

@@ -13,7 +13,7 @@ pub struct Handle {
     pub references: Vec<Reference>,
 }
 
-/// From 3.14 the lower bits of a local say that it holds no count.
+/// From Python 3.14, a local's low bits are a tag that says that it holds no reference count.
 const TAG_BITS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -44,7 +44,7 @@ impl Reference {
         }
     }
 
-    /// Runs the program's finalizers.
+    /// Gives up the reference, which may run the program's finalizers.
     ///
     /// # Safety
     /// Only for a sealed copy, in which nothing has been released since the walk that found this.

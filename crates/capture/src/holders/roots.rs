@@ -113,7 +113,7 @@ pub fn modules(gil: Gil, python: &Interpreter) -> Vec<Root> {
 
 /// A frame's function, and the name and address of each local. `f_locals` is never read: it keeps objects alive.
 pub fn locals(gil: Gil, python: &Interpreter, frame: &Frame) -> Option<(String, Vec<(String, usize)>)> {
-    // Asking for the names writes a cache into the code object.
+    // The shim's code object is read-only, and asking for the names would write a cache into it.
     if frame.is_constructor_shim() {
         return None;
     }
@@ -176,7 +176,7 @@ pub fn exceptions(gil: Gil, is_interactive: bool) -> Vec<Root> {
         (gil.api.PyErr_GetExcInfo)(&mut info[0], &mut info[1], &mut info[2]);
         info.map(|object| gil.own(object))
     };
-    // A script has ended by then, so there the last exception keeps nothing from later work.
+    // Outside an interactive session, an uncaught exception ends the program, so it keeps no memory from later work.
     let (last, kind) = if is_interactive {
         ("sys.last_value", HolderKind::LastTraceback)
     } else {

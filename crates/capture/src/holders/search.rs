@@ -1,4 +1,4 @@
-//! One search for holders: the program's own roots first, and if they leave much over, garbage and installed packages.
+//! One search for holders: the program's own roots first, then garbage and installed packages if much is unreached.
 
 use super::deadline::Deadline;
 use super::roots::{self, Local};
@@ -13,7 +13,7 @@ pub struct Search {
     pub python: &'static Interpreter,
     collector: Object,
     pub was_collector_on: bool,
-    /// Listed beforehand, since a copy has no other thread.
+    /// The running functions' variables, listed beforehand, since a copy has no other thread.
     locals: Vec<Local>,
 }
 
@@ -33,7 +33,7 @@ impl Search {
         Some(Self { gil, python, collector, was_collector_on, locals: Vec::new() })
     }
 
-    /// Must come before each search or copy, with no Python code in between: other threads may move on in that.
+    /// Must come before each search or copy, with no Python code in between, which would let other threads move on.
     pub fn list_locals(&mut self) {
         self.locals = roots::running_locals(self.gil, self.python);
     }

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
-/// A site that has so many blocks, and gained some in as many steps if the program has steps, is worth a trial.
+/// A site is worth a trial if it has this many blocks and, if the program has steps, gained some in as many steps.
 const GROWN_BLOCKS: u64 = 3;
 const SAMPLED_OF_A_HOLDER: usize = 64;
 /// This many blocks of one site without a holder are worth a longer search.
@@ -23,13 +23,13 @@ const MANY_BLOCKS: u64 = 16;
 #[derive(Clone, Copy)]
 pub struct Extent {
     pub bytes: u64,
-    /// Its numbers have one or two bytes.
+    /// Its elements take one or two bytes.
     pub is_narrow: bool,
 }
 
 struct Claim {
     route: Route,
-    /// Of all the holder's arrays in the block together.
+    /// The joint extent of all the holder's arrays in the block.
     extent: Option<Extent>,
 }
 
@@ -61,7 +61,7 @@ pub struct Tally<'a> {
     /// By address.
     blocks: &'a [Block],
     claims: Vec<Option<Claim>>,
-    /// Those that a trial has freed.
+    /// The positions of the blocks that a trial has freed.
     gone: HashSet<usize>,
     clock: u64,
     backward_passes: &'a AtomicU32,
@@ -139,7 +139,7 @@ impl<'a> Tally<'a> {
         Self { gone: gone.iter().copied().collect(), ..Self::at(self.blocks, self.clock, self.backward_passes) }
     }
 
-    /// No other thread runs in a copy.
+    /// Whether another thread may be running a backward pass. No other thread runs in a copy.
     pub fn is_in_backward_pass(&self) -> bool {
         self.backward_passes.load(SeqCst) > 0 && !sealed::is_copy()
     }
@@ -201,7 +201,7 @@ impl<'a> Tally<'a> {
     }
 
     /// Asks for the shape of an array, if its block is its site's largest so far or, from before attaching, its holder's.
-    /// `shape` is told which of the two it is.
+    /// `shape` is told whether the array is from before attaching.
     pub fn note_shape(&mut self, block: usize, shape: impl FnOnce(bool) -> Option<Shape>) {
         let Block { used, noted_bytes, kind, .. } = &self.blocks[block];
         let (site, bytes) = (RecordId(used.charge.site), used.charge.bytes);
@@ -254,7 +254,7 @@ impl<'a> Tally<'a> {
             (sites.values().map(|it| it.0).sum(), sites.values().map(|it| it.1).sum());
         let is_pile =
             |&(all, missed): &(Amount, Amount)| missed.blocks >= MANY_BLOCKS && missed.blocks > all.blocks / 2;
-        // Older releases do not show what a graph has saved. A few blocks are no sign of that, as any graph has a few nodes.
+        // Older PyTorch hides what a graph has saved. A few missed blocks prove nothing, as any graph has a few nodes.
         let is_in_graphs = missed.blocks >= MANY_BLOCKS && self.graphs.values().any(|&nodes| nodes >= missed.blocks);
         let is_much = is_pile(&(all, missed)) || only_site.is_none() && missed.bytes > all.bytes / 3;
         !is_in_graphs && (is_much || sites.values().any(is_pile))
@@ -304,7 +304,7 @@ impl<'a> Tally<'a> {
     }
 }
 
-/// A few bounded containers have a bound together. Very many, each with little in it, are what piles up.
+/// The sum of the containers' bounds. None if there are very many with little in each: then the containers pile up.
 fn joint_bound(claims: &[(&UsedBlock, &Claim)]) -> Option<Bound> {
     let bounds: HashMap<_, _> = claims.iter().map(|(_, claim)| claim.route.bound).collect::<Option<_>>()?;
     let sum = |part: fn(&Bound) -> u64| bounds.values().map(part).fold(0, u64::saturating_add);

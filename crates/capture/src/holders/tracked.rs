@@ -15,7 +15,7 @@ impl Tracked {
         Some(Self { gil, list: gil.loaded_module(c"gc")?.call(c"get_objects")? })
     }
 
-    /// Those whose class has one of these names, or derives from one that has.
+    /// The objects whose class has one of these names, or derives from one that has.
     pub fn instances_of(&self, names: &[&str]) -> Vec<Object> {
         let (mut found, mut classes) = (Vec::new(), HashMap::default());
         Seen::of(&self.list).each_child_while(|object| {

@@ -47,7 +47,7 @@ pub struct Walk {
     tracebacks: Vec<Node>,
     /// Followed after all else that is alive, since an optimizer also has its model's parameters.
     optimizers: Vec<Node>,
-    /// Those that have been followed.
+    /// The optimizers that have been followed.
     known_optimizers: Vec<Seen>,
     /// Followed when no other way is left, since a bound method is a poor name for its object.
     methods: Vec<Node>,
@@ -238,7 +238,7 @@ impl Walk {
         graphs::follow(gil, self.python, graphs, self.deadline.for_searching(), tally);
     }
 
-    /// From the program's own modules, running frames and exceptions.
+    /// Searches from the program's own modules, running frames and exceptions.
     pub fn start_at_program(&mut self, locals: &[Local], tally: &mut Tally) {
         // SAFETY: the GIL has been held since they were listed, or this is a copy, in which no function runs on.
         let locals = locals.iter().filter_map(|local| unsafe { local.root() });
@@ -285,7 +285,7 @@ impl Walk {
         }
     }
 
-    /// From installed packages' globals, where caches and registries live.
+    /// Searches from installed packages' globals, where caches and registries live.
     pub fn start_at_libraries(&mut self, tally: &mut Tally) {
         roots::modules(self.gil, self.python)
             .into_iter()
@@ -295,7 +295,7 @@ impl Walk {
         self.finish(tally);
     }
 
-    /// From the objects that only wait for the collector. With `only_own`, just those around instances of the classes that
+    /// Searches from the garbage that waits for the collector. With `only_own`, just from instances of the classes that
     /// the program names, which takes a fraction of the time.
     pub fn start_at_cycles(&mut self, collector: &Object, only_own: bool, tally: &mut Tally) -> Option<()> {
         let allocations = self.gil.loaded_module(c"sys")?.call(c"getallocatedblocks")?.integer()?;
@@ -311,7 +311,7 @@ impl Walk {
             starts.extend((is_wanted && !class.is(IS_TYPE) && !self.seen.contains(&object)).then_some(object));
             true
         });
-        // Its references would count as ones from outside. Each object has others, so none is freed here.
+        // The list's references would count as ones from outside. Each object has others, so none is freed here.
         drop(tracked);
         let sorted = cycles::garbage(starts, &self.seen, self.deadline.for_searching());
         self.has_stopped |= sorted.is_none();

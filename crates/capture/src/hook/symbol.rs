@@ -40,7 +40,7 @@ unsafe impl Sync for Wrapper {}
 /// The first two fields are all that a call reads, and share a cache line.
 #[repr(C, align(64))]
 pub struct Entry {
-    /// A few of its [`BINDINGS`]. A framework's hot functions have few callers.
+    /// A few of this entry's [`BINDINGS`]. A framework's hot functions have few callers.
     recent_bindings: Memo<1>,
     targets: [AtomicUsize; SLOTS],
     pub symbol: &'static CStr,

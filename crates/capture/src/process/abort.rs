@@ -11,7 +11,7 @@ const MAX_FRAMES: usize = 5;
 
 static CODE: OnceBox<Range<usize>> = OnceBox::new();
 
-/// Calls the loader, so it is done before any signal.
+/// Finds the code of `abort`. This calls the loader, so it is done before any signal.
 pub fn locate() {
     CODE.get_or_init(|| Box::new(lookup::next(c"abort").and_then(lookup::extent).unwrap_or_default()));
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 /// What one `gpuleak attach` or `gpuleak.start()` has given.
 pub struct Attachment {
-    /// They come before the process's own variables, which are left as they are.
+    /// These settings override the process's environment variables, which are left unchanged.
     pub settings: Vec<(String, OsString)>,
     /// Binds the calls of any modules that were loaded since the last time.
     pub bind_new_modules: fn(),

@@ -1,4 +1,4 @@
-//! Ways in which a program gets around the hooks. They cannot be prevented without changing it, so they are admitted.
+//! Ways in which a program gets around the hooks. Preventing them would change it, so they are reported as blind spots.
 
 use crate::recorder::Recorder;
 use crate::sys::lookup::{self, Dlsym};
@@ -23,7 +23,7 @@ struct Bypass {
     name: String,
     way: Way,
     pid: u32,
-    /// Kept, because the library may be unloaded before there is a recording.
+    /// Cached, because the library may be unloaded before there is a recording.
     could_hide_calls: OnceBool,
     /// The process whose recording names it.
     admitted_by: AtomicU32,
@@ -89,7 +89,7 @@ fn loaded_drivers() -> usize {
 
 impl Bypass {
     fn hides_calls(&self) -> bool {
-        // An error is an answer that may still change.
+        // `Err` means not known yet, so it is not cached.
         let find_out = || match self.way {
             Way::DeepBinding => is_loaded(&self.name).then(|| could_call_cuda(&self.name)).ok_or(()),
             Way::Namespace => is_driver_in_another_namespace().then_some(true).ok_or(()),
@@ -118,12 +118,12 @@ fn unadmitted() -> impl Iterator<Item = &'static Bypass> {
     BYPASSES.iter().filter(|bypass| bypass.admitted_by.load(Relaxed) != std::process::id() && bypass.hides_calls())
 }
 
-/// Whether this process itself, and not the parent that it was forked from, has loaded one that may be hiding CUDA calls.
+/// Whether this process itself, not a parent before the fork, loaded an unreported library that may hide CUDA calls.
 pub fn has_own_unadmitted() -> bool {
     unadmitted().any(|bypass| bypass.pid == std::process::id())
 }
 
-/// Names in the recording each one that may be hiding CUDA calls.
+/// Notes a blind spot for each library that may be hiding CUDA calls.
 pub fn admit_all(recorder: &Recorder) {
     unadmitted().for_each(|bypass| bypass.admit(recorder));
 }

@@ -12,7 +12,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 pub const TIME_LIMIT: Duration = Duration::from_secs(1);
-/// So that runaway recursion leaves room in the record for both kinds of frame.
+/// A limit, so that runaway recursion leaves room in the crash record for native frames too.
 const MAX_PYTHON_FRAMES: usize = 100;
 
 pub fn record_stack(writer: &Writer, context: usize) {
@@ -31,7 +31,7 @@ pub fn record_stack(writer: &Writer, context: usize) {
     }
 }
 
-/// The helper must not dump core: on older kernels that would kill all who share its memory.
+/// Makes a fault end the helper quietly. On older kernels its core dump would kill all who share its memory.
 pub fn exit_on_fault() {
     extern "C" fn leave(_: libc::c_int) {
         // SAFETY: ends only the helper.
@@ -57,7 +57,7 @@ fn record_python_frames(writer: &Writer) {
     }
 }
 
-/// What tells a file without a build id from another, unless it has been replaced since the program started.
+/// The size and time that identify a file without a build id. None if it has changed since the program started.
 fn size_and_time(path: *const libc::c_char) -> Option<(u64, i64)> {
     // SAFETY: the path ends in a zero, and all zeros are a valid status.
     let (result, status) = unsafe {

@@ -25,7 +25,7 @@ pub fn restore(recorder: &Recorder) {
     if recorder.writer.clock() > 0 {
         recorder.blind_spot("The recording was deleted and is restored from memory, so kill -9 loses the last calls.");
     }
-    // With a shared folder, the published copy takes its place.
+    // With a shared folder, the published copy takes the deleted file's place.
     if Reporter::of(recorder).is_some_and(|reporter| reporter.publishes) {
         return;
     }

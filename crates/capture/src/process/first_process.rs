@@ -9,7 +9,7 @@ pub fn is_this_one() -> bool {
     helper::own_pid() == 1
 }
 
-/// Whether the default action would have ended it.
+/// Whether the signal's default action would have ended PID 1.
 pub fn dies_of(signal: c_int, info: &siginfo_t) -> bool {
     let is_only_advice = signal == libc::SIGBUS && info.si_code == libc::BUS_MCEERR_AO;
     matches!(signal, libc::SIGSEGV | libc::SIGBUS | libc::SIGILL | libc::SIGFPE | libc::SIGTRAP | libc::SIGSYS)

@@ -8,7 +8,7 @@ use gpuleak_linux::launcher::{rank_by, schedulers_job};
 use gpuleak_recording::notes::Process;
 use std::hash::{BuildHasher, Hash, RandomState};
 
-/// A number for something that has a meaning only on this machine, and in this `namespace` of it.
+/// A hash of something that has a meaning only on this machine, and in its namespace of this kind.
 fn local_id(namespace: &str, thing: impl Hash) -> u64 {
     foldhash::quality::FixedState::default().hash_one((host::boot_id(), lineage::namespace(namespace), thing))
 }
@@ -21,7 +21,7 @@ fn rendezvous(launched: &Ancestor) -> Option<String> {
     Some(if is_local { format!("port-{port}-{:08x}", local_id("net", ()) as u32) } else { format!("{address}:{port}") })
 }
 
-/// Launchers give each rank a group of its own, and servers their workers, so it is the group of what started them.
+/// A job id from the process group of whatever started this, as launchers and servers give each worker its own.
 fn process_group(launched: &Ancestor) -> String {
     let launcher = rank_by(|name| launched.variable(name)).and_then(|_| launched.parent());
     format!("pgid-{}-{:08x}", launcher.as_ref().unwrap_or(launched).stat.group, local_id("pid", ()) as u32)

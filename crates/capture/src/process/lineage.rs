@@ -9,7 +9,7 @@ const MAX_ANCESTORS: usize = 32;
 /// A process, as it was started.
 pub struct Ancestor {
     pub stat: Stat,
-    /// Each is ended by a zero.
+    /// Its arguments, each ended by a zero.
     pub arguments: Vec<u8>,
     environment: Environment,
 }
@@ -24,7 +24,7 @@ impl Ancestor {
         Self::read(&proc::folder_of(self.stat.parent))
     }
 
-    /// A new title is one word, followed by zeros. It may have overwritten the environment too.
+    /// Whether it has rewritten its title: one word, followed by zeros. That may have overwritten the environment too.
     pub fn is_retitled(&self) -> bool {
         self.arguments.split(|&byte| byte == 0).skip(1).all(<[u8]>::is_empty) && self.arguments.ends_with(&[0, 0])
     }

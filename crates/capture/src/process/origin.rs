@@ -14,7 +14,7 @@ pub const COMMAND_BYTES: usize = 8192;
 pub struct Origin {
     pub folder: PathBuf,
     pub unix_ms: u64,
-    /// A forked child has another.
+    /// The process that loaded the library. A forked child has another id.
     pub pid: u32,
     /// The first arguments, each whole and ended by a zero.
     pub arguments: Vec<u8>,

@@ -34,7 +34,7 @@ const LIBRARY_FD: c_int = 3;
 pub struct Program {
     loader: CString,
     path: CString,
-    /// For when the file is replaced during the run.
+    /// The library's file, kept open in case it is replaced during the run.
     file: OwnDescriptor,
 }
 
@@ -51,7 +51,7 @@ pub struct Reporter {
 /// What came of running the reporter.
 #[derive(Clone, Copy, Default)]
 pub struct Outcome {
-    /// It found what the occasion is about.
+    /// The reporter found the problem that it was started for.
     pub is_found: bool,
     /// It had no stderr to print on, or one that nobody reads.
     pub is_unheard: bool,
@@ -62,7 +62,7 @@ fn path_of(address: usize) -> Option<CString> {
 }
 
 impl Program {
-    /// Finds them. A relative `LD_PRELOAD` is relative to `starting_folder`.
+    /// Finds the library and the loader. A relative `LD_PRELOAD` is relative to `starting_folder`.
     pub fn locate(starting_folder: &Path) -> Option<Self> {
         let path = starting_folder.join(OsStr::from_bytes(path_of(modules::own_range().start)?.as_bytes()));
         let file = OwnDescriptor::new(File::open(&path).ok()?)?;
@@ -179,7 +179,7 @@ impl Reporter {
         let (status, has_stderr) = (AtomicI32::new(0), AtomicBool::new(false));
         // `exec` gives a process the usual exit signal back, so the reporter is the helper's child and not ours.
         let start_and_wait = || {
-            // The program may have given the number to another file in the meantime.
+            // The program may have reused the descriptor's number for another file in the meantime.
             let checked = stderr.filter(|&fd| stderr::is_original(fd));
             stderr.filter(|_| checked.is_none()).into_iter().for_each(descriptors::close);
             has_stderr.store(checked.is_some(), SeqCst);

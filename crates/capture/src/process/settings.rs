@@ -55,13 +55,13 @@ fn parse_keep(text: &str) -> Option<bool> {
         .find_map(|(name, only)| text.eq_ignore_ascii_case(name).then_some(only))
 }
 
-/// Zero turns it off. Each line takes a report, so there is a least interval.
+/// Parses `GPULEAK_INTERVAL`. Zero turns it off. Each status line takes a report, so there is a minimum.
 fn parse_interval(text: &str) -> Option<Option<Duration>> {
     let interval = gpuleak_linux::time::parse(text)?;
     Some((!interval.is_zero()).then(|| interval.max(Duration::from_millis(200))))
 }
 
-/// Only signals that say nothing about how the program should end.
+/// Parses `GPULEAK_SIGNAL`. It accepts only signals that say nothing about how the program should end.
 fn parse_signal(text: &str) -> Option<Option<c_int>> {
     const NAMED: [(&str, c_int); 6] = [
         ("URG", libc::SIGURG),

@@ -15,7 +15,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 
-/// Every other signal ends a process by default, and can be caught.
+/// All signals but these end a process by default, and can be caught.
 const NOT_FATAL_OR_CATCHABLE: [c_int; 9] =
     [SIGCHLD, SIGCONT, SIGKILL, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH];
 
@@ -29,7 +29,7 @@ type Handler = unsafe extern "C-unwind" fn(c_int, *mut libc::siginfo_t, *mut c_v
 
 /// What the program set for one signal, where the kernel now holds something of ours.
 struct Replaced {
-    /// Behind [`before_handler`], which has the program's own flags and mask.
+    /// The program's handler. The kernel calls [`before_handler`] instead, with the program's own flags and mask.
     handler: AtomicUsize,
     /// The flags that gpuleak has added to the program's.
     added_flags: AtomicI32,
@@ -98,7 +98,7 @@ fn is_watched(signal: c_int) -> bool {
 pub fn stand_in(request_signal: Option<c_int>) {
     REQUEST_SIGNAL.store(request_signal.unwrap_or(0), Relaxed);
     abort::locate();
-    // Libraries search these for a free one. One that was loaded a moment ago may not be bound yet, and would find each taken.
+    // Libraries search the real-time signals for a free one. One that is not hooked yet would find all taken.
     let real_time = libc::SIGRTMIN()..=if lookup::is_loaded_late() { 0 } else { libc::SIGRTMAX() };
     // The first process of a container ignores all that is sent to it and has no handler, and must go on doing so.
     let is_first = first_process::is_this_one();
@@ -118,7 +118,7 @@ pub(super) fn step_out() {
         let mut action = swap_action(signal, None);
         let ours = action.sa_sigaction;
         disguise(signal, &mut action);
-        // Another thread may change it in between.
+        // Another thread may have changed the action in between. If so, put its action back.
         if let Some(replaced) = (action.sa_sigaction != ours).then(|| swap_action(signal, Some(&action)))
             && replaced.sa_sigaction != ours
         {
@@ -145,7 +145,7 @@ pub fn step_in(signal: c_int) {
         }
         handler if [SIG_DFL, libc::SIG_IGN, libc::SIG_ERR, our_handler(), our_entry()].contains(&handler) => return,
         handler if could_end_unseen || blocks_bus_errors => {
-            // Only its address tells a fault in the recording from one of the program's.
+            // Only the address in `siginfo_t` tells a fault in the recording from one of the program's.
             let added_flags = if signal == libc::SIGBUS { libc::SA_SIGINFO & !theirs.sa_flags } else { 0 };
             Replaced::of(signal).handler.store(handler, Relaxed);
             Replaced::of(signal).added_flags.store(added_flags, Relaxed);
@@ -156,7 +156,7 @@ pub fn step_in(signal: c_int) {
         _ => return,
     };
     let replaced = swap_action(signal, Some(&ours));
-    // Another thread changed it in between.
+    // Another thread changed the action in between, so put its action back.
     if replaced.sa_sigaction != theirs.sa_sigaction {
         swap_action(signal, Some(&replaced));
     }
@@ -180,7 +180,7 @@ unsafe extern "C" fn before_handler() {
 extern "C" fn route_to_handler(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) -> usize {
     extern "C" fn do_nothing() {}
     let handler = Replaced::of(signal).handler.load(Relaxed);
-    // The kernel has then just restored the default.
+    // For a one-shot handler, the kernel has just restored the default action.
     if Replaced::of(signal).is_one_shot.load(Relaxed) {
         step_in(signal);
     }
@@ -206,8 +206,8 @@ unsafe extern "C-unwind" fn around_abort_handler(signal: c_int, info: *mut libc:
     }
 }
 
-/// Makes `signal` fatal once the running handler returns, even if it only got through inside `pselect`. Those that came
-/// during the report would have come too late, and stay blocked.
+/// Makes `signal` fatal once the running handler returns, even if it only got through inside `pselect`. Other signals
+/// that came during the report would have come too late, and stay blocked.
 ///
 /// # Safety
 /// `context` is null or the handler's `ucontext_t`.

@@ -18,7 +18,7 @@ pub fn starting<R>(record: impl FnOnce(&'static Recorder) -> R) -> Option<R> {
     recorder::guarded(|| record(recorder))
 }
 
-/// The same for what every allocation pays for. `record` must hold off cancellation itself, on its rare paths.
+/// Like [`starting`], for the hot path of every allocation. `record` must hold off cancellation on its rare paths.
 #[inline(always)]
 pub fn starting_lightly(record: impl FnOnce(&'static Recorder)) {
     if let Some(recorder) = recorder::recording().or_else(start) {
@@ -55,7 +55,7 @@ fn start_once() {
     }
 }
 
-/// The main thread may only be waiting for the one that is at work, whose frames are what matters.
+/// Asks for a census, also without the main thread, which may only be waiting for the thread that is at work.
 fn on_alarm(recorder: &Recorder, reason: Reason) {
     holders::of(recorder).ask(reason);
     // SAFETY: takes nothing and cannot fail.

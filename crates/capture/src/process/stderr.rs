@@ -1,4 +1,4 @@
-//! Where the stderr that the process started with is now, and the few lines that the library prints there itself.
+//! Finding the stderr that the process started with, and printing the library's own few lines there.
 
 use crate::sys::descriptors::{Identity, identity_of};
 use crate::sys::{SavedErrno, SignalsBlocked, helper, signal_set};
@@ -10,7 +10,7 @@ use std::time::Duration;
 
 /// How long a text waits for a stderr that nobody reads. A fatal signal waits as long.
 pub const PATIENCE: Duration = Duration::from_secs(1);
-/// `dup` gives the lowest free number, so a saved stderr is rarely above this.
+/// How many descriptors are searched. `dup` gives the lowest free number, so a saved stderr is rarely above this.
 const SEARCHED_DESCRIPTORS: c_int = 1024;
 
 /// What the process was given as its stderr, if anything, and how that was opened. The reporter does not set it.
@@ -52,8 +52,8 @@ pub fn say(message: impl Display) {
     write_line(format!("gpuleak: {}\n", gpuleak_linux::text::printable(&message.to_string())).as_bytes());
 }
 
-/// A helper writes it, since no other thread can change its descriptors, and it can be killed if it blocks. Safe in a
-/// signal handler.
+/// Prints through a helper, since no other thread can change a helper's descriptors, and it can be killed if it blocks.
+/// Safe in a signal handler.
 pub fn write_line(line: &[u8]) {
     let (_errno, _blocked) = (SavedErrno::new(), SignalsBlocked::new());
     let Some(fd) = find() else { return };

@@ -22,7 +22,7 @@ fn abandon(recorder: &Recorder) -> bool {
     is_abandoned
 }
 
-/// For a process that is about to start another recording.
+/// Forgets that a recording was lost, in a process that is about to start another.
 pub(super) fn forget_loss() {
     LOST_IN.store(0, Ordering::Release);
 }

@@ -20,7 +20,7 @@ pub struct Warnings {
     is_suspicious: bool,
     pause_after_warning: Duration,
     seconds_since_error: u32,
-    /// What is in the report file, but has not reached stderr yet.
+    /// The reports that are in the report file, but have not reached stderr yet.
     unheard: Vec<Occasion>,
 }
 
@@ -35,7 +35,7 @@ impl Warnings {
         }
     }
 
-    /// Runs the reporter, and again later if it could not print. Says whether it found what the occasion is about.
+    /// Runs the reporter, and again later if it could not print. Says whether it found the problem that it was run for.
     pub fn tell(&mut self, reporter: &Reporter, occasion: Occasion) -> bool {
         let outcome = reporter.run(occasion);
         self.unheard.retain(|&earlier| earlier != occasion);

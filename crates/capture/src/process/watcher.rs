@@ -1,4 +1,4 @@
-//! The one thread that gpuleak adds. It does what neither a hook nor a signal handler should wait for.
+//! The one lasting thread that gpuleak adds. It does what neither a hook nor a signal handler should wait for.
 
 use super::deletion;
 use super::reporter::Reporter;
@@ -59,8 +59,8 @@ pub fn request_census() {
     request(CENSUS);
 }
 
-/// A server kills its worker as soon as that says that it has failed, so the report must be out before then. A worker that
-/// trains may be looking for its batch size, and its launcher waits.
+/// Reports an error and waits, since a server kills a worker as soon as that says that it has failed. A worker that
+/// trains is left alone: it may be looking for its batch size, and its launcher waits.
 pub fn tell_of_error_and_wait(recorder: &Recorder) {
     if recorder.writer.steps().backward_passes == 0 {
         IS_TELLING_OF_ERROR.store(true, Ordering::Release);
@@ -93,7 +93,7 @@ fn wait(until: Instant) {
     };
 }
 
-/// Whether every thread of the program has ended, which a process outlives only because of this one.
+/// Whether every thread of the program has ended, so that only the watcher keeps the process alive.
 fn is_last_thread(recorder: &Recorder) -> bool {
     let status = lock(&recorder.host).status();
     status.contains("State:\tZ") && status.contains("Threads:\t2\n")

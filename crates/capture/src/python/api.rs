@@ -294,7 +294,7 @@ impl Object {
         unsafe { self.gil.own((self.gil.api.PyObject_GetAttrString)(self.raw(), name.as_ptr())) }
     }
 
-    /// The same, without making a string of the name first.
+    /// Like [`Self::attribute`], with a name that is a Python string already.
     pub fn attribute_for(&self, name: &Self) -> Option<Self> {
         // SAFETY: as for `attribute`.
         unsafe { self.gil.own((self.gil.api.PyObject_GetAttr)(self.raw(), name.raw())) }
@@ -372,7 +372,7 @@ impl Object {
         tuple.map_or_else(Vec::new, |tuple| tuple.elements().collect())
     }
 
-    /// What `str` makes of it. That is for objects of native classes, as any other may run the program's code.
+    /// The object's `str()`. Only for objects of native classes, as any other may run the program's code.
     pub fn text(&self) -> Option<String> {
         // SAFETY: as for `attribute`, and the characters last as long as the string.
         unsafe {
@@ -405,7 +405,7 @@ impl Object {
         )
     }
 
-    /// None for a negative number too.
+    /// The value as a float. None if it is no number, or is negative.
     pub fn float(&self) -> Option<f64> {
         // SAFETY: the GIL is held, and the object is alive.
         self.gil.checked(Some(unsafe { (self.gil.api.PyFloat_AsDouble)(self.raw()) }).filter(|&value| value >= 0.0))

@@ -4,10 +4,10 @@ use super::Interpreter;
 use super::object::field;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// After the object's header.
+/// The offset of `tp_dealloc` in a type, after the object header.
 const DESTRUCTOR_IN_TYPE: usize = 32;
 
-/// It is given an object whose last reference has gone.
+/// A `tp_dealloc`. It is given an object whose last reference has gone.
 pub type Destructor = extern "C-unwind" fn(usize);
 
 /// The destructor that a wrapper has replaced.
@@ -18,7 +18,7 @@ impl RealDestructor {
         Self(AtomicUsize::new(0))
     }
 
-    /// Puts `wrapper` in its place. Threads may race to call this.
+    /// Puts `wrapper` in place of the destructor of `class`. Threads may race to call this.
     ///
     /// # Safety
     /// `class` must be a type that lasts, and always the same one, of a Python whose objects have a header of this size.
@@ -29,7 +29,7 @@ impl RealDestructor {
         slot.store(wrapper as usize, Ordering::Release);
     }
 
-    /// The same for the type of an object.
+    /// Like [`Self::wrap`], for the type of `object`.
     ///
     /// # Safety
     /// `object` must be alive, and its type as for [`Self::wrap`].

@@ -27,8 +27,8 @@ unsafe fn hash_frames(thread: &Thread, mut frame: usize, offsets: [usize; 2], ta
     let last_frames = &thread.last_frames;
     // Each frame that counts may follow one of the interpreter's own.
     for depth in 0..2 * MAX_FRAMES + 2 {
-        // Since the last array the frames have left the nearest cache, but most lie where they did. So they can be
-        // fetched side by side, where following the links would wait for each in turn.
+        // Since the last array the frames have left the L1 cache, but most lie where they did. So they can be
+        // prefetched in parallel, where following the links would wait for each in turn.
         let last = last_frames[depth % last_frames.len()].replace(frame);
         offsets.into_iter().for_each(|offset| prefetch(last.wrapping_add(offset)));
         // SAFETY: this thread is here, so its frames stand still.
@@ -40,7 +40,7 @@ unsafe fn hash_frames(thread: &Thread, mut frame: usize, offsets: [usize; 2], ta
     hash
 }
 
-/// For the versions whose instruction says nothing of the code.
+/// Hashes code objects too, for the Python versions whose instruction field does not identify the code.
 ///
 /// # Safety
 /// `innermost` must be a live frame of the calling thread, with this layout.
@@ -68,7 +68,7 @@ impl Interpreter {
             if rarely(!matches!(position, Position::Pointer { .. })) {
                 return Some(hash_with_code(thread, self.layout, innermost));
             }
-            // It points into the code object, and so tells that too.
+            // The instruction pointer points into the code object, and so identifies that too.
             Some(hash_frames(thread, innermost, [frame_previous, frame_instruction], |hash, frame| {
                 mix(hash, field(frame, frame_instruction))
             }))

@@ -147,7 +147,7 @@ impl Frame {
         line.or((!self.is_constructor_shim()).then_some(0))
     }
 
-    /// Its code object is in read-only memory.
+    /// Whether this is the shim frame of a constructor call, whose code object is in read-only memory.
     pub(crate) fn is_constructor_shim(&self) -> bool {
         self.file().units == b"__init__"
     }

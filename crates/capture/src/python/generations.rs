@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 const BUCKETS: usize = 1 << 16;
 
-/// Odd while a recorded stack has code there, and even again once that is freed.
+/// Each bucket's generation: odd while a recorded stack has code there, and even again once that code is freed.
 static GENERATIONS: [AtomicU32; BUCKETS] = [const { AtomicU32::new(0) }; BUCKETS];
 #[unsafe(link_section = "hot_statics")]
 static EPOCH: AtomicU64 = AtomicU64::new(0);
@@ -19,7 +19,7 @@ fn generation_at(code: usize) -> &'static AtomicU32 {
     &GENERATIONS[code / 16 % BUCKETS]
 }
 
-/// Differs between any two code objects that had this address. From now on, freeing this one ends the [`epoch`].
+/// A number that differs between code objects that had this address. From now on, freeing this one ends the [`epoch`].
 pub fn watch(code: usize) -> u32 {
     generation_at(code).fetch_or(1, Ordering::Relaxed) | 1
 }
@@ -42,7 +42,7 @@ extern "C-unwind" fn destructor(code: usize) {
     unsafe { REAL_DESTRUCTOR.call(code) }
 }
 
-/// Threads may race to call this.
+/// Wraps the code type's destructor. Threads may race to call this.
 ///
 /// # Safety
 /// `code_type` must be `PyCode_Type`, of a Python whose objects have a header of this size.

@@ -15,7 +15,7 @@ pub enum Position {
 }
 
 pub struct Layout {
-    /// Where a thread state points at its innermost frame, or at a `_PyCFrame` and where that does.
+    /// The offset of the innermost frame in a thread state, or that of a `_PyCFrame` and the frame's offset in it.
     pub to_frame: (usize, Option<usize>),
     pub frame_previous: usize,
     pub frame_code: usize,

@@ -25,7 +25,7 @@ pub struct Interpreter {
     is_initialized: extern "C" fn() -> c_int,
     pub(crate) this_thread_state: extern "C" fn() -> usize,
     code_type: usize,
-    /// Earlier ones cannot safely be entered by a new thread, or restarted in a copy.
+    /// Earlier versions cannot safely be entered by a new thread, or restarted in a copy.
     pub(crate) is_at_least_3_9: bool,
 }
 

@@ -5,7 +5,7 @@ use super::object::field;
 use foldhash::fast::FixedState;
 use std::hash::BuildHasher;
 
-/// Addresses that are never followed, since the modules may be gone by the time that they are named.
+/// The modules' addresses. They are never followed, since the modules may be gone by the time that they are named.
 #[derive(Clone, Copy, Default)]
 pub struct ModuleCalls {
     pub innermost: usize,

@@ -2,7 +2,7 @@
 
 use super::layout::Layout;
 
-/// Longer names are cut. It is on the stack because nothing may be allocated after a crash.
+/// Room for a name; longer ones are cut. It is on the stack because nothing may be allocated after a crash.
 pub type TextBuffer = [u8; 1024];
 
 /// The field at `offset` of the structure at `address`.

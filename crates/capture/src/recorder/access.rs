@@ -1,4 +1,4 @@
-//! The only way to the recorder. It keeps bookkeeping from harming the program, and a forked child from its parent's.
+//! The only way to the recorder. It protects the program from bookkeeping, and hides a parent's recorder from a fork.
 
 use super::Recorder;
 use crate::sys::thread::{self, Scoped};
@@ -103,7 +103,7 @@ pub fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
     guarded_lightly(work)
 }
 
-/// For what every array pays for. `work` must hold off cancellation itself, on its rare paths.
+/// Like [`guarded`], for the hot path of every array. `work` must hold off cancellation itself, on its rare paths.
 #[inline(always)]
 pub fn guarded_lightly<R>(work: impl FnOnce() -> R) -> Option<R> {
     let thread = thread::current();

@@ -1,13 +1,13 @@
-//! Cheap signs that something deserves a look. The watched process never diagnoses; it only notices these.
+//! Cheap signs that a walk or a leak check is due. The watched process never diagnoses; it only notices these.
 
 use super::Recorder;
 use gpuleak_recording::write::Counted;
 use gpuleak_recording::{Layer, RecordId};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-/// A site is looked at when it first holds this many blocks, and each time that doubles.
+/// A site triggers a walk when it first holds this many blocks, and each time that doubles.
 const FIRST_PILE_BLOCKS: u64 = 8;
-/// The peak is looked at from this size on, each time that it grows by a quarter.
+/// The peak triggers a walk from this size on, each time that it grows by a quarter.
 const FIRST_PEAK_BYTES: u64 = 1 << 20;
 
 /// Why a walk for holders is wanted.
@@ -26,7 +26,7 @@ pub enum Reason {
 #[derive(Default)]
 pub struct Alarms {
     next_peak_bytes: AtomicU64,
-    /// Roughly how many records the sites and the peak have set.
+    /// Roughly how many new high-water marks the sites and the peak have set.
     pub records: AtomicU64,
     has_grown: AtomicBool,
     /// A site has held more blocks than ever since the last walk.
@@ -80,7 +80,7 @@ impl Alarms {
         self.has_run_out.load(Relaxed)
     }
 
-    /// The same, but the next answer is no unless it runs out again.
+    /// Like [`Self::has_run_out`], but clears the flag until memory runs out again.
     pub fn take_run_out(&self) -> bool {
         self.has_run_out.swap(false, Relaxed)
     }

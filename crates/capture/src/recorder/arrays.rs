@@ -53,7 +53,7 @@ impl Recorder {
         self.array_freed_if(address, |_| true);
     }
 
-    /// A pool on top of another framework's allocator hands out arrays that are counted there, and freed there.
+    /// Frees an array only if `pool` counted it. A pool on top of another allocator leaves its arrays to that one.
     pub fn array_freed_by(&self, pool: Layer, address: u64) {
         self.array_freed_if(address, |array| self.kind_of(array).is_none_or(|kind| kind.layer == pool));
     }

@@ -83,7 +83,7 @@ impl Recorder {
         Some(block)
     }
 
-    /// Returns how many blocks the site had, if that was a record and this is the first of them to go.
+    /// Counts a release. Returns the site's high-water mark of blocks, if this is the first to go since it was set.
     #[inline(always)]
     fn count_release(&self, address: u64, charge: Charge, why: Release) -> u64 {
         let site = RecordId(charge.site);
@@ -147,7 +147,7 @@ impl Recorder {
         self.exit_clock.get().is_some() && self.is_python_shutting_down()
     }
 
-    /// A program that embeds Python may go on after it, so its native blocks are still counted as they go.
+    /// Whether a site's blocks are Python's. A program that embeds Python may go on, and free native ones itself.
     #[cold]
     fn belongs_to_python(&self, site: RecordId) -> bool {
         let is_a_frameworks = |kind: SiteKind| kind.layer != Layer::Cuda || kind.pool.is_some();

@@ -16,7 +16,7 @@ pub struct Cards {
     latest: Map<u8, NoteRing>,
     periodic: Budget<50, 1>,
     at_teardown: Budget<500, 5>,
-    /// One more than the clock at the last teardown. Until the program allocates again, the sample before it stands.
+    /// One more than the clock at the last teardown. The sample before it is kept until the next allocation.
     torn_down_at: AtomicU64,
     /// The process is exiting, and the driver's and NVML's destructors are about to run.
     is_closed: AtomicBool,
@@ -80,7 +80,7 @@ impl Recorder {
         }
     }
 
-    /// For a process that may be killed before its end.
+    /// Samples within the time budgets, so that a process that is killed still leaves a recent sample.
     pub fn sample_cards_if_cheap(&self) {
         if !self.is_work_over() {
             self.cards.periodic.spend(&self.writer, || self.sample_cards_alone());
@@ -89,12 +89,12 @@ impl Recorder {
         }
     }
 
-    /// A program's work usually ends with its context.
+    /// Samples before a context ends, since a program's work usually ends with its context.
     pub fn sample_cards_before_teardown(&self) {
         self.cards.at_teardown.spend(&self.writer, || self.sample_cards());
     }
 
-    /// Ends all questions to NVML.
+    /// Ends all queries to NVML.
     pub fn close_cards(&self) {
         self.cards.is_closed.store(true, Relaxed);
     }

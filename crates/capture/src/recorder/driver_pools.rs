@@ -23,7 +23,7 @@ impl DriverPools {
         self.are_used.load(Relaxed)
     }
 
-    /// What they hold on `device`, live or not.
+    /// What the driver's pools hold on `device`, live or not.
     pub fn bytes(&self, device: u8) -> u64 {
         if !self.are_used() {
             return 0;

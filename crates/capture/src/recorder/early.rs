@@ -1,4 +1,4 @@
-//! What is said before there is a recording. Saying it must not start one.
+//! Blind spots and marks from before there is a recording. Noting one must not start a recording.
 
 use super::{Recorder, access};
 use crate::sys::{GrowingList, SavedErrno, bus_errors, thread};
@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 const MAX_MARKS: u32 = 8;
 
 enum Early {
-    /// It holds for a forked child too.
+    /// It applies to a forked child too.
     BlindSpot(String),
     Mark {
         number: u32,

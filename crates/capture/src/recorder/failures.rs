@@ -29,15 +29,15 @@ enum Refuser {
 pub struct Failures {
     snapshots: Snapshots,
     retries: Postscripts,
-    /// For the slow parts of a snapshot, so that thousands of errors stay cheap.
+    /// The time budget for the slow parts of a snapshot, so that thousands of errors stay cheap.
     details: Budget<500, 20>,
     lists: Budget<500, 20>,
     /// The size of the last segment that CUDA refused.
     refused_segment_bytes: AtomicU64,
-    /// One more than the clock at that moment, until an error has been put down to it.
+    /// One more than the clock at that refusal, until an error has been attributed to it.
     segment_refused_at: AtomicU64,
     refused_segments: Mutex<NoteRing>,
-    /// A pool that keeps emptying itself must not use up the time for real errors.
+    /// A budget for refused segments: a pool that keeps emptying itself must not use up the time for real errors.
     segment_details: Budget<100, 2>,
     latest_number: AtomicU64,
     noted_frees: Map<(RecordId, FreeFault), ()>,
@@ -93,7 +93,7 @@ impl Recorder {
         self.pool_refused_with(kind, bytes, None);
     }
 
-    /// The same from a pool that may say what is left under its cap, if that is why it refused.
+    /// Like [`Self::pool_refused`], with what is left under the pool's cap if the cap is why it refused.
     pub fn pool_refused_with(&self, kind: SiteKind, bytes: Option<u64>, cap_left_bytes: Option<u64>) {
         let site = self.array_site(thread::current(), kind, bytes.unwrap_or(0));
         if site.is_some() {
@@ -154,7 +154,7 @@ impl Recorder {
         number
     }
 
-    /// Asks the driver and NVML about a failed request. What is returned gives the snapshot, and may run under a lock.
+    /// Asks the driver and NVML about a failed request. The closure builds the snapshot, and may run under a lock.
     fn describe<const FIRST_MS: u64, const PER_MILLE: u64>(
         &self,
         site: RecordId,

@@ -8,10 +8,10 @@ use spin::mutex::{SpinMutex, SpinMutexGuard};
 use std::collections::hash_map::{Entry, HashMap};
 use std::ops::Range;
 
-/// Each free comes with the time of its block's allocation.
+/// The log of uses. Each free comes with the clock of its block's allocation.
 pub type Log = UseLog<(Free, u64)>;
 
-/// The order is kept, so that `awake` shares a cache line with the lock.
+/// The fields' order is fixed, so that `awake` shares a cache line with the lock.
 #[derive(Default)]
 #[repr(C)]
 struct Table {
@@ -47,7 +47,7 @@ impl LiveArrays {
     /// Returns any array that was at the address, whose free must have gone unseen.
     #[inline(always)]
     pub fn insert(&self, address: u64, charge: Charge) -> Option<Charge> {
-        // Unlike `insert`, this is inlined.
+        // Unlike `HashMap::insert`, `entry` is inlined.
         match self.table().awake.entry(address) {
             Entry::Occupied(mut stale) => Some(stale.insert(charge)),
             Entry::Vacant(place) => {
@@ -57,14 +57,14 @@ impl LiveArrays {
         }
     }
 
-    /// Adds what `charge` gives, unless an array is there. That runs outside the lock, and is given back if another came first.
+    /// Adds an array unless one is there. `charge` runs outside the lock; its result is returned if another came first.
     pub fn insert_if_unknown(&self, address: u64, charge: impl FnOnce() -> Charge) -> Option<Charge> {
         let is_unknown = !self.table().awake.contains_key(&address);
         let charge = is_unknown.then(charge)?;
         (self.table().awake.entry(address).or_insert(charge).born != charge.born).then_some(charge)
     }
 
-    /// Takes out an array, if it is `wanted`. The error is that array if it sleeps, and nothing if none was taken.
+    /// Takes out an array, if it is `wanted`. `Err(Some)` is a sleeping array, and `Err(None)` means none was taken.
     #[inline(always)]
     pub fn take_if(&self, address: u64, wanted: impl Fn(Charge) -> bool) -> Result<Charge, Option<Sleeper>> {
         let Table { awake, sleepers, .. } = &mut *self.table();
@@ -80,7 +80,7 @@ impl LiveArrays {
         work(&mut self.table().log)
     }
 
-    /// The same, unless the lock is taken. Safe in a signal handler.
+    /// Like [`Self::with_log`], but does nothing if the lock is taken. Safe in a signal handler.
     pub fn with_log_if_free(&self, work: impl FnOnce(&mut Log)) {
         if let Some(mut table) = self.0.try_lock() {
             work(&mut table.log);
@@ -121,7 +121,7 @@ impl LiveArrays {
         self.table().awake.len()
     }
 
-    /// In no order.
+    /// Every live array, awake or asleep, in no order.
     pub fn all(&self) -> Vec<(u64, Charge)> {
         let table = self.table();
         let sleepers = table.sleepers.iter().map(|(address, sleeper)| (address, sleeper.charge));

@@ -93,14 +93,14 @@ pub struct Recorder {
     sleep: segments::Sleep,
     pub(crate) arrays: live_arrays::LiveArrays,
     shapes: shapes::SiteShapes,
-    /// By device, the host memory that stands in for it.
+    /// By device, the host memory that `gpuleak fit` has lent in place of the card's.
     pub lent_bytes: Map<u8, u64>,
     sites: sites::Sites,
     stacks: stacks::Stacks,
     modules: modules::Modules,
     failures: failures::Failures,
     marks: snapshots::Snapshots,
-    /// With their UUIDs.
+    /// The devices used so far, with their UUIDs.
     devices: Map<u8, Option<String>>,
     blind_spots: Map<Cow<'static, str>, ()>,
 }

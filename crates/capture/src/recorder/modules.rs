@@ -16,7 +16,7 @@ struct Placed {
     range: Range<usize>,
     bias: usize,
     note: RecordId,
-    /// It holds only while no library is unloaded.
+    /// The count of unloads when this was found. The entry is valid only until the next unload.
     unloads: u64,
 }
 

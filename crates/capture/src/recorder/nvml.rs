@@ -29,7 +29,7 @@ impl Recorder {
         self.cards.nvml.get_or_init(start).as_ref()?.device_with_uuid(&uuid)
     }
 
-    /// CUDA's own figure of free memory leaves out the page cache, which the host gives up on demand.
+    /// The memory of a GPU that shares the host's. CUDA's free figure leaves out the reclaimable page cache.
     fn shared_with_host(&self, device: u8) -> Option<Memory> {
         let known = self.cards.integrated_bytes.get(&device).map(|bytes| *bytes);
         let total_bytes = known.unwrap_or_else(|| {
@@ -60,7 +60,7 @@ impl Recorder {
         usage.others.sort_by_key(|other| std::cmp::Reverse(other.bytes));
         let unlisted = usage.others.split_off(usage.others.len().min(LISTED_NEIGHBOURS));
         usage.unlisted_bytes = unlisted.iter().filter_map(|other| other.bytes).sum();
-        // Where our own id is not among them, the ids may be another namespace's, and name other processes here.
+        // If NVML does not list our own pid, its pids may be another namespace's, and name other processes here.
         for other in usage.others.iter_mut().filter(|_| usage.own_bytes.is_some()) {
             other.name =
                 std::fs::read_to_string(format!("/proc/{}/comm", other.pid)).ok().map(|name| name.trim().into());

@@ -73,7 +73,7 @@ impl Recorder {
             return;
         };
         for start in block.range.clone().step_by(piece_bytes as usize).filter(|&start| self.is_unknown(start)) {
-            // The real handle is not known, so the mapping alone keeps the piece.
+            // The real handle is not known, so only the mapping keeps the piece alive.
             let (charge, handle) = (self.charge(self.older_site(kind), piece_bytes), !start);
             self.virtual_memory.create(handle, charge);
             self.virtual_memory.map(start, piece_bytes, handle);
@@ -120,11 +120,11 @@ impl Recorder {
         self.set_unlocated(pool, device, total_bytes.saturating_sub(known));
     }
 
-    /// Notes that a block which nobody listed is about to be freed. Their sum shows a program that only replaces its memory.
+    /// Notes the free of an unlisted older block. The sum of those shows a program that only replaces its memory.
     #[cold]
     pub fn unlisted_block_freed(&self, address: u64) {
         let _uncancellable = Uncancellable::new();
-        // It may have been among that rest, which so is no longer known.
+        // The block may have been among the unlocated segments, whose sum is then no longer known.
         let unlocated = lock(&self.older.unlocated).take();
         unlocated.into_iter().for_each(|charge| self.released(charge, Release::Freed));
         if let Some(block) = (!self.is_python_shutting_down()).then(|| driver::block_at(address)).flatten() {
@@ -140,7 +140,7 @@ impl Recorder {
         unwanted.into_iter().for_each(|charge| self.released(charge, Release::Freed));
     }
 
-    /// Ends a pool's older arrays and segments that a later list lacks. They went between the first list and their counting.
+    /// Ends a pool's older arrays and segments that a later list lacks: they were freed before they were counted.
     pub fn keep_only_older(&self, pool: Layer, arrays: &HashSet<u64>, segments: &HashSet<u64>) {
         let is_older =
             |charge| self.kind_of(charge).is_some_and(|it| it.is_older && it.pool.unwrap_or(it.layer) == pool);

@@ -19,7 +19,7 @@ pub struct Overheads {
     estimated: Map<u8, ()>,
     /// Devices on which other processes have been seen.
     shared: Map<u8, ()>,
-    /// For the readings before a call.
+    /// The time budget for asking NVML before a call.
     readings: Budget<1000, 2>,
 }
 
@@ -78,14 +78,14 @@ fn free_besides_blocks(recorder: &Recorder, device: u8) -> Option<i64> {
 pub struct Before {
     device: u8,
     free_bytes: i64,
-    /// NVML was asked too.
+    /// NVML was asked before the call too.
     is_bracketed: bool,
 }
 
 impl Recorder {
     pub fn measure_before(&self) -> Option<Before> {
         let (device, overheads) = (driver::current_device()?, &self.overheads);
-        // The card's figure is quick but moves with other processes, so beside those NVML is asked before as well.
+        // The card's free memory is quick to read but moves with other processes, so on a shared card ask NVML too.
         let read_nvml = || overheads.readings.spend(&self.writer, || overheads.own_change(self, device))?;
         let is_bracketed = overheads.shared.contains_key(&device) && read_nvml().is_some();
         Some(Before { device, free_bytes: free_besides_blocks(self, device)?, is_bracketed })
@@ -94,7 +94,7 @@ impl Recorder {
     pub fn measure_after(&self, call: &'static str, Before { device, free_bytes, is_bracketed }: Before) {
         let on_card = free_besides_blocks(self, device).map(|now| free_bytes - now);
         let Some(on_card) = on_card.filter(|&bytes| bytes != 0) else { return };
-        // Otherwise NVML's change may be older than this call, and only as much as the card's own is put down to it.
+        // Without a reading before, NVML's change may be older than this call, so cap it at the card's own change.
         let of_this_call = |own: i64| if is_bracketed { own } else { own.clamp(on_card.min(0), on_card.max(0)) };
         let bytes = self.overheads.own_change(self, device).map(of_this_call);
         if bytes.is_none() {

@@ -15,9 +15,9 @@ pub struct Sleep(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// Each with the kind of the segment that was there.
+    /// The ranges where segments were unmapped, each with the kind of its segment.
     vacancies: Vacancies<SiteKind>,
-    /// A pool that grows and shrinks by mapping leaves vacancies too, but nobody else fills those.
+    /// Whether any pool has slept. One that only resizes by mapping leaves vacancies too, but nobody else fills those.
     has_slept: bool,
     /// The handles that were counted as segments before their address was known.
     presumed: HashSet<u64>,
@@ -67,8 +67,8 @@ impl Recorder {
         true
     }
 
-    /// Counts a `cuMemCreate`. Memory that would fill a sleeping pool's vacancy is presumed to, until it is mapped: a
-    /// peak that it raised as a block could not be taken back.
+    /// Counts a `cuMemCreate`. Memory that would fit a sleeping pool's vacancy counts as its segment until it is
+    /// mapped, since a peak that it raised as a plain block could not be taken back.
     pub fn created(&self, handle: u64, request: &CudaRequest) {
         let pool = {
             let State { vacancies, has_slept, presumed } = &mut *lock(&self.sleep.0);

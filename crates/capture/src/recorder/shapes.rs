@@ -1,4 +1,4 @@
-//! Each site's largest array: its shape, its module and its autograd node. They are looked at only when a site sets a record.
+//! Each site's largest array: its shape, module and autograd node. They are read only at a new high-water mark.
 
 use super::{Budget, Recorder};
 use crate::python;
@@ -25,7 +25,7 @@ pub struct SiteShapes {
 #[derive(Default)]
 struct Known {
     sites: HashMap<RecordId, Largest>,
-    /// By address, from the latest walk that found any.
+    /// The modules' names by address, from the latest walk that found any.
     modules: HashMap<usize, ModuleName>,
     has_changed: bool,
     notes: u64,
@@ -39,7 +39,7 @@ struct Largest {
     most_bytes: u64,
     /// The address of the module that it was last seen in.
     latest_module: usize,
-    /// The module and the size of its latest gain within one step, and how many in a row have had both.
+    /// The module and size of the site's latest gain within one step, and how many gains in a row have had both.
     repeated: ((usize, u64), u32),
     /// Its first and its latest module, until a walk has named them.
     unnamed: [Option<usize>; 2],
@@ -65,7 +65,7 @@ impl Largest {
         self.repeated.1 > ALIKE_OF_ONE_OPERATOR
     }
 
-    /// A loop over modules has one stack for all of them.
+    /// Merges in a module's name, since a loop over modules has one stack for all of them.
     fn add_module(&mut self, name: &ModuleName) {
         self.noted.module = Some(self.noted.module.as_ref().map_or_else(|| name.clone(), |known| known.or(name)));
     }
@@ -89,7 +89,7 @@ fn class_name(mangled: &str) -> Option<&str> {
     name
 }
 
-/// A virtual table follows a pointer to its class's `type_info`, whose second word points at the name.
+/// The running autograd node's class. Its vtable follows a pointer to `type_info`, whose second word is the name.
 fn running_node() -> Option<String> {
     let word_at = |address: u64| peek(address, &mut [0]).first().copied();
     let name = word_at(word_at(thread::current().node_table.get().checked_sub(8)?)?.checked_add(8)?)?;
@@ -110,8 +110,8 @@ impl Recorder {
         *has_changed |= change(largest, modules);
     }
 
-    /// For a tensor of PyTorch's that this thread is making. A request that failed has no `bytes`. `gains_again` says that
-    /// its site holds more blocks than ever, and did so before in what seems to be the same step.
+    /// Notes a tensor of PyTorch's that this thread is making. `bytes` is 0 for a failed request. `gains_again` says
+    /// that its site holds more blocks than ever, and did so before in what seems to be the same step.
     #[cold]
     pub(super) fn note_tensor(&self, site: RecordId, bytes: u64, gains_again: bool) {
         let module = python::interpreter().and_then(|it| it.module_calls()).map(|calls| calls.innermost);
@@ -135,7 +135,7 @@ impl Recorder {
         }
     }
 
-    /// For an array that a walk has found.
+    /// Notes the shape of an array that a walk has found.
     pub fn note_shape(&self, site: RecordId, bytes: u64, shape: Shape) {
         self.change_largest(site, |largest, _| largest.offer(self.writer.clock(), bytes, Some(shape)));
     }

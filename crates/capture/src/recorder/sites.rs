@@ -18,9 +18,9 @@ use std::sync::atomic::Ordering::Relaxed;
 pub struct Sites {
     unwinder: Unwinder,
     by_hash: Box<Memo>,
-    /// The sites of recent arrays. A step's few hundred lie on four pages here, and on one each in `by_hash`.
+    /// The sites of recent arrays. A step's few hundred fit in four pages here, but take a page each in `by_hash`.
     recent: Box<Memo<512>>,
-    /// How often sites were given up, whose numbers may now stand for other stacks.
+    /// How often idle sites were given up for reuse. Their numbers may now stand for other stacks.
     forgets: AtomicU64,
     pub(super) table: SiteTable,
 }
@@ -75,7 +75,7 @@ impl Recorder {
     /// of a native stack.
     #[inline(always)]
     pub(super) fn array_site(&self, thread: &Thread, kind: SiteKind, bytes: u64) -> RecordId {
-        // The rare paths get its parts, so that it need not be in memory.
+        // The rare paths get the fields of `caller` one by one, so that it can stay in registers.
         let caller @ Caller { kind, python, carried } = self.caller(thread, kind);
         let Some(python) = python else {
             rare_path();
@@ -85,7 +85,7 @@ impl Recorder {
         self.recent_site(key, move || self.python_site(kind, python, carried))
     }
 
-    /// `key` must change when sites are given up.
+    /// The cached site for `key`, or else what `find` gives. `key` must change when sites are given up for reuse.
     #[inline(always)]
     fn recent_site(&self, key: u64, find: impl FnOnce() -> RecordId) -> RecordId {
         self.sites.recent.get_or_find(key, move || Some(find().0)).map_or(RecordId::NONE, RecordId)
@@ -157,7 +157,7 @@ impl Recorder {
         }
         let site = SiteStack {
             kind: classify(caller.kind, stack.addresses()),
-            // Naming a new module may find the interpreter, so this comes before its frames.
+            // Naming a new module may find the interpreter, so native frames are named before Python's are read.
             native: stack.addresses().iter().map(|&address| self.native_frame(address)).collect(),
             python: self.python_frames(),
             carried: caller.carried,

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 /// This many are kept from the start of the run, and at least as many from its end.
 const KEPT: usize = 8;
 
-/// How many have been taken, and the room for the latest.
+/// How many snapshots have been taken, and the ring that holds the latest.
 #[derive(Default)]
 pub struct Snapshots(Mutex<(u64, NoteRing<KEPT>)>);
 

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 const TURNS: usize = 64;
-/// Threads that do whole jobs one after the other change over less often than this.
+/// The fewest changes of thread that count as concurrent work. Threads that do whole jobs in a row have fewer.
 const LEAST_CHANGES: usize = TURNS / 4;
 
 /// A turn is one batch of launches. Threads may overwrite each other's turns, which only thins the sample.
@@ -21,7 +21,7 @@ impl Default for Turns {
 }
 
 impl Turns {
-    /// `thread` is any number but 0 that tells it from the others.
+    /// Notes a batch of launches. `thread` is any number but 0 that tells the thread from the others.
     #[inline]
     pub fn take(&self, thread: usize) {
         let next = self.next.load(Relaxed);

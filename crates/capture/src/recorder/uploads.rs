@@ -4,11 +4,11 @@ use super::{Budget, Recorder, access};
 use crate::sys::{Memo, peek};
 use std::hash::BuildHasher;
 
-/// A larger copy is data.
+/// A larger copy is taken for plain data, and is not searched.
 const MAX_TABLE_BYTES: u64 = 16 << 20;
-/// The start of every copy is searched.
+/// This much of the start is searched in every copy that could be a table.
 const START_BYTES: u64 = 512;
-/// All of a copy is searched until so many of its size have had no address, so that a batch in every step costs nothing.
+/// Whole copies of one size are searched until this many have had no address, so a batch in every step costs nothing.
 const EMPTY_SEARCHES: u32 = 2;
 const PIECE_WORDS: usize = 8192;
 
@@ -19,7 +19,8 @@ pub struct Uploads {
 }
 
 impl Recorder {
-    /// Says whether there was any address. The driver also takes a source that this thread cannot read, so the kernel copies it.
+    /// Searches host memory, and says whether it had any address. It is read through the kernel, since the driver also
+    /// accepts a source that this thread cannot read.
     fn search(&self, from: u64, bytes: u64, buffer: &mut [u64]) -> bool {
         let piece_bytes = size_of_val(buffer);
         (0..bytes).step_by(piece_bytes).fold(false, |has_found, offset| {

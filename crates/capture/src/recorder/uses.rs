@@ -29,10 +29,10 @@ const SAMPLED_BLOCKS: usize = 4096;
 const SAMPLED_OF_GAINING: usize = 32;
 const SHARED_BLOCKS: usize = 1 << 16;
 const NOTED_STREAMS: usize = 64;
-/// The addresses are folded when there are this many more than the blocks need.
+/// The table is cut down to one address for each block when it has this many more than the blocks need.
 const SPARE_ADDRESSES: usize = 1 << 14;
 
-/// A bit for each region that has had CUDA memory, but the first and the last. It tells addresses from other arguments.
+/// A bit for each region that has had CUDA memory, except the first and last. It tells addresses from other arguments.
 type Regions = [AtomicU64; REGIONS / 64];
 
 pub struct UseTracker {
@@ -41,7 +41,7 @@ pub struct UseTracker {
     has_any: AtomicBool,
     windows: Windows,
     pub(super) uploads: Uploads,
-    /// By their starts: the ends of the CUDA blocks that were shared, and when.
+    /// The CUDA blocks that were shared, by start address: each one's end, and the clock when it was shared.
     shared: Mutex<BTreeMap<u64, (u64, u64)>>,
     pub(super) budget: Budget<100, 2>,
     at_release: Budget<100, 1>,
@@ -76,7 +76,7 @@ impl UseTracker {
     pub(super) fn note_memory(&self, address: u64, bytes: u64) {
         for region in (address >> 32).max(1)..=(address.saturating_add(bytes) >> 32).min(REGIONS as u64 - 2) {
             let (word, bit) = (&self.regions[region as usize / 64], 1 << (region % 64));
-            // Writing only once lets threads share the word.
+            // Setting the bit only once keeps the word in every thread's cache.
             if word.load(Relaxed) & bit == 0 {
                 word.fetch_or(bit, Relaxed);
             }
@@ -98,7 +98,7 @@ pub struct Toucher<'a> {
 }
 
 impl Toucher<'_> {
-    /// Any arguments. Those count that look like addresses.
+    /// Takes any argument words. Only those that look like addresses count as uses.
     #[inline(always)]
     pub fn words(&mut self, words: impl ExactSizeIterator<Item = u64>) {
         self.log.offer(words, |word| is_address(self.regions, word));
@@ -169,7 +169,7 @@ fn summary(blocks: &[UsedBlock], sampled: usize, clock: u64, launches: u64) -> S
 }
 
 impl Recorder {
-    /// `find` runs under a lock.
+    /// Logs the addresses of one launch or copy. `find` runs under a lock.
     #[inline(always)]
     pub fn used(&self, find: impl FnOnce(&mut Toucher)) {
         let by = Use { clock: self.writer.clock(), launches: self.watched_launches(), is_copied: false };
@@ -226,7 +226,7 @@ impl Recorder {
         self.uses.windows.watched_of(self.writer.launches())
     }
 
-    /// Has all launches watched for a while, since the program does something new.
+    /// Has all launches watched for a while, after a new site, kernel or high-water mark.
     pub fn note_news(&self) {
         self.uses.windows.note_news(self.writer.launches(), self.writer.clock());
     }
@@ -275,7 +275,7 @@ impl Recorder {
         self.writer.see_uses_from(self.writer.clock() + 1);
     }
 
-    /// A pool's cached memory belongs to the stream that it was taken for, which the next launch gives away.
+    /// Notes a new segment's stream, as the next launch shows it. A pool caches memory for that stream alone.
     #[cold]
     fn note_stream(&self, segment: RecordId, stream: usize) {
         let mut noted = lock(&self.uses.noted);
@@ -292,7 +292,7 @@ impl Recorder {
         let before = self.writer.clock();
         let mut blocks: Vec<_> = self.arrays.all().into_iter().chain(cuda).collect();
         blocks.sort_unstable_by_key(|&(address, _)| address);
-        // A handle stands for its array, but nothing lies behind it.
+        // An array that is known by a handle covers no range of addresses, so give it one byte.
         let has_address = |charge| self.kind_of(charge).is_some_and(|kind| kind.layer.facts().has_addresses);
         let extent =
             |&(start, charge)| (start, if has_address(charge) { charge } else { Charge { bytes: 1, ..charge } });
@@ -300,7 +300,7 @@ impl Recorder {
         let touches = self.arrays.with_log(|log| {
             self.settle(log);
             log.with_touches(|touches| {
-                // A block that came after the list was made would lose its uses.
+                // Fold only if nothing was allocated since the list was made, or the new block would lose its uses.
                 if touches.count() > 2 * blocks.len() + SPARE_ADDRESSES && now == before {
                     touches.fold(&extents, now);
                 }
@@ -321,7 +321,7 @@ impl Recorder {
         blocks.into_iter().zip(touches.of_blocks(&extents, now)).map(describe).collect()
     }
 
-    /// Sums up `blocks` by site, and stores that as the latest look.
+    /// Sums up `blocks` by site, and stores that as the latest snapshot of uses.
     pub fn note_uses(&self, mut blocks: Vec<UsedBlock>) -> Uses {
         let (clock, launches) = (self.writer.clock(), self.watched_launches());
         blocks.retain(|block| block.charge.site != 0);
@@ -334,7 +334,7 @@ impl Recorder {
         let sampled = (2..=8).rev().map(|power| 1 << power).find(fits).unwrap_or(2);
         for blocks in by_site {
             let site = RecordId(blocks[0].charge.site);
-            // A site that gained its blocks over several steps is the kind that a verdict may turn on.
+            // Sample more blocks of a site that grew over several steps, since a verdict may depend on it.
             let sampled = if self.writer.gaining_steps(site) > 2 { sampled.max(SAMPLED_OF_GAINING) } else { sampled };
             let sum = summary(blocks, sampled, clock, launches);
             let is_remnant = noted.piles.get(&site).is_some_and(|pile| {
@@ -359,20 +359,20 @@ impl Recorder {
         uses
     }
 
-    /// A pile has lost its first block, and may be about to go. A free finds only the uses of a block's first address.
+    /// Samples uses when a pile loses its first block. A free alone sees only the uses of a block's first address.
     #[cold]
     pub(super) fn look_before_release(&self) {
         let _uncancellable = Uncancellable::new();
-        // A leak among temporaries comes here in every step, and must leave the periodic looks their time.
+        // A leak among temporaries comes here in every step, so this has a budget apart from the periodic samples.
         self.uses.at_release.spend(&self.writer, || self.sample_uses());
     }
 
-    /// Looks at the uses of all blocks, unless there have been none.
+    /// Stores a snapshot of the uses of all blocks, unless there have been none.
     pub fn sample_uses(&self) -> Option<Uses> {
         self.uses.has_any.load(Relaxed).then(|| self.note_uses(self.used_blocks()))
     }
 
-    /// The same, unless Python's shutdown has begun meanwhile. The look would lack the blocks that it has freed.
+    /// Like [`Self::sample_uses`], unless Python's shutdown has begun: the snapshot would lack the blocks it freed.
     pub(super) fn sample_uses_before_shutdown(&self) {
         let blocks = self.uses.has_any.load(Relaxed).then(|| self.used_blocks());
         if let Some(blocks) = blocks.filter(|_| !self.has_python_ended()) {

@@ -30,7 +30,7 @@ impl Windows {
         self.since.load(Relaxed)
     }
 
-    /// How many of so many launches were watched. Uses are dated by this, so that a rest makes nothing look idle.
+    /// How many of `launches` were watched. Uses are dated by this, so unwatched launches make nothing look idle.
     #[inline]
     pub fn watched_of(&self, launches: u64) -> u64 {
         launches.saturating_sub(self.unwatched.load(Relaxed))

@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 const MAX_STACKS: usize = 8192;
 const VALUE_BITS: u32 = crate::arch::ADDRESS_BITS;
 
-/// A word's position on the stack, above its value.
+/// One stack word: its position in the upper bits, and its value in the lower.
 #[derive(Clone, Copy)]
 struct Word(usize);
 
@@ -44,7 +44,7 @@ struct Known {
 }
 
 pub struct KnownStacks {
-    /// Gives a position in `stacks`, plus one.
+    /// From a lookup key to a position in `stacks`, plus one.
     candidates: Box<Memo>,
     /// Each is set by one thread only, so none ever waits.
     stacks: Box<[OnceLock<Known>]>,
@@ -105,7 +105,7 @@ impl KnownStacks {
             let Some(index) = rest.iter().position(|word| word_at(word.position()) != Some(word.value())) else {
                 return Ok(known.hash);
             };
-            // By number: a candidate that the cache forgets is replaced by one with other words, and other successors.
+            // Key on the candidate's number: a forgotten one is replaced by one with other words and successors.
             key = FixedState::default().hash_one((number, index, word_at(rest[index].position())));
             agreed += index + 1;
         }

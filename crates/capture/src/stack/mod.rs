@@ -66,7 +66,7 @@ impl Unwinder {
         rule.unwrap_or(Rule::End)
     }
 
-    /// A hash of the caller's frames. It holds only while no library is unloaded.
+    /// A hash of the caller's frames. It is valid only while no library is unloaded.
     #[inline(never)]
     pub fn fingerprint(&self) -> u64 {
         let (lowest, highest) = thread::current().stack_bounds.get().unwrap_or_default();

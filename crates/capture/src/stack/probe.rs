@@ -11,7 +11,7 @@ pub struct Probe {
     readable_page: Cell<Option<usize>>,
 }
 
-/// The kernel copies a new signal mask before it rejects an unknown way to apply it, so the error tells.
+/// Probes with `rt_sigprocmask`, which reads the mask before it rejects a bad `how`, so `EINVAL` means readable.
 fn is_readable(page: usize) -> bool {
     const NO_SUCH_WAY: isize = -1;
     // SAFETY: the call always fails, and changes nothing but `errno`.

@@ -14,8 +14,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// The signal's bit in a mask's first word.
 pub const BIT: u64 = 1 << (SIGBUS - 1);
-/// A thread may have the signal unblocked only for the length of a handler, whose return no hook sees. So one that has
-/// blocked it must be found without the block this many times in a row.
+/// A thread may have SIGBUS unblocked only for the length of a handler, whose return no hook sees. So after it has
+/// blocked the signal, it must be found unblocked this many times in a row.
 const CHECKS_AFTER_BLOCKING: u8 = 64;
 
 /// Whether gpuleak's handler is in place. Until then hooks touch no thread-local, as they may run very early.
@@ -37,7 +37,7 @@ pub fn note_blocked() {
     }
 }
 
-/// Notes that it is about to be unblocked. One check remains, since the caller may be a `vfork` child.
+/// Notes that this thread is about to unblock the signal. One check remains, since the caller may be a `vfork` child.
 pub fn note_unblocked() {
     if FOLLOWS_MASKS.load(Relaxed) {
         let left = &thread::current().mask_checks_left;
@@ -76,7 +76,7 @@ fn unblock(thread: &Thread) -> bool {
     let (left, was_blocked) = (&thread.mask_checks_left, change_mask(libc::SIG_BLOCK, &signal_set(&[])) & BIT != 0);
     left.set(if was_blocked { CHECKS_AFTER_BLOCKING } else { left.get().saturating_sub(1) });
     if was_blocked {
-        // A signal that is pending arrives during the call, so this comes first.
+        // A pending SIGBUS arrives during the call below, so set the flag first.
         thread.lets_bus_errors_through.set(true);
         change_mask(libc::SIG_UNBLOCK, &signal_set(&[SIGBUS]));
     }

@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Out of the way of programs that expect the low numbers.
+/// gpuleak's descriptors start here, out of the way of programs that expect the low numbers.
 const LOWEST_KEPT: c_int = 200;
 
 /// A file's device and inode.
 pub type Identity = (u64, u64);
 
-/// Of the file that `stat` describes. Safe in a signal handler.
+/// The identity of the file that `stat` describes. Safe in a signal handler.
 pub fn identity_by(stat: impl FnOnce(&mut libc::stat) -> c_int) -> Option<Identity> {
     // SAFETY: all zeros is a valid `stat`.
     let mut status = unsafe { std::mem::zeroed() };
@@ -44,7 +44,7 @@ pub fn unshare_all_but(kept: &[Option<c_int>]) -> bool {
         let is_closed = close_range(below.map_or(0, |fd| fd + 1), last);
         match below {
             Some(fd) if is_closed => last = fd - 1,
-            // Only the first call decides whose table this is.
+            // Only the first `close_range` unshares the table, so a later failure still counts as success.
             _ => return is_closed || last != c_int::MAX,
         }
     }
@@ -85,7 +85,7 @@ pub fn close_all_but(kept: &[Option<c_int>]) {
             close(fd);
         }
     };
-    // This is quicker than the list for the usual few, and makes room to open that.
+    // Closing the low numbers blindly is quicker than listing them, and frees a descriptor for opening the list.
     (0..LOW).for_each(close_unless_kept);
     if !for_each_open(close_unless_kept) {
         let mut limit = libc::rlimit { rlim_cur: MOST_TRIED, rlim_max: MOST_TRIED };
@@ -137,7 +137,7 @@ impl Polled {
         Self { kept: File::open(&path).ok().and_then(OwnDescriptor::new), path }
     }
 
-    /// Until the next read.
+    /// Closes the file until the next read.
     pub fn close(&mut self) {
         self.kept = None;
     }
@@ -145,7 +145,7 @@ impl Polled {
     pub fn read(&mut self) -> Option<String> {
         const MAX_BYTES: usize = 16 << 10;
         if self.kept.as_ref().and_then(OwnDescriptor::fd).is_none() {
-            // The new descriptor may get the old one's number, so that goes first.
+            // The new descriptor may get the old one's number, so drop the old one first.
             self.kept = None;
             *self = Self::open(std::mem::take(&mut self.path));
         }

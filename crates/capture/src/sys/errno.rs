@@ -17,7 +17,7 @@ impl SavedErrno {
         }
     }
 
-    /// The same without a call into the C library, whose code has left the caches since the last array.
+    /// Like [`Self::new`], without a call into the C library, whose code has left the CPU caches since the last array.
     #[inline(always)]
     pub fn on(thread: &Thread) -> Self {
         if rarely(thread.errno.get().is_null()) {

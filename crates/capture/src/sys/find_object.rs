@@ -35,7 +35,7 @@ pub enum Answer {
     Unknown,
 }
 
-/// `_dl_find_object`, if this glibc has it.
+/// Stores the address of `_dl_find_object`, if this glibc has it.
 pub fn use_function(address: Option<usize>) {
     FIND_OBJECT.store(address.unwrap_or(0), Relaxed);
 }

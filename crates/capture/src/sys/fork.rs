@@ -42,7 +42,7 @@ pub fn first_module() -> usize {
     _r_debug.first_module
 }
 
-/// A child starts from 0, also if it was forked by a signal handler in the middle of such work.
+/// Stops at 0, since a child's counts are reset even if a signal handler forked it in the middle of counted work.
 fn count_down(count: &AtomicU32) {
     let _ = count.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
 }

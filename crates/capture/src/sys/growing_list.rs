@@ -18,7 +18,7 @@ impl<T> GrowingList<T> {
         self.0.get().is_none()
     }
 
-    /// Appends what `new` makes, unless an item `is_same`. That must hold for the new one.
+    /// Appends what `new` makes, unless an item `is_same`. `is_same` must be true of the new item.
     pub fn add(&self, is_same: impl Fn(&T) -> bool, new: impl Fn() -> T) {
         let mut list = self;
         loop {

@@ -63,7 +63,7 @@ pub fn reap(child: pid_t, flags: c_int) -> Option<c_int> {
     has_ended.then_some(status)
 }
 
-/// The kernel's answer. glibc before 2.25 would give the program's id in a helper too.
+/// The process id from the kernel. In a helper, glibc before 2.25 would give the program's cached id.
 pub fn own_pid() -> pid_t {
     // SAFETY: takes nothing and cannot fail.
     unsafe { libc::syscall(libc::SYS_getpid) as pid_t }
@@ -99,7 +99,7 @@ pub fn run_while(kept: &[Option<c_int>], mut may_go_on: impl FnMut(Duration) -> 
     };
     let mut first: Work = &mut || {
         has_let_go.store(descriptors::unshare_all_but(kept), SeqCst);
-        // Without the flag, the thread gets a copy of the program's table, and may close what is in it.
+        // Without `CLONE_FILES`, the thread gets a copy of the program's table, and may close what is in it.
         let files = if has_let_go.load(SeqCst) { libc::CLONE_FILES } else { 0 };
         // SAFETY: the helper is reaped below, which takes the end of both its threads.
         unsafe { second_stack.start(libc::CLONE_THREAD | libc::CLONE_SIGHAND | libc::CLONE_FS | files, &mut second) };
@@ -118,7 +118,7 @@ pub fn run_while(kept: &[Option<c_int>], mut may_go_on: impl FnMut(Duration) -> 
     has_started.load(SeqCst)
 }
 
-/// The same for work that needs no descriptor, and is killed after `limit`.
+/// Like [`run_while`], for work that needs no descriptor and is killed after `limit`.
 pub fn run(limit: Duration, work: impl FnMut()) {
     run_while(&[], |elapsed| elapsed < limit, work);
 }

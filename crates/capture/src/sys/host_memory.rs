@@ -9,7 +9,7 @@ pub struct Sampler {
     group: Option<(Polled, u64)>,
     machine: Polled,
     status: Polled,
-    /// Under strict accounting, a copy of the process would use up what the program may ask for.
+    /// Whether the host overcommits. Under strict accounting, a copy would use up what the program may ask for.
     pub overcommits: bool,
 }
 

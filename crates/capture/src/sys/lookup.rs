@@ -171,7 +171,7 @@ pub fn anywhere(name: &CStr) -> Option<usize> {
 pub fn as_linked_from(caller: usize, name: &CStr) -> Option<usize> {
     let in_callers_scope = || Library::holding(caller)?.symbol(name);
     let is_runtime = |address| modules::with_module_at(address, |module| module.is_named("libcudart")) == Some(true);
-    // An executable that takes a function's address lends it one of its own, which leads back to the hook.
+    // An executable that takes a function's address gives it a stub of its own, which leads back to the hook.
     let is_real = |&address: &usize| {
         let is_lent = |module: &modules::Loaded| module.path.is_empty() && module.links_to(&[name]);
         !modules::own_range().contains(&address) && modules::with_module_at(address, is_lent) == Some(false)

@@ -42,13 +42,13 @@ impl<const SETS: usize> Memo<SETS> {
     /// The value stored under `hash`, if it is still there.
     #[inline(always)]
     pub fn get(&self, hash: u64) -> Option<u32> {
-        // Taking the hash out of each entry leaves a small number only of the one that has it.
+        // XOR with the hash leaves a small number, the value, only in the entry that has this hash.
         let without_hash = |entry: &AtomicU64| entry.load(Ordering::Acquire) ^ (hash & !VALUE_MASK);
         let least = self.set_of(hash).iter().map(without_hash).fold(u64::MAX, u64::min);
         if rarely(least == 0 || least > VALUE_MASK) { None } else { Some(least as u32) }
     }
 
-    /// The same, or else what `find` gives, which is then stored.
+    /// Like [`Self::get`], but on a miss stores and returns what `find` gives.
     #[inline(always)]
     pub fn get_or_find(&self, hash: u64, find: impl FnOnce() -> Option<u32>) -> Option<u32> {
         match self.get(hash) {

@@ -26,10 +26,10 @@ pub struct Loaded<'a> {
 
 /// A word that the loader fills with a symbol's address.
 pub struct Binding<'a> {
-    /// The module's names, from this symbol's on.
+    /// The module's string table, from this symbol's name on.
     pub name: &'a [u8],
     pub slot: usize,
-    /// It is the first value of a variable or constant, and no entry of the table that calls go through.
+    /// The word is the initial value of a variable or constant, and not an entry of the table that calls go through.
     pub is_data: bool,
 }
 
@@ -143,7 +143,7 @@ impl<'a> Loaded<'a> {
         const DT_SYMTAB: usize = 6;
         /// The tags of the address and size of the relocations for calls, and of all others.
         const RELOCATIONS: [(usize, usize); 2] = [(23, 2), (7, 8)];
-        /// Of a relocation, and of a symbol.
+        /// The size of a relocation, and of a symbol.
         const ENTRY_BYTES: usize = 24;
         let (symbols, names) = (self.dynamic_table(DT_SYMTAB), self.dynamic_names());
         let field = |bytes: &[u8], at: usize| Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?) as usize);
@@ -210,7 +210,7 @@ pub fn file_name(path: &CStr) -> &[u8] {
     path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
 }
 
-/// The first answer that `visit` gives. It runs under the loader's lock, so it must call neither loader nor driver.
+/// The first `Some` that `visit` gives. It runs under the loader's lock, so it must call neither loader nor driver.
 pub fn find_map<R>(mut visit: impl FnMut(&Loaded) -> Option<R>) -> Option<R> {
     type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
 
@@ -240,8 +240,8 @@ pub fn loads() -> u64 {
     find_map(|module| Some(module.loads)).unwrap_or(0)
 }
 
-/// Visits the modules with these numbers in the order of loading, and none that came later. Each later one that is gone
-/// again leaves one out, and each of these that is gone adds an earlier one.
+/// Visits the modules with these numbers in load order, and none that came later. Each later module that was unloaded
+/// makes the visit miss one of them, and each of them that was unloaded makes it include an earlier one.
 /// `visit` runs under the loader's lock, as for [`find_map`].
 pub fn visit_loaded(numbers: Range<u64>, mut visit: impl FnMut(&Loaded)) {
     let mut position = 0;

@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_void};
 use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
-/// One writer must not make a page read-only again under another. This is its process, so a forked child finds it free.
+/// A lock, so one writer cannot make a page read-only under another. It holds a pid, so a forked child finds it free.
 static WRITER: AtomicU32 = AtomicU32::new(0);
 
 /// Stores `target` in `slot`, and says whether the system allowed that.
@@ -62,7 +62,7 @@ pub unsafe fn by_name(
     mut replace: impl FnMut(&[u8], usize, usize) -> Option<usize>,
 ) {
     let constants = module.relocated();
-    // A variable may have been given another value since.
+    // Skip variables, which the program may have given another value since loading.
     for binding in module.bindings().filter(|binding| !binding.is_data || constants.contains(&binding.slot)) {
         let (slot, Ok(name)) = (binding.slot, CStr::from_bytes_until_nul(binding.name)) else { continue };
         let is_writable = writable.parts_of(slot..slot + 1).next().is_some();

@@ -8,7 +8,7 @@ use std::ptr::null;
 pub const CRASHES: [c_int; 7] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP, libc::SIGSYS];
 
-/// glibc's own. A library that wraps `sigaction`, such as the JVM's `libjsig`, would take our handler for the program's.
+/// glibc's own `sigaction`. A wrapper, such as the JVM's `libjsig`, would take our handler for the program's.
 pub static GLIBC_SIGACTION: Next = Next::new(c"__sigaction");
 
 pub type Sigaction = unsafe extern "C" fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;

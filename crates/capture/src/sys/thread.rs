@@ -13,14 +13,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 pub struct Making {
     sizes: *const u64,
     rank: u32,
-    /// It outlasts the call, since a tensor that is resized was most likely made just before.
+    /// The type outlasts the call, since a tensor that is resized was most likely made just before.
     pub type_code: u8,
 }
 
 impl Making {
     const NOTHING: Self = Self { sizes: std::ptr::null(), rank: u32::MAX, type_code: u8::MAX };
 
-    /// Has the thread be making such a tensor until the result is dropped.
+    /// Marks this thread as making such a tensor until the result is dropped.
     ///
     /// # Safety
     /// There must be `rank` words at `sizes` for that long.
@@ -40,7 +40,7 @@ impl Making {
     }
 }
 
-/// The order is kept, so that the large array does not come between the small fields.
+/// A thread's state. The fields' order is fixed, so that the large array does not come between the small fields.
 #[repr(C)]
 pub struct Thread {
     /// Inside gpuleak's own bookkeeping.
@@ -59,7 +59,7 @@ pub struct Thread {
     pub freeing: Cell<u64>,
     /// CUDA has refused a pool a segment since the pool last handed out a block.
     pub segment_refused: Cell<bool>,
-    /// The number and size of the CUDA call that failed last, if no other has followed it.
+    /// The error number and size of the last CUDA allocation that ran out of memory, if no other has followed it.
     pub last_refusal: Cell<Option<(u64, u64)>>,
     /// Inside this framework's allocator, so that what it takes from CUDA is a segment.
     pub in_pool: Cell<Option<Layer>>,
@@ -127,7 +127,7 @@ thread_local! {
     };
 }
 
-/// From any thread's control block to its state, or 0 if that differs between threads.
+/// The offset from any thread's control block to its state, or 0 if that differs between threads.
 #[unsafe(link_section = "hot_statics")]
 static FIXED_OFFSET: AtomicUsize = AtomicUsize::new(0);
 static WAS_LOOKED_UP: AtomicBool = AtomicBool::new(false);

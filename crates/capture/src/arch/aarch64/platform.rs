@@ -20,7 +20,7 @@ const fn saved(register: usize) -> usize {
 /// Where a `ucontext_t` has the program counter, the stack pointer and the frame pointer.
 pub const SAVED_REGISTERS: [usize; 3] =
     [offset_of!(libc::ucontext_t, uc_mcontext.pc), offset_of!(libc::ucontext_t, uc_mcontext.sp), saved(29)];
-/// Where it has the link register.
+/// Where a `ucontext_t` has the link register.
 pub const SAVED_LINK: usize = saved(30);
 /// From the start of the kernel's frame around a handler to its `ucontext_t`.
 pub const SIGNAL_CONTEXT_OFFSET: usize = size_of::<libc::siginfo_t>();

@@ -31,7 +31,7 @@ pub unsafe extern "C-unwind" fn call_on_stack(work: &mut Work, top: *mut u8) {
 
 #[allow(improper_ctypes)]
 unsafe extern "C" {
-    /// Sanitizers hook the name without underscores.
+    /// glibc's `clone` under its internal name, since sanitizers hook the name without underscores.
     fn __clone(start: extern "C" fn(&mut Work) -> c_int, top: *mut u8, flags: c_int, work: &mut Work, ...) -> c_int;
 }
 

@@ -20,7 +20,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 const TIME_LIMIT: Duration = Duration::from_secs(5);
-/// Memory that more paths than this hold is not one owner's to release.
+/// The most paths that one trial releases. Memory that more paths hold is not one owner's to release.
 const MOST_RELEASES: usize = 4;
 const NOTED_SITES: usize = 64;
 
@@ -40,7 +40,7 @@ impl<'a> Attempt<'a> {
         Self { tally, trial, left: blocks.iter().copied().collect(), freed: Vec::new() }
     }
 
-    /// Says whether anything was freed since the last call.
+    /// Counts the blocks freed since the last call, and says whether there were any.
     fn count_frees(&mut self) -> bool {
         let freed: Vec<_> = sealed::take_frees().into_iter().filter_map(|it| self.tally.block_at(it)).collect();
         freed.iter().for_each(|block| _ = self.left.remove(block));
@@ -48,7 +48,7 @@ impl<'a> Attempt<'a> {
         !freed.is_empty()
     }
 
-    /// What other variables share, such as the latest element of a list, is too little to go after.
+    /// Whether over half is still live. A smaller rest, such as a list's latest element, is not worth more releases.
     fn has_much_left(&self) -> bool {
         self.tally.amount_of(&self.left).bytes > self.trial.held.bytes / 2
     }

@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use std::rc::Rc;
 
 const MOST_OWNERS: usize = 6;
-/// Less than one part in this many of the memory in question is not tried.
+/// An owner is not tried if it holds less than the memory in question divided by this.
 const SMALL_PART: u64 = 50;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,12 +20,12 @@ pub enum Scope {
     Growth,
     /// All owners and their variables, as after an error.
     Everything,
-    /// The same in the middle of a run, as after attaching.
+    /// All owners and their variables, but in the middle of a run, as after attaching.
     Survey,
 }
 
 pub enum Candidate {
-    /// With the positions of its blocks.
+    /// Release a handle. The numbers are the positions of its blocks.
     Release(Handle, Vec<usize>),
     Purge(Purge),
 }
@@ -36,7 +36,7 @@ impl Candidate {
     }
 }
 
-/// The blocks that `handle_of` gives each name, the largest sum first.
+/// Groups blocks by the name of the handle that `handle_of` gives, the largest group first.
 fn by_handle<'a>(
     tally: &'a Tally,
     blocks: impl Iterator<Item = usize>,
@@ -80,12 +80,12 @@ pub fn candidates(gil: Gil, tally: &Tally, scope: Scope) -> Vec<Candidate> {
     let mut releases: Vec<_> = largest(owner).collect();
     if scope != Scope::Growth {
         let mut variables: Vec<_> = largest(|owner| owner.variable.as_ref()).collect();
-        // In the middle of `kept.append(step())`, the interpreter's stack holds the list too, and only emptying it frees.
+        // During `kept.append(step())` the interpreter's stack holds the list too, so only emptying it frees memory.
         variables.retain(|(it, _)| scope != Scope::Survey || releases.iter().all(|(owner, _)| owner.text != it.text));
         // Otherwise a variable goes before its own contents, since deleting it asks less of the program.
         releases.retain(|(handle, _)| variables.iter().all(|(variable, _)| variable.text != handle.text));
         releases.extend(variables);
-        // The copy may be stopped early, and what has been idle longest is the likeliest answer.
+        // The copy may be stopped early, so try first what has been idle longest, which is the likeliest cause.
         releases.sort_by_cached_key(|(_, blocks)| last_use_of(blocks.iter().map(|&block| tally.used(block))));
     }
     let unowned: Vec<_> = blocks.iter().copied().filter(|&block| !tally.has_live_holder(block)).collect();

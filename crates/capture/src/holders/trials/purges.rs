@@ -13,12 +13,12 @@ const CALLS: [(Purge, &CStr, &[&CStr]); 5] = [
     (Purge::CompiledGraphs, c"torch._dynamo", &[c"reset"]),
 ];
 
-/// Those that this program's modules have.
+/// The purges whose modules this program has loaded.
 pub fn available(gil: Gil) -> impl Iterator<Item = Purge> {
     CALLS.into_iter().filter(move |(_, module, _)| gil.loaded_module(module).is_some()).map(|(purge, ..)| purge)
 }
 
-/// Only for a sealed copy.
+/// Calls a purge. Only for a sealed copy.
 pub fn call(gil: Gil, purge: Purge) -> Option<()> {
     let (_, module, methods) = CALLS.into_iter().find(|&(known, ..)| known == purge)?;
     methods.iter().try_fold(gil.loaded_module(module)?, |object, method| object.call(method)).map(drop)

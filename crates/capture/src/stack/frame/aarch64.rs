@@ -36,7 +36,7 @@ impl Registers {
         Self { pc, sp, fp, link: None }
     }
 
-    /// Those saved in the `ucontext_t` at `context`.
+    /// The registers saved in the `ucontext_t` at `context`.
     pub fn in_context(context: usize, read: impl Fn(usize) -> Option<usize>) -> Option<Self> {
         let [pc, sp, fp] = arch::SAVED_REGISTERS;
         let link = Some(read(context + arch::SAVED_LINK)?);
@@ -79,7 +79,7 @@ impl Rule {
         ([instruction(next)?, instruction(next.wrapping_add(4))?] == arch::SIGNAL_RETURN).then_some(Self::Signal)
     }
 
-    /// Whether a step needs the frame pointer, and which of its reads gives the caller's. None if it needs more.
+    /// Whether unwinding this frame needs the frame pointer, and which read gives the caller's. None if it needs more.
     pub fn use_of_frame_pointer(self) -> Option<(bool, Option<usize>)> {
         match self {
             Self::Call { from_fp, saves_fp, .. } => Some((from_fp, saves_fp.then_some(0))),

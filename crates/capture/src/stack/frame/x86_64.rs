@@ -41,7 +41,7 @@ impl Registers {
         Self { pc, sp, bp }
     }
 
-    /// Those saved in the `ucontext_t` at `context`.
+    /// The registers saved in the `ucontext_t` at `context`.
     pub fn in_context(context: usize, read: impl Fn(usize) -> Option<usize>) -> Option<Self> {
         let [pc, sp, bp] = arch::SAVED_REGISTERS;
         Some(Self { pc: read(context + pc)?, sp: read(context + sp)?, bp: read(context + bp)? })
@@ -78,7 +78,7 @@ impl Rule {
         None
     }
 
-    /// Whether a step needs the frame pointer, and which of its reads gives the caller's. None if it needs more.
+    /// Whether unwinding this frame needs the frame pointer, and which read gives the caller's. None if it needs more.
     pub fn use_of_frame_pointer(self) -> Option<(bool, Option<usize>)> {
         match self {
             Self::Call { base, saved_bp } => Some((matches!(base, Base::Bp(_)), saved_bp.map(|_| 0))),

@@ -1,7 +1,7 @@
 //! A forked copy of the process that cannot affect anything outside itself, for experiments on the program's objects.
 //!
 //! The copy has no exit signal, so the program gets no SIGCHLD and its `wait()` never sees it. No fork handler runs, so
-//! the copy may inherit a lock that another thread held. It then ends at once, without an answer. There is one copy at a
+//! the copy may inherit a lock that another thread held. It then ends at once, without a result. There is one copy at a
 //! time, and it may make copies of itself, one after the other.
 
 mod mailbox;
@@ -33,7 +33,7 @@ static MAILBOX: AtomicPtr<Mailbox> = AtomicPtr::new(std::ptr::null_mut());
 static TICKS_LEFT: AtomicU32 = AtomicU32::new(0);
 static FREED: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 
-/// In a copy, where it leaves its answers.
+/// In a copy, the mailbox where it leaves its results.
 fn mailbox() -> Option<&'static Mailbox> {
     // SAFETY: a copy never returns from `start`, whose caller has the mailbox.
     unsafe { MAILBOX.load(SeqCst).as_ref() }
@@ -56,7 +56,7 @@ pub fn take_frees() -> Vec<u64> {
     std::mem::take(&mut gpuleak_ledger::lock(&FREED))
 }
 
-/// Ends a copy after its own copy, which would otherwise be left to the program if that is PID 1 or a subreaper.
+/// Ends a copy once its own child has ended, which would otherwise fall to the program if that is PID 1 or a subreaper.
 extern "C" fn leave(_: c_int) {
     helper::reap(-1, 0);
     // SAFETY: takes no pointers. A raw call, since `_exit` is hooked.
@@ -111,7 +111,7 @@ fn fork(flags: c_int, work: impl FnOnce()) -> Option<libc::pid_t> {
 pub fn start(mailbox: &Mailbox, limit: Duration, work: impl FnOnce()) -> bool {
     let _blocked = SignalsBlocked::new();
     let seal_and_work = || {
-        // It shares the program's table of descriptors until here, and so never has one of its own with them in it.
+        // The copy shares the program's table of descriptors until here, so it never holds its own references to them.
         if descriptors::unshare_all_but(&[]) {
             MAILBOX.store(std::ptr::from_ref(mailbox).cast_mut(), SeqCst);
             take_over_signals();
@@ -159,7 +159,7 @@ pub fn stop() {
     }
 }
 
-/// Whether the copy that has just ended could not seal itself. One that was stopped may only not have got that far.
+/// Whether the copy that has just ended could not seal itself. One that was stopped may just not have had the time.
 pub fn was_refused(mailbox: &Mailbox) -> bool {
     !mailbox.was_sealed() && !WAS_STOPPED.load(SeqCst)
 }

@@ -51,7 +51,7 @@ fn keep_bits(mask: u32) -> sock_filter {
     sock_filter { code: (libc::BPF_ALU | libc::BPF_AND | libc::BPF_K) as u16, jt: 0, jf: 0, k: mask }
 }
 
-/// Skips so many instructions if what was loaded is `value`, and so many if it is not.
+/// Skips `jt` instructions if what was loaded is `value`, and `jf` if it is not.
 fn compare(value: u32, jt: u8, jf: u8) -> sock_filter {
     sock_filter { code: (libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K) as u16, jt, jf, k: value }
 }
