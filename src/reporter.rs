@@ -16,7 +16,7 @@ fn end_after(time: Duration) {
     unsafe { libc::alarm(time.as_secs() as u32) };
 }
 
-/// In one write if there is room, so that the reports of several processes do not interleave. If nobody reads stderr,
+/// Prints in one write if there is room, so that several processes' reports do not interleave. If nobody reads stderr,
 /// the alarm ends the reporter, whose files are in place by then.
 fn print(mut text: &[u8]) {
     end_after(stderr::PATIENCE);

@@ -24,7 +24,7 @@ extern "C" fn gpuleak_python_start() -> *const c_char {
     crate::attach::attach(Vec::new()).name().as_ptr()
 }
 
-/// Follows that call, with the GIL.
+/// Finishes [`gpuleak_python_start`]. The caller must hold the GIL.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn gpuleak_python_finish_start() {
     // SAFETY: as the caller promises.
@@ -39,7 +39,7 @@ unsafe extern "C" fn gpuleak_python_recording(out: *mut u8, room: usize) -> usiz
     unsafe { hand_over(path.unwrap_or_default(), out, room) }
 }
 
-/// A site and its bytes, for each that has memory in use other than a workspace. The maximum if that is not known.
+/// Each site with memory in use other than a workspace, and its bytes. Returns `usize::MAX` if recording has stopped.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn gpuleak_python_holdings(out: *mut [u64; 2], room: usize) -> usize {
     let holdings = recorder::if_started(|Recorder { writer, .. }| {
@@ -70,7 +70,7 @@ unsafe extern "C-unwind" fn gpuleak_python_look(is_survey: bool) {
     }
 }
 
-/// Whether memory has run out since the last call, once its trials are in. The caller tells the user, so no warning follows.
+/// Whether memory has run out since the last call; waits for the trials. The caller tells the user, so we do not warn.
 #[unsafe(no_mangle)]
 extern "C" fn gpuleak_python_take_error() -> bool {
     let Some(recorder) = recorder::recording().filter(|recorder| recorder.alarms.take_run_out()) else { return false };

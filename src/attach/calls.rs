@@ -16,7 +16,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-/// The driver and the C library are beneath the hooks.
+/// The driver and the C library lie beneath the hooks, so their calls are not redirected.
 const LEFT_ALONE: [&str; 7] =
     ["libcuda.so", "libnvidia-", "libc.so.", "libdl.so.", "libpthread.so.", "ld-", "linux-vdso"];
 
@@ -45,7 +45,7 @@ pub fn fetchable() -> Option<&'static cuda::Fetchable> {
     FETCHABLE.get_or_try_init(|| cuda::Fetchable::find().map(Box::new).ok_or(())).ok()
 }
 
-/// Visits those of the modules up to now that came after the first `earlier`, and gives the number up to now.
+/// Visits the modules that were loaded after the first `earlier`, and returns the count of loads so far.
 fn visit_since(earlier: u64, visit: impl Fn(&Loaded, &Writable)) -> u64 {
     // A module is listed before the loader has finished with it.
     let loads = modules::loads();
@@ -60,7 +60,7 @@ fn visit_since(earlier: u64, visit: impl Fn(&Loaded, &Writable)) -> u64 {
     loads
 }
 
-/// Does the same until no module came in meanwhile, as one that does can hide another from the visit.
+/// Repeats [`visit_since`] until no module is loaded meanwhile, as a new one can hide another from the visit.
 fn visit_all_since(mut earlier: u64, visit: impl Fn(&Loaded, &Writable)) -> u64 {
     const MOST_PASSES: usize = 8;
     for _ in 0..MOST_PASSES {
@@ -97,7 +97,7 @@ pub fn bind_all() {
     bind_since(0);
 }
 
-/// For `dlsym`, which follows each load before the module is used, and for the watcher. It allocates only after a load.
+/// Binds new modules, for the watcher and for `dlsym`, which precedes a module's use. It allocates only after a load.
 pub fn bind_new_modules() {
     if IS_ON.load(SeqCst) && modules::loads() != BOUND_LOADS.load(SeqCst) {
         recorder::guarded(|| bind_since(BOUND_LOADS.load(SeqCst)));
@@ -118,7 +118,7 @@ pub fn put_back() {
     });
 }
 
-/// Names the hook that others depend on, if it could not be bound.
+/// Notes a blind spot if `dlsym`, which other hooks depend on, could not be hooked.
 pub fn note_unbound(recorder: &Recorder) {
     if !hooks().contains_key(&b"dlsym"[..]) {
         recorder.blind_spot(

@@ -18,7 +18,7 @@ fn tracked(gil: Gil) -> Option<Tracked> {
 
 /// Numba's older releases call the driver through ctypes, whose functions have their addresses on the heap.
 fn bind_ctypes(tracked: &Tracked) -> Option<()> {
-    /// A function's value starts with the address of its buffer, which lies this near unless it is another's.
+    /// A ctypes function starts with the address of its buffer, which lies this near unless it is another object's.
     const OWN_BUFFER_WITHIN: usize = 128;
     let (python, fetchable) = (python::interpreter()?, calls::fetchable()?);
     for function in tracked.instances_of(&["_ctypes.CFuncPtr", "_ctypes.PyCFuncPtr"]) {
@@ -38,7 +38,7 @@ fn bind_with(gil: Gil, tracked: Option<&Tracked>) {
     tracked.and_then(bind_ctypes);
 }
 
-/// For a process that has not used CUDA yet, and so takes no census.
+/// Binds the pointers in Python's objects, for a process that has not used CUDA yet and so takes no census.
 pub fn bind(gil: Gil) {
     recorder::guarded(|| python::find().map(|()| bind_with(gil, tracked(gil).as_ref())));
 }

@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::{AcqRel, Release};
 
 /// Runs `change` unless another is under way.
 fn alone(change: impl FnOnce() -> Answer) -> Answer {
-    /// This is a process's id, so that a forked child finds it free.
+    /// The lock holds a process id, so that a forked child finds it free.
     static BUSY_IN: AtomicU32 = AtomicU32::new(0);
     if !lookup::is_loaded_to_attach() {
         return Answer::Preloaded;

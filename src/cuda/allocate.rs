@@ -123,7 +123,7 @@ fn record(
     if bytes == 0 {
         return;
     }
-    // A refusal is looked into, and the driver is asked about stream-ordered memory.
+    // Describing a refusal, or asking the driver about stream-ordered memory, may reach a cancellation point.
     let _uncancellable = (granted.is_none() || matches!(kind, Kind::Ordered(..))).then(Uncancellable::new);
     if matches!(kind, Kind::Ordered(stream, _) if stream.is_capturing()) {
         // The call only adds a node; the block comes with the graph's launch.

@@ -1,4 +1,4 @@
-//! Copies and fills, whose ends are uses of blocks.
+//! Copies and fills, whose sources and destinations are uses of blocks.
 
 use super::Real;
 use gpuleak_capture::driver::{self, SUCCESS, Status};
@@ -10,7 +10,7 @@ use gpuleak_capture::recorder::{self, Toucher};
 pub type Copy2d = [u64; 12];
 /// `CUDA_MEMCPY3D` and `CUDA_MEMCPY3D_PEER`, up to the destination's address.
 pub type Copy3d = [u64; 18];
-/// `CUDA_MEMCPY3D_BATCH_OP`: two ends of five words, each a kind and then an address or an array's handle.
+/// `CUDA_MEMCPY3D_BATCH_OP`: a source and a destination of five words, each a kind and then an address or a handle.
 pub type BatchOperation = [u64; 14];
 
 fn forward(call: Call<impl Real>, used: impl FnOnce()) -> Status {
@@ -29,7 +29,7 @@ fn ends(to: u64, from: u64, stream: usize) {
     });
 }
 
-/// Moving a module off the card, as Lightning does when it has finished, is no use of what the module has.
+/// Moving a module off the card, as Lightning does when it has finished, does not count as a use of its tensors.
 fn download(to: u64, from: u64, stream: usize) {
     if !python::interpreter().is_some_and(|python| python.is_moving_a_module()) {
         ends(to, from, stream);
@@ -42,13 +42,13 @@ fn upload(to: u64, from: u64, bytes: u64, stream: usize) {
     recorder::search_upload(from, bytes);
 }
 
-/// Either end may be the host's or the card's.
+/// A copy whose source and destination may each be on the host or the card.
 fn between_any(to: u64, from: u64, bytes: u64, stream: usize) {
     let is_upload = recorder::recording().is_some() && !driver::is_device_memory(from);
     if is_upload { upload(to, from, bytes, stream) } else { download(to, from, stream) }
 }
 
-/// A copy from the card. An end that is a CUDA array is given as 0.
+/// A copy from the card. A source or destination that is a CUDA array is given as 0.
 pub fn plain(call: Call<impl Real>, to: u64, from: u64, stream: usize) -> Status {
     forward(call, || download(to, from, stream))
 }

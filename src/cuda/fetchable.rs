@@ -8,7 +8,7 @@ use gpuleak_capture::sys::modules;
 use std::ffi::CString;
 use std::ops::RangeInclusive;
 
-/// Each with its row. None is for one that may use memory, and has no row.
+/// The functions by address, each with its table row. None is for one that may use memory, and has no row.
 pub struct Fetchable(HashMap<usize, Option<&'static Entry>>);
 
 impl Fetchable {
@@ -24,12 +24,12 @@ impl Fetchable {
         Some(Self(unknown.chain(resolved).chain(exported()).collect()))
     }
 
-    /// From the lowest to the highest.
+    /// The range from the lowest function's address to the highest.
     pub fn addresses(&self) -> RangeInclusive<usize> {
         self.0.keys().copied().min().unwrap_or(usize::MAX)..=self.0.keys().copied().max().unwrap_or(0)
     }
 
-    /// What to put in place of a pointer, if it is to one of them.
+    /// The wrapper to put in place of a pointer, if it points to one of these functions.
     pub fn wrap(&self, real: usize) -> Option<usize> {
         Some(self.0.get(&real)?.map_or_else(|| super::hidden_uses::wrap_unknown(real), |entry| entry.wrap(real)))
     }

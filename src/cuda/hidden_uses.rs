@@ -8,7 +8,7 @@ use gpuleak_capture::recorder::{self, Recorder};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-/// How the names of the driver's calls that use memory start. A later release may add one that has no row.
+/// Name prefixes of the driver's calls that use memory. A later release may add such a call that has no row.
 const USING: [&str; 5] = ["cuMemcpy", "cuMemset", "cuLaunch", "cuMemBatch", "cuFabricCpy"];
 
 /// A call whose arguments are not read.
@@ -59,8 +59,8 @@ unsafe extern "C" fn trampoline<const SLOT: usize>() {
     jump_by!(route::<SLOT>)
 }
 
-/// What to hand the program in place of a function whose signature is not known. Runtimes fetch every function there is,
-/// so only a call says anything.
+/// What to hand the program in place of a function whose signature is not known. Runtimes fetch every function there
+/// is, so uses count as hidden only once it is called.
 pub fn wrap_unknown(target: usize) -> usize {
     let takes =
         |slot: &AtomicUsize| slot.compare_exchange(0, target, AcqRel, Acquire).map_or_else(|it| it == target, |_| true);

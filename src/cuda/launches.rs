@@ -21,15 +21,15 @@ const MAX_PARAMETER_BYTES: usize = 32_764;
 struct Layout {
     /// The position and length in words of each parameter that has room for an address.
     parameters: Box<[(u16, u16)]>,
-    /// Of all parameters together.
+    /// The size of all parameters together.
     words: usize,
 }
 
-/// Thousands of kernels share a few hundred.
+/// The distinct parameter layouts. Thousands of kernels share a few hundred.
 static LAYOUTS: [OnceBox<Layout>; MAX_LAYOUTS] = [const { OnceBox::new() }; _];
 /// For each kernel that has been launched, its layout's position plus one.
 static KERNELS: Memo = Memo::new();
-/// The same for recent kernels. A step's few dozen lie on one page here, and on one each there.
+/// A cache of [`KERNELS`]. A step's few dozen kernels fit in one page here, but would take a page each there.
 #[unsafe(link_section = "hot_statics")]
 static RECENT_KERNELS: Memo<64> = Memo::new();
 

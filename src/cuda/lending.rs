@@ -1,4 +1,4 @@
-//! Under `gpuleak fit`, answering requests for the card's memory with the host's. The hooks above count it as the card's.
+//! Under `gpuleak fit`, serving requests for the card's memory from the host's. The hooks above count it as the card's.
 
 use super::Real;
 use crate::pools;
@@ -37,13 +37,13 @@ fn grant(real: impl Real, out: Out<u64>, bytes: u64, kind: fn(u64) -> Loan, take
         None => SUCCESS,
         Some(OUT_OF_MEMORY) if !is_hoarding && borrow().is_some() => SUCCESS,
         Some(SUCCESS) => {
-            // A loan that went with its context has left its address free.
+            // The driver has reused this address or handle, so any loan still listed there ended with its context.
             fit::with(|fit, recorder| fit.take_back(recorder, kind(out.get())));
             SUCCESS
         }
         Some(status) => status,
     };
-    // The program may end in a way that leaves no time for this.
+    // Store the state now, since the program may end in a way that leaves no time for it.
     fit::with(|fit, recorder| fit.store(recorder));
     status
 }

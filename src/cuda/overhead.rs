@@ -33,7 +33,7 @@ fn measure_after(call: &'static str, before: Before) {
     recorder::if_started(|recorder| recorder.measure_after(call, before));
 }
 
-/// `call` goes to no other function, so its arguments need not be copied to memory.
+/// Measures the card around a call if `is_wanted`. `call` is passed to no other function, so it can stay in registers.
 #[inline(always)]
 pub fn measure_if(is_wanted: bool, call: Call<impl Real>) -> Status {
     let (entry, before) = (call.entry, if is_wanted { measure_before() } else { None });
@@ -52,7 +52,7 @@ pub fn measure(call: Call<impl Real>) -> Status {
     measure_if(true, call)
 }
 
-/// The driver may now hand out any handle again.
+/// Invalidates what is cached by handle, since the driver may now hand out any handle again.
 pub fn forget_handles() {
     UNLOADS.fetch_add(1, Relaxed);
 }
@@ -67,7 +67,7 @@ fn note_first_use(hash: u64) -> bool {
     recorder::recording().inspect(|_| MEASURED.insert(hash, 1)).is_some()
 }
 
-/// Stands for a handle in one kind of call, for as long as the driver cannot give the handle another meaning.
+/// A cache key for a handle in one kind of call. It changes whenever the driver may have reused the handle.
 #[inline(always)]
 pub fn key_of(call: &Call<impl Real>, handle: u64) -> u64 {
     let key = (handle, std::ptr::from_ref(call.entry) as usize, call.thread().context.get(), UNLOADS.load(Relaxed));
@@ -95,7 +95,7 @@ pub fn destroy(call: Call<impl Real>, handle: u64) -> Status {
     measure(call)
 }
 
-/// Some libraries look a kernel up again before every launch.
+/// Measures only the first lookup of a name, since some libraries look a kernel up again before every launch.
 pub fn function_lookup(call: Call<impl Real>, module: u64, name: *const c_char) -> Status {
     // SAFETY: the driver is about to read it as a C string too.
     let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
@@ -104,7 +104,7 @@ pub fn function_lookup(call: Call<impl Real>, module: u64, name: *const c_char) 
 
 pub fn create_context(call: Call<impl Real>, device: i32, created: impl FnOnce(&Recorder, u8) -> Owner) -> Status {
     let (name, Ok(device)) = (call.entry.name(), u8::try_from(device)) else { return call.forward() };
-    // The new context may get an ended one's handles before the thread that ended that has said so.
+    // The new context may reuse an ended one's handles before the thread that ended it has called `forget_handles`.
     forget_handles();
     // A call that is bound to fail, such as one before `cuInit`, is no use of CUDA.
     let before = driver::is_primary_context_active(device)

@@ -78,11 +78,11 @@ mask_hooks! {
     sigblock SIGBLOCK c"sigblock" (mask: u32) => note_change(libc::SIG_BLOCK, &u64::from(mask));
     sigsetmask SIGSETMASK c"sigsetmask" (mask: u32) => note_change(libc::SIG_SETMASK, &u64::from(mask));
     sighold SIGHOLD c"sighold" (signal: c_int) => (signal == libc::SIGBUS).then(bus_errors::note_blocked);
-    // Its mask lasts only while handlers run, so it can only add to what may be blocked.
+    // The mask of `sigsuspend` lasts only while handlers run, so it can only add to what may be blocked.
     sigsuspend SIGSUSPEND c"sigsuspend" (set: *const u64) => note_change(libc::SIG_BLOCK, set);
     siglongjmp SIGLONGJMP c"siglongjmp" (buffer: *const JumpBuffer) => note_jump(buffer);
     longjmp LONGJMP c"longjmp" (buffer: *const JumpBuffer) => note_jump(buffer);
-    // What both compile to with `_FORTIFY_SOURCE`.
+    // What `longjmp` and `siglongjmp` compile to with `_FORTIFY_SOURCE`.
     __longjmp_chk CHECKED_LONGJMP c"__longjmp_chk" (buffer: *const JumpBuffer) => note_jump(buffer);
     setcontext SETCONTEXT c"setcontext" (next: *const libc::ucontext_t) => note_switch(next);
     swapcontext SWAPCONTEXT c"swapcontext" (_saved: usize, next: *const libc::ucontext_t) => note_switch(next);

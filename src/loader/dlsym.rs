@@ -34,7 +34,7 @@ unsafe fn hook_named(name: *const c_char) -> Option<Hook> {
     })
 }
 
-/// Allocators call `dlsym` while they start, so passing a name through uses no heap and no thread-local.
+/// Picks what `dlsym` jumps to. Allocators call `dlsym` as they start, so unhooked names use no heap or thread-local.
 unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, _: usize, caller: usize) -> Dlsym {
     bypass::WAS_DLSYM_CALLED.store(true, Relaxed);
     loads::check_news();

@@ -33,17 +33,17 @@ pub(super) fn before_loading(path: &CStr, way: Way, caller: usize) {
     let _errno = SavedErrno::new();
     let name = String::from_utf8_lossy(modules::file_name(path));
     let by_cuda = modules::with_module_at(caller, |module| is_part_of_cuda(&module.name())) == Some(true);
-    // The flag does nothing to a library that is loaded already. Python's modules often share a file name.
+    // `RTLD_DEEPBIND` does nothing to a library that is loaded already. Python's modules often share a file name.
     let is_same = |module: &modules::Loaded| module.path == path || modules::file_name(module.path) == path.to_bytes();
     let is_old = || modules::find_map(|module| is_same(module).then_some(())).is_some();
-    // After attaching, each new module's calls are bound whatever it prefers.
+    // After attaching, each new module's calls are bound to the hooks even with `RTLD_DEEPBIND`.
     if !(by_cuda || way == Way::DeepBinding && (lookup::is_loaded_late() || is_part_of_cuda(&name) || is_old())) {
         add(&name, way);
         HAS_NEWS.store(true, Relaxed);
     }
 }
 
-/// Called when gpuleak is loaded.
+/// Notes a library that takes over `dlsym` before gpuleak does. Called when gpuleak is loaded.
 pub fn note_earlier_dlsym() {
     let first = lookup::global(c"dlsym").filter(|first| !modules::own_range().contains(first));
     if let Some(name) = first.and_then(|first| modules::with_module_at(first, |module| module.name().into_owned()))

@@ -8,16 +8,16 @@ use gpuleak_capture::sys::{GrowingList, modules};
 use gpuleak_recording::Layer;
 use std::ffi::CStr;
 
-/// After the two destructors.
+/// The method's slot in the vtable, after the two destructors.
 const ALLOC: usize = 2;
 const FREE: usize = 3;
 const CLASSES: [&CStr; 2] = [c"18ggml_cuda_pool_vmm", c"18ggml_cuda_pool_leg"];
 
 static POOLS: Followed = Followed::new();
-/// Where each module lay, and how many had been unloaded then.
+/// The modules that were searched: each one's address, and the count of unloads at that time.
 static SEARCHED: GrowingList<(usize, u64)> = GrowingList::new();
 
-/// A model's buffers come before any scratch memory, and from the module that has the pools.
+/// Hooks the pools. A model's buffers are allocated before any scratch memory, and by the module that has the pools.
 pub fn follow(_: &Recorder, callers: &Callers) {
     let follow_in = |module: &modules::Loaded| {
         // A static build has the backend in the executable.

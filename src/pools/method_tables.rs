@@ -1,12 +1,12 @@
 //! Follows every object of a C++ class, by changing the class's own table of methods.
 //!
-//! That needs no symbol, and a compiler that has guessed a call's target and inlined it sees another target and makes the call.
+//! That needs no symbol, and survives speculative inlining, whose guard sees another target and makes the call.
 
 use gpuleak_capture::sys::modules::Loaded;
 use gpuleak_capture::sys::{GrowingList, rebind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// No method that is followed lies further on.
+/// Every method that is hooked lies in the first this many slots.
 const SLOTS: usize = 8;
 
 /// All integer arguments are passed on, so a method whose signature has changed is unharmed.

@@ -1,4 +1,4 @@
-//! Frameworks' pools, one file each. An adapter reports three things: allocated, freed and out of memory.
+//! Frameworks' pools, one module each. An adapter reports three things: allocated, freed and out of memory.
 
 mod cupy;
 mod ggml;
@@ -25,7 +25,7 @@ use gpuleak_recording::{Gap, Layer, Memory, Role};
 use needs::Callers;
 use std::ffi::CStr;
 
-/// Each looks for its framework among the callers, and hooks it or has the report say what gets around a hook.
+/// Each check looks for its framework among the callers, and hooks it or notes a blind spot for a missing hook.
 const CHECKS: [fn(&Recorder, &Callers); 8] = [
     ggml::follow,
     pytorch::note_missing_hooks,
@@ -43,7 +43,7 @@ pub fn claim(recorder: &Recorder, request: &CudaRequest, stack: &[usize]) -> Opt
     CHECKS.iter().for_each(|check| check(recorder, &callers));
     let in_pool = thread::current().in_pool.get();
     // Pinned host pools are not followed, so their blocks are judged as CUDA's, unless tensors turn out to lie in them.
-    // JAX's has only what its transfers go through.
+    // JAX's pinned pool is claimed, since it has only the staging memory for transfers.
     if request.memory == Memory::Pinned && in_pool != Some(Layer::PyTorch) {
         return jax::claim(request, &callers);
     }

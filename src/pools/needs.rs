@@ -46,10 +46,10 @@ impl Callers {
 
 /// Something that an adapter sees only if a framework calls one of some hooks.
 pub struct Need {
-    /// How the file names start of the libraries that would call it. The executable may call it too.
+    /// File name prefixes of the libraries that would call the hooks. The executable may call them too.
     libraries: &'static [&'static str],
     hooks: &'static [&'static Entry],
-    /// What the report says if none does.
+    /// The blind spot to report if no library calls them.
     loss: &'static str,
     is_met: OnceBool,
 }

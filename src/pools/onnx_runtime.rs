@@ -25,7 +25,7 @@ static REAL_THROW: AtomicUsize = AtomicUsize::new(0);
 
 type Throw = unsafe extern "C-unwind" fn(exception: *const *const usize, kind: *const *const c_char, drop: usize) -> !;
 
-/// The card's arena, if its methods lie as from 1.23 on. Which of them each class overrides gives that away.
+/// The vtable of the card's arena, if it has the layout of 1.23 and later, as each class's overrides show.
 fn arena_in<'a>(core: &Loaded<'a>) -> Option<&'a [usize]> {
     let (interface, plain) =
         (core.methods_of(c"N11onnxruntime10IAllocatorE")?, core.methods_of(c"N11onnxruntime8BFCArenaE")?);
@@ -71,7 +71,7 @@ fn refused(bytes: Option<u64>, cap_left_bytes: Option<u64>) {
     recorder::if_started(|recorder| recorder.pool_refused_with(kind(), bytes, cap_left_bytes));
 }
 
-/// The arena's errors, which need no knowledge of its layout.
+/// Reads the arena's errors as they are thrown, which needs no knowledge of its layout.
 unsafe extern "C-unwind" fn on_throw(exception: *const *const usize, kind: *const *const c_char, drop: usize) -> ! {
     const WHAT: usize = 2;
     // SAFETY: a `std::type_info` has its name in its second word, and this class is a `std::exception`.
@@ -86,7 +86,8 @@ unsafe extern "C-unwind" fn on_throw(exception: *const *const usize, kind: *cons
     }
 }
 
-/// The host's arena has the same words. It is another class, seldom has a cap, and makes no CUDA call that fails.
+/// Notes the card's arena's errors. The host's arena words them alike, but is another class, seldom has a cap, and
+/// makes no CUDA call that fails.
 fn note_error(message: &str) {
     // The core throws the text again at each level on its way out.
     let is_from_arena = message.split(' ').next().is_some_and(|place| place.contains("bfc_arena.cc"));

@@ -51,7 +51,7 @@ const POOLS: [&str; 5] = [
     "cuda_async_memory_resourceC",
     "cuda_async_memory_resource_implC",
 ];
-/// A pool also throws and catches errors while it tries smaller segments. These words are only in its last one.
+/// A pool also throws and catches errors while it tries smaller segments. Only its final error has these words.
 const REFUSALS: [&str; 3] = ["Maximum pool size exceeded", "Maximum allocation size exceeded", "Exceeded memory limit"];
 
 thread_local! {

@@ -127,7 +127,7 @@ fn on_allocate(call: Call<impl FnOnce() -> usize>, allocator: usize, bytes: u64,
 }
 
 fn allocated(abi: &Abi, allocator: usize, address: u64, asked_bytes: u64) {
-    // A device pool has started the recording by now. A host pool must not.
+    // A device pool has started the recording by now. A host pool must not start one.
     let Some(kind) = recorder::if_started(|recorder| recorder.kind_in_segment(Layer::TensorFlow, address)).flatten()
     else {
         return;

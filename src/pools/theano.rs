@@ -77,7 +77,7 @@ fn likely_kind(recorder: &Recorder) -> SiteKind {
 /// Whether `function` is in libgpuarray 0.6 or 0.7. The library tells its ABI only by its name.
 fn has_known_abi(function: usize) -> bool {
     static KNOWN: Memo<4> = Memo::new();
-    // After an unload another library may be at this one.
+    // The key has the count of unloads, since another library may be loaded at this address afterwards.
     let key = foldhash::fast::FixedState::default().hash_one((function, modules::unloads()));
     if KNOWN.get(key).is_some() {
         return true;
@@ -97,7 +97,7 @@ fn has_known_abi(function: usize) -> bool {
 
 fn on_new_buffer(call: Call<impl FnOnce() -> usize>, context: usize, bytes: u64) -> usize {
     let handle = forward_in_pool(call);
-    // A pool on CUDA has started the recording by now. One on OpenCL must not.
+    // A pool on CUDA has started the recording by now. One on OpenCL must not start one.
     recorder::if_started(|recorder| {
         if handle != 0 {
             // SAFETY: in the known ABIs a handle points at a structure that starts with the device address.

@@ -5,7 +5,7 @@ use gpuleak_capture::sys::sealed;
 use gpuleak_capture::{driver, process, recorder};
 use gpuleak_recording::{Layer, Memory, SiteKind};
 
-/// A pool on top of another framework's allocator has no segments. That one has counted the memory already.
+/// Counts an array if it is in CuPy's segments. A pool on another framework's allocator is counted there instead.
 pub fn allocated(address: u64, bytes: u64) {
     process::starting_lightly(|recorder| {
         let in_older_segment =
@@ -16,7 +16,7 @@ pub fn allocated(address: u64, bytes: u64) {
     });
 }
 
-/// An array may outlive its pool, and so its segment.
+/// Counts a free without looking for a segment, since an array may outlive its pool.
 pub fn freed(address: u64) {
     if let Some(recorder) = recorder::recording() {
         recorder::guarded_lightly(|| recorder.array_freed_by(Layer::CuPy, address));

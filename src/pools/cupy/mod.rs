@@ -37,7 +37,7 @@ static METHODS: [Method; 6] = [
     Method::new(c"malloc_postprocess", after_malloc),
     Method::new(c"alloc_preprocess", before_segment),
     Method::new(c"alloc_postprocess", after_segment),
-    // Before, since another thread may be given the address as soon as it is back in the pool.
+    // Count the free beforehand, since another thread may be given the address as soon as it is back in the pool.
     Method::new(c"free_preprocess", before_free),
     Method::new(c"free_postprocess", ignore),
 ];
@@ -120,7 +120,7 @@ extern "C-unwind" fn has_hooks(skip_dispatch: c_int) -> c_int {
     let has_own = unsafe {
         std::mem::transmute::<usize, extern "C-unwind" fn(c_int) -> c_int>(REAL_HAS_HOOKS.load(Relaxed))(skip_dispatch)
     };
-    // Only a thread that has some goes on to fetch them.
+    // Only a thread that has hooks of its own goes on to call `get_hooks`, which clears the flag.
     skips_ours.set(has_own > 0);
     has_own
 }

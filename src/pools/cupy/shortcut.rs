@@ -1,7 +1,7 @@
 //! Seeing arrays without the memory hook, whose four Python calls would be most of an array's cost.
 //!
 //! After the first array, `MemoryPool.malloc` and the destructor of `PooledMemory` are wrapped, and have CuPy skip our
-//! hook. It still sees all else, and everything in a release whose objects look different.
+//! hook. The hook still sees all other calls, and every array in a release whose objects have another layout.
 
 use super::arrays;
 use gpuleak_capture::python;

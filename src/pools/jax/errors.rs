@@ -12,7 +12,7 @@ fn is_about_the_host(failure: &Failure) -> bool {
     failure.message.contains("XLA_PJRT_GPU_HOST_MEMORY_LIMIT_GB")
 }
 
-/// Each allocator has its own words. The code alone also stands for a kernel with too many registers.
+/// Each allocator words its error differently. The code alone is also given for a kernel with too many registers.
 fn is_out_of_memory(failure: &Failure) -> bool {
     let message = failure.message.to_ascii_lowercase();
     message.contains("out of memory")
@@ -31,7 +31,7 @@ fn requested_bytes(message: &str) -> Option<u64> {
 /// What the plug-in was doing when it failed.
 #[derive(Clone, Copy)]
 pub enum During {
-    /// It tunes kernels on buffers of the size of the computation's temporaries.
+    /// Compiling tunes kernels on buffers of the size of the computation's temporaries.
     Compiling,
     /// A computation whose temporaries take so many bytes.
     Running(u64),
@@ -54,7 +54,7 @@ pub fn note(recorder: &Recorder, failure: &Failure, during: During) {
     }
 }
 
-/// One error reaches the program by many ways and many times, so only the first counts here.
+/// Notes an error only if none was noted before, since one error reaches the program many times and in many ways.
 fn note_if_first(error: Error, during: During) {
     let Some((table, _)) = TABLES.get().filter(|_| error != 0) else { return };
     recorder::if_started(|recorder| {
@@ -68,8 +68,8 @@ fn call(slot: usize, arguments: Arguments) -> Error {
     TABLES.get().map_or(0, |(table, _)| table.call(slot, arguments))
 }
 
-/// Before PJRT 0.107 every error is read through this. Later ones have a table of their own, so they are also looked
-/// at where they are handed over.
+/// Before PJRT 0.107 every error is read through this. Later errors have a method table of their own, so they are also
+/// checked where they are handed over.
 pub extern "C-unwind" fn message(arguments: Arguments) -> Error {
     note_if_first(arguments.get(SUBJECT), During::Other);
     call(slot::ERROR_MESSAGE, arguments)

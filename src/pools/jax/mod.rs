@@ -55,7 +55,7 @@ static PLUGIN: PerRecording<Plugin> = PerRecording::new();
 
 #[derive(Default)]
 struct Plugin {
-    /// By loaded executable.
+    /// What is known of each computation, by loaded executable.
     programs: Map<usize, Program>,
     /// Buffers that hold an error in place of memory. What is computed from them holds the same one.
     failed_buffers: Map<usize, ()>,
@@ -125,7 +125,7 @@ fn add(recorder: &Recorder, table: &Table, buffer: usize) {
     }
 }
 
-/// They are live beside a computation's inputs and outputs, and go back to the pool before the next one starts.
+/// Counts a computation's temporaries, which live beside its inputs and outputs until just before the next one.
 fn count_temporaries(recorder: &Recorder, device: u8, executable: usize, bytes: u64) {
     let kind = SiteKind { workspace: true, ..SiteKind::new(Layer::Jax, Memory::Device, Some(device)) };
     recorder.array_allocated(kind, executable as u64, bytes);
@@ -211,7 +211,7 @@ extern "C-unwind" fn execute(arguments: Arguments) -> Error {
                 let devices = outputs().step_by(output_count.max(1)).filter_map(|buffer| table.device_of(buffer));
                 devices.for_each(|device| count_temporaries(recorder, device, executable, bytes));
             }
-            // Its kernels may run later, or inside a graph.
+            // The computation's kernels may run later, or inside a graph, so count its launch and its uses here.
             recorder.writer.add_launches(1);
             let all = buffers(inputs, input_count).chain(outputs());
             return recorder.used(|toucher| all.for_each(|buffer| toucher.handle(buffer as u64)));

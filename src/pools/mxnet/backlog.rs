@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// A shorter queue is not worth a note.
 const MIN_OPERATORS: u64 = 32;
 
-/// Outside the recorder, since work may be pushed before there is one.
+/// The queue's length. It is outside the recorder, since work may be pushed before there is one.
 static QUEUED: AtomicU64 = AtomicU64::new(0);
 
 /// Counts a push, and gives the length of the queue with it.

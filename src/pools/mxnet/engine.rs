@@ -20,7 +20,7 @@ const PUSH: usize = 6;
 type NewOperator = unsafe extern "C-unwind" fn(usize, *mut Function, usize, usize, usize, usize, usize) -> usize;
 type Push = unsafe extern "C-unwind" fn(usize, *const Function, Context, usize, usize);
 
-/// The threaded engines' other ways to queue work all go through these two.
+/// Overrides two methods. The threaded engines' other ways to queue work all go through these two.
 pub fn overrides(methods: &mut [usize]) {
     methods[NEW_OPERATOR] = new_operator as NewOperator as usize;
     methods[PUSH] = push as Push as usize;

@@ -37,12 +37,12 @@ pub fn overrides(methods: &mut [usize]) {
     methods[DIRECT_FREE] = free::<DIRECT_FREE> as Free as usize;
 }
 
-/// Dropped only when the allocator throws.
+/// A request that failed. It is dropped only when the allocator throws.
 struct Unmet(Handle);
 
 impl Drop for Unmet {
     fn drop(&mut self) {
-        // It also throws for a device that does not exist.
+        // The allocator also throws for a device that does not exist, which is not running out of memory.
         if thread::current().segment_refused.get() {
             recorder::if_started(|recorder| recorder.pool_refused(self.0.kind(), Some(self.0.bytes)));
         }

@@ -36,7 +36,7 @@ pub struct Function {
 
 pub struct Task {
     work: Function,
-    /// An operator that is pushed again and again has only its latest line.
+    /// The Python stack that pushed the operator. One that is pushed repeatedly keeps only the latest.
     stack: AtomicU32,
     /// Pushes that have not run yet.
     waiting: AtomicU64,

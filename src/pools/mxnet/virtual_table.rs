@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The offset to the whole object and the type's description come before the first method.
 const PREFIX_WORDS: usize = 2;
-/// More than any of the classes has. The words after a table are other constants of the same library.
+/// More methods than any of the classes has. The words after a table are other constants of the same library.
 const COPIED_METHODS: usize = 32;
 
 /// A class that has one instance in a process.
@@ -39,7 +39,7 @@ impl Class {
         // SAFETY: such an object starts with the address of its table.
         let pointer = unsafe { AtomicUsize::from_ptr(object as *mut usize) };
         let table = pointer.load(Ordering::Acquire);
-        // SAFETY: see the two constants.
+        // SAFETY: see the comments on `PREFIX_WORDS` and `COPIED_METHODS`.
         let mut copy = unsafe {
             (table as *const usize).sub(PREFIX_WORDS).cast::<[usize; PREFIX_WORDS + COPIED_METHODS]>().read()
         };

@@ -43,7 +43,7 @@ pub(super) static NEEDS: [Need; 2] = [
 /// The Python stacks of the `backward()` calls in progress. Autograd threads have no frames of their own to show.
 static OPEN_PASSES: PerRecording<Mutex<Vec<RecordId>>> = PerRecording::new();
 
-/// Changes that list, and says whether the calls in it differ. If not, the recorder gets the stack that they share.
+/// Changes [`OPEN_PASSES`], and says whether their stacks differ. If not, the recorder gets the stack that they share.
 fn update(recorder: &Recorder, change: impl FnOnce(&mut Vec<RecordId>)) -> bool {
     let mut open = lock(OPEN_PASSES.of(recorder));
     change(&mut open);
@@ -96,7 +96,7 @@ fn on_autograd_thread(call: Call<impl FnOnce() -> usize>) -> usize {
     call.forward()
 }
 
-/// A node starts with its virtual table, which tells its type. Without this hook, tensors only cost more.
+/// Notes the running node, whose vtable tells its type. Without this hook, finding a tensor's site is only slower.
 fn on_node(call: Call<impl FnOnce() -> usize>, node: Out<u64>) -> usize {
     let thread = thread::current();
     // Autograd's threads may have started before gpuleak attached.

@@ -10,7 +10,7 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-// One for each of libstdc++'s ABIs.
+// One hook for each of libstdc++'s ABIs.
 hooks! {
     linked;
 
@@ -28,7 +28,7 @@ thread_local! {
     static IS_GROWING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The number of threads that are growing the pool, and the bit below. An ordinary tensor only finds that this is 0.
+/// The number of threads that are growing the pool, plus [`HAS_OTHER_MEMORY`]. At 0, tensors take the fast path.
 #[unsafe(link_section = "hot_statics")]
 static REASONS_TO_LOOK: AtomicU32 = AtomicU32::new(0);
 /// A `MemPool`'s allocator has given managed or pinned memory.
@@ -39,7 +39,7 @@ pub fn is_growing() -> bool {
     IS_GROWING.get()
 }
 
-/// Says whether the thread was growing the pool.
+/// Marks the thread as no longer growing the pool, and says whether it was.
 pub(super) fn stop() -> bool {
     let was_growing = IS_GROWING.replace(false);
     if was_growing {
@@ -49,7 +49,7 @@ pub(super) fn stop() -> bool {
 }
 
 fn on_cache_miss(call: Call<impl FnOnce() -> usize>) -> usize {
-    // Other libraries call it to add a callback.
+    // Other libraries call this function too, to register a callback, which is no cache miss.
     if is_in_allocator(call.caller) && !IS_GROWING.replace(true) {
         REASONS_TO_LOOK.fetch_add(1, Relaxed);
     }

@@ -134,7 +134,7 @@ pub fn claim(recorder: &Recorder, request: &CudaRequest, callers: &Callers) -> O
         return None;
     }
     let is_off = || std::env::var_os("PYTORCH_NO_CUDA_MEMORY_CACHING").is_some_and(|value| value == "1");
-    // A thread may have missed the cache just before attaching. It holds the allocator's lock, so it is done by the listing.
+    // A thread may have missed the cache just before attaching. Listing older memory waits for its allocator lock.
     let sees_misses = growth::NEED.is_met() && (recorder.is_older_listed() || !attachment::has_older_memory());
     let is_segment = is_growing() || !(sees_misses || request.is_ordered || is_off());
     if is_segment {

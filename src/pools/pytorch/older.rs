@@ -13,7 +13,7 @@ const PIECE_BYTES: [u64; 2] = [20 << 20, 2 << 20];
 
 struct Segment {
     segment: OlderSegment,
-    /// Each with its address and size.
+    /// The live tensors, each with its address and size.
     tensors: Vec<(u64, u64)>,
 }
 
@@ -58,7 +58,7 @@ pub fn list(recorder: &Recorder, gil: Gil) {
         recorder.adopt_segment(Layer::PyTorch, segment);
         tensors.iter().for_each(|&(address, bytes)| recorder.adopt_array(Layer::PyTorch, address, bytes));
     }
-    // Other threads free tensors without the GIL.
+    // Take a second snapshot, since other threads free tensors without the GIL.
     if let Some(later) = snapshot(gil, &module) {
         let tensors = later.iter().flat_map(|it| &it.tensors).map(|&(address, _)| address).collect();
         recorder.keep_only_older(
