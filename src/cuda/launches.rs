@@ -71,7 +71,7 @@ fn layout_number(kernel: u64) -> Option<u32> {
 #[cold]
 fn learn(kernel: u64, key: u64) -> u32 {
     let number = recorder::if_started(|recorder| {
-        recorder.note_news();
+        recorder.note_change();
         if driver::are_failures_reported() {
             recorder
                 .blind_spot("Under compute-sanitizer or CUDA_LOG_FILE, gpuleak cannot see which blocks kernels use.");

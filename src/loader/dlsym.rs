@@ -37,7 +37,7 @@ unsafe fn hook_named(name: *const c_char) -> Option<Hook> {
 /// Picks what `dlsym` jumps to. Allocators call `dlsym` as they start, so unhooked names use no heap or thread-local.
 unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char, _: usize, caller: usize) -> Dlsym {
     bypass::WAS_DLSYM_CALLED.store(true, Relaxed);
-    loads::check_news();
+    loads::check_if_due();
     crate::attach::bind_new_modules();
     let on_a_library = handle != libc::RTLD_DEFAULT && handle != libc::RTLD_NEXT;
     // On WSL2 the driver is a thin loader that fills its own table this way.

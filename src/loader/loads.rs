@@ -11,7 +11,7 @@ use std::ffi::CStr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-static HAS_NEWS: AtomicBool = AtomicBool::new(false);
+static IS_CHECK_DUE: AtomicBool = AtomicBool::new(false);
 
 fn add(name: &str, way: Way) {
     extern "C" fn exiting() {
@@ -39,7 +39,7 @@ pub(super) fn before_loading(path: &CStr, way: Way, caller: usize) {
     // After attaching, each new module's calls are bound to the hooks even with `RTLD_DEEPBIND`.
     if !(by_cuda || way == Way::DeepBinding && (lookup::is_loaded_late() || is_part_of_cuda(&name) || is_old())) {
         add(&name, way);
-        HAS_NEWS.store(true, Relaxed);
+        IS_CHECK_DUE.store(true, Relaxed);
     }
 }
 
@@ -69,8 +69,8 @@ pub(super) fn check() {
 }
 
 /// As [`check`], if a load has been noted since the last time. Otherwise it uses no heap and no thread-local.
-pub(super) fn check_news() {
-    if HAS_NEWS.load(Relaxed) && HAS_NEWS.swap(false, Relaxed) {
+pub(super) fn check_if_due() {
+    if IS_CHECK_DUE.load(Relaxed) && IS_CHECK_DUE.swap(false, Relaxed) {
         check();
     }
 }

@@ -93,7 +93,7 @@ impl Tracer {
         }
         // A program without modules has only its backward passes to count.
         (moment == Moment::Call || moment == Moment::BackwardEnd && self.openings.is_empty()).then(|| {
-            let records = recorder.alarms.records.load(Relaxed);
+            let records = recorder.alarms.high_water_marks.load(Relaxed);
             self.quiet = (if records == self.quiet.1 { self.quiet.0 + 1 } else { 0 }, records);
             self.calls += 1;
             self.quiet.0

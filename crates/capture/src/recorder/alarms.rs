@@ -27,7 +27,7 @@ pub enum Reason {
 pub struct Alarms {
     next_peak_bytes: AtomicU64,
     /// Roughly how many new high-water marks the sites and the peak have set.
-    pub records: AtomicU64,
+    pub high_water_marks: AtomicU64,
     has_grown: AtomicBool,
     /// A site has held more blocks than ever since the last walk.
     pub has_piled_up: AtomicBool,
@@ -37,14 +37,14 @@ pub struct Alarms {
 impl Alarms {
     #[inline]
     pub(super) fn allocated(&self, recorder: &Recorder, site: RecordId, bytes: u64, counted: Counted) {
-        if counted.is_site_record | (counted.peak_bytes != 0) {
+        if counted.is_high_water_mark | (counted.peak_bytes != 0) {
             let is_same_step = counted.site_blocks > 0 && !counted.is_new_step;
-            self.set_record(recorder, site, bytes, [counted.site_blocks, counted.peak_bytes], is_same_step);
+            self.on_high_water_mark(recorder, site, bytes, [counted.site_blocks, counted.peak_bytes], is_same_step);
         }
     }
 
     #[cold]
-    fn set_record(
+    fn on_high_water_mark(
         &self,
         recorder: &Recorder,
         site: RecordId,
@@ -52,8 +52,8 @@ impl Alarms {
         [site_blocks, peak_bytes]: [u64; 2],
         is_same_step: bool,
     ) {
-        recorder.note_news();
-        self.records.store(self.records.load(Relaxed) + 1, Relaxed);
+        recorder.note_change();
+        self.high_water_marks.store(self.high_water_marks.load(Relaxed) + 1, Relaxed);
         if recorder.writer.site_kind(site).is_some_and(|kind| kind.layer == Layer::PyTorch) {
             recorder.note_tensor(site, bytes, is_same_step);
         }

@@ -112,7 +112,7 @@ impl Recorder {
             self.log_free(address, charge);
         }
         if rarely(self.count_release(address, charge, why) >= PILE_BLOCKS as u64) {
-            self.look_before_release();
+            self.sample_before_release();
         }
         self.list_blocks_if_due();
     }

@@ -227,8 +227,8 @@ impl Recorder {
     }
 
     /// Has all launches watched for a while, after a new site, kernel or high-water mark.
-    pub fn note_news(&self) {
-        self.uses.windows.note_news(self.writer.launches(), self.writer.clock());
+    pub fn note_change(&self) {
+        self.uses.windows.note_change(self.writer.launches(), self.writer.clock());
     }
 
     #[inline(always)]
@@ -361,7 +361,7 @@ impl Recorder {
 
     /// Samples uses when a pile loses its first block. A free alone sees only the uses of a block's first address.
     #[cold]
-    pub(super) fn look_before_release(&self) {
+    pub(super) fn sample_before_release(&self) {
         let _uncancellable = Uncancellable::new();
         // A leak among temporaries comes here in every step, so this has a budget apart from the periodic samples.
         self.uses.at_release.spend(&self.writer, || self.sample_uses());

@@ -13,7 +13,7 @@ const FINDINGS: usize = 10;
 const LISTED_PROCESSES: usize = 2048;
 
 /// The processes in display order: first to run out, worst, one per finding and verdict, odd ranks, then the rest.
-pub fn most_telling_first(report: &Report) -> Vec<&Process> {
+pub fn most_important_first(report: &Report) -> Vec<&Process> {
     let (all, mut order) = (&report.processes, IndexSet::new());
     if let Some(job) = &report.job {
         order.extend(job.first_to_run_out.into_iter().chain([0]));

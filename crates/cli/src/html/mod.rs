@@ -57,7 +57,7 @@ pub fn render(paths: &[PathBuf], own: &[String], shorten: impl Fn(Process) -> Pr
     let (details, processes): (Vec<_>, Vec<_>) = reading::readable(paths, own, keep)?.into_iter().unzip();
     let mut details: HashMap<_, _> = details.into_iter().flatten().collect();
     let report = report_on(processes);
-    let order = job::most_telling_first(&report);
+    let order = job::most_important_first(&report);
     if !is_small {
         // Which processes matter is known only once all are judged, so those few are read again.
         let chosen: Vec<_> = order.iter().take(DETAILED_PROCESSES).map(|it| PathBuf::from(&it.recording)).collect();

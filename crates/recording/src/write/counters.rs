@@ -29,7 +29,7 @@ pub struct Counted {
     /// Whether this is the site's first new high-water mark of blocks in this step.
     pub is_new_step: bool,
     /// Whether its site holds more blocks or bytes than ever.
-    pub is_site_record: bool,
+    pub is_high_water_mark: bool,
     /// The bytes in use on the device, if that is a new peak. Else 0.
     pub peak_bytes: u64,
 }
@@ -113,7 +113,7 @@ impl Writer {
                 let (most, units) = (words.at(site::MOST), live.bytes / site::MOST_UNIT_BYTES);
                 let (most_blocks, most_units) = (u64::from(most as u32), most >> 32);
                 if rarely((live.blocks > most_blocks) | (units > most_units)) {
-                    counted.is_site_record = true;
+                    counted.is_high_water_mark = true;
                     words.set(
                         site::MOST,
                         units.max(most_units).min(u32::MAX.into()) << 32 | live.blocks.max(most_blocks),
@@ -140,7 +140,7 @@ impl Writer {
     /// its site set a high-water mark of blocks, returns that mark. Else 0.
     #[inline(always)]
     pub fn released_at(&self, address: u64, id: RecordId, bytes: u64, asleep_bytes: u64, why: Release) -> u64 {
-        let record_blocks = self.change_site(
+        let most_blocks = self.change_site(
             id,
             #[inline(always)]
             |words, account| {
@@ -168,12 +168,13 @@ impl Writer {
                     words.set(site::LAST_TEARDOWN_CLOCK, self.clock());
                     add_block(words, site::LAST_TORN_DOWN, bytes);
                 }
-                let was_at_record = (words.at(site::MOST_BLOCKS_CLOCK) == words.at(site::LAST_ALLOCATION_CLOCK))
+                let was_at_high_water_mark = (words.at(site::MOST_BLOCKS_CLOCK)
+                    == words.at(site::LAST_ALLOCATION_CLOCK))
                     & (before.blocks == amount_at(words, site::AFTER_LAST_ALLOCATION).blocks);
-                if was_at_record { before.blocks } else { 0 }
+                if was_at_high_water_mark { before.blocks } else { 0 }
             },
         );
-        record_blocks.unwrap_or(0)
+        most_blocks.unwrap_or(0)
     }
 
     /// Undoes [`Self::released`], for a free that failed.

@@ -11,7 +11,7 @@ pub struct Free {
     site: RecordId,
     last_allocation: u64,
     /// Whether this block's reads are evidence of what the site's blocks are used for.
-    is_telling: bool,
+    shows_purpose: bool,
 }
 
 impl Writer {
@@ -25,7 +25,7 @@ impl Writer {
         Free {
             site: id,
             last_allocation: words.at(site::LAST_ALLOCATION_CLOCK),
-            is_telling: was_watched && !is_a_piece,
+            shows_purpose: was_watched && !is_a_piece,
         }
     }
 
@@ -33,13 +33,13 @@ impl Writer {
     /// `last_use` is the clock of its last use; as a read, a copy is dated one later.
     #[inline]
     pub fn count_reads(&self, free: Free, [last, earlier]: [u64; 2], last_use: u64) {
-        let Free { site: id, last_allocation, is_telling } = free;
+        let Free { site: id, last_allocation, shows_purpose } = free;
         let words = self.record(id, site::WORDS);
         let word = words.at(site::FREED_READ);
         // A read at the site's last allocation is that of the operation which replaces the block, such as `cat` or a copy.
         let has_fed = earlier != 0 || last != 0 && last_use != last_allocation;
         let count = match (word >> site::FED_SHIFT, has_fed) {
-            (count, _) if !is_telling => count,
+            (count, _) if !shows_purpose => count,
             (count, true) => (count + 1).min(3),
             (count, false) => count.saturating_sub(1),
         };

@@ -3,7 +3,7 @@
 use crate::named::NamedRecording;
 use gpuleak_recording::{Memory, SiteKind};
 
-pub use crate::accounting::idle::TELLING_LAUNCHES;
+pub use crate::accounting::idle::LEAST_LAUNCHES;
 
 /// Two of a thing may be the old one and its replacement. Three are a series.
 pub const LEAST_ROUNDS: u64 = 3;

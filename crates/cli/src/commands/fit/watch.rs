@@ -98,7 +98,8 @@ fn is_between_steps(state: &notes::Fit, time: Duration) -> bool {
 
 pub fn until_done(rehearsal: &mut Rehearsal, request: &FitRequest, timeout: Duration) -> Result<Outcome> {
     let began = Instant::now();
-    let [mut work, mut news, mut processor, mut written, mut stopped, mut shown] = [(); 6].map(|()| Watched(0, began));
+    let [mut work, mut growth, mut processor, mut written, mut stopped, mut shown] =
+        [(); 6].map(|()| Watched(0, began));
     let mut pause = POLL;
     loop {
         let status = rehearsal.status(pause)?;
@@ -111,7 +112,7 @@ pub fn until_done(rehearsal: &mut Rehearsal, request: &FitRequest, timeout: Dura
         let steps = states.iter().map(|state| state.steps).max().unwrap_or(0);
 
         let idle_for = work.steady_for(running().map(|it| it.grid.clock() + it.launches()).sum(), 0);
-        let level_for = news.steady_for(peaks().chain(running().map(|it| it.sites.len() as u64)).sum(), 0);
+        let level_for = growth.steady_for(peaks().chain(running().map(|it| it.sites.len() as u64)).sum(), 0);
         let [processor_ms, written_bytes] = effort_under(rehearsal.keeper);
         let rested_for = processor.steady_for(processor_ms, (LEVEL.as_millis() as f64 * BUSY_SHARE) as u64);
         let silent_for = written.steady_for(written_bytes, DOWNLOAD_BYTES);

@@ -5,7 +5,7 @@ use super::loops::turnover;
 use super::moment::Moment;
 use super::size::{Size, has_one_size};
 use crate::diagnosis::thresholds::{
-    CERTAIN_ROUNDS, DEVIATIONS, LEAST_INDIRECT_ROUNDS, LEAST_ROUNDS, Share, TELLING_LAUNCHES,
+    CERTAIN_ROUNDS, DEVIATIONS, LEAST_INDIRECT_ROUNDS, LEAST_LAUNCHES, LEAST_ROUNDS, Share,
 };
 use crate::model::Purpose;
 use crate::named::NamedSite;
@@ -80,7 +80,7 @@ fn has_work_between(moment: &Moment, sites: &[NamedSite], size: &Size) -> bool {
 
 pub fn has_most_launches_after(moment: &Moment, sites: &[NamedSite]) -> bool {
     let before = sites.iter().map(|named| named.site.last_allocation_launches).max().unwrap_or(0);
-    moment.launches.saturating_sub(before) >= TELLING_LAUNCHES.max(Share::Half.of(moment.launches))
+    moment.launches.saturating_sub(before) >= LEAST_LAUNCHES.max(Share::Half.of(moment.launches))
 }
 
 /// Whether the loop went on, and the growth ended or kept slowing down, as a memo's does.
