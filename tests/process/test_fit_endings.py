@@ -32,6 +32,14 @@ class Endings(unittest.TestCase):
         self.assertNotIn("next command", result.stdout)
         self.assertIn("The time ran out", result.stdout)
 
+    def test_the_recording_has_the_signal_that_was_sent(self):
+        native = [harness.build_with_driver("many_sites.c"), 1, 1, 1, "wait"]
+        for program, number in (native, signal.SIGTERM), (PROGRAM.split(), signal.SIGINT):
+            command = [GPULEAK, "fit", "--timeout", "3s", *program]
+            with self.subTest(number), harness.start(command, env={"LD_PRELOAD": None, **own_home()}) as running:
+                running.child.wait()
+                self.assertEqual(harness.process_in(folder=running.finish().folder)["end"]["signal"], number)
+
     def test_they_do_so_when_fit_is_killed_or_interrupted(self):
         for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
             with self.subTest(number), self.started(WRAPPER) as running:

@@ -197,7 +197,9 @@ impl Recording {
 
     /// The recording of a running process, marked as ended because `gpuleak fit` has stopped that process.
     pub fn halted(mut self, halt: Halt) -> Self {
-        (self.has_writer, self.end) = (false, Some(End::Signal(libc::SIGINT as u8)));
+        let is_python = self.sites.iter().any(|site| site.origin.python.is_some());
+        let signal = if is_python { libc::SIGINT } else { libc::SIGTERM };
+        (self.has_writer, self.end) = (false, Some(End::Signal(signal as u8)));
         self.words[header::END] = self.end.map_or(0, End::pack);
         self.change_fit(|state| state.halt = Some(halt).filter(|_| !state.is_stopped));
         self

@@ -47,7 +47,7 @@ impl Excuse {
             Self::OneCall => "one call of a library gathered it as its result",
             Self::LastPass => "a last pass gathered it after the training had ended",
             Self::Garbage => "it is garbage, which Python's collector frees from time to time",
-            Self::Library => "a library keeps it for its own use",
+            Self::Library => "a library keeps it for its own use. If that library is yours, name it with --own",
         }
         .into()
     }
