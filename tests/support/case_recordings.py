@@ -13,6 +13,8 @@ from support.case_labels import RECORDINGS, Json, Run
 from support.forgery import COMMITTED, HEADER_WORDS, NOTE, TEXT, checksum, note_record, words
 
 FOLDER = "/job"
+# The kind of the record that has a crash's frames, which is laid out as a text.
+CRASH = 10
 # None is longer than what it replaces, so every record stays where it is.
 NEUTRAL_PATHS = [
     (rb'/[^\s"]*(?=/lib/python3[.\d]*/site-packages/)', b"/v"),
@@ -45,7 +47,7 @@ def save(run: Run, recording: bytes, folder: Path, truths: list[Json], output: P
     """`recording` is from `gpuleak export --format recording`, of a run in `folder`."""
     data = bytearray(recording)
     for kind, offset in _records(data):
-        if kind in (TEXT, NOTE):
+        if kind in (TEXT, NOTE, CRASH):
             at_length = offset + (16 if kind == NOTE else 8)
             end = offset + 8 * struct.unpack_from("<II", data, offset)[1]
             text = _neutral(bytes(data[at_length + 8 :][: struct.unpack_from("<Q", data, at_length)[0]]), folder)
