@@ -1,5 +1,5 @@
 /* Serves each request with a new context of llama.cpp's, and frees it unless told to keep it.
-   A count of requests may follow, and they then come slowly. */
+   A count of requests may follow, and they then come slowly. NO_FLASH_ATTENTION is for a build without its kernels. */
 #include <llama.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +14,7 @@ int main(int count, char **arguments) {
     for (int request = 0; request < (count > 3 ? atoi(arguments[3]) : 40); request++) {
         struct llama_context_params parameters = llama_context_default_params();
         parameters.n_ctx = 2048;
-        parameters.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED; /* A small build has no such kernels. */
+        if (getenv("NO_FLASH_ATTENTION")) parameters.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
         struct llama_context *context = llama_init_from_model(model, parameters); /* LEAK */
         if (!context || llama_decode(context, llama_batch_get_one(tokens, 24 + request % 40))) return 1;
         if (!keeps) llama_free(context);
