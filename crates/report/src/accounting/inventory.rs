@@ -7,18 +7,19 @@ use gpuleak_recording::notes::{self, HolderKind};
 use gpuleak_recording::read::Recording;
 use gpuleak_recording::{Amount, End, Gap, Layer, Memory, Role, SiteKind};
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 const LINES_AT_PEAK: usize = 10;
 
 pub fn devices(run: &NamedRecording) -> Vec<Device> {
-    let noted = run.recording.notes.devices.iter().map(|device| device.index);
-    let indices: BTreeSet<_> = noted.chain(run.recording.sites.iter().filter_map(|site| site.kind.device)).collect();
-    indices.into_iter().map(|index| device(run, index)).collect()
+    let mut by_device: BTreeMap<_, _> = run.recording.notes.devices.iter().map(|it| (it.index, Vec::new())).collect();
+    for (index, named) in run.sites().filter_map(|named| Some((named.site.kind.device?, named))) {
+        by_device.entry(index).or_default().push(named);
+    }
+    by_device.into_iter().map(|(index, here)| device(run, index, &here)).collect()
 }
 
-fn device(run: &NamedRecording, index: u8) -> Device {
-    let here: Vec<_> = run.sites().filter(|named| named.site.kind.device == Some(index)).collect();
+fn device(run: &NamedRecording, index: u8, here: &[NamedSite]) -> Device {
     let sites = |memory| here.iter().copied().filter(move |named| named.site.kind.memory == memory);
     let live_bytes = |memory, counts: fn(SiteKind) -> bool| {
         sites(memory).filter(|named| counts(named.site.kind)).map(|named| named.site.awake()).sum::<Amount>().bytes
