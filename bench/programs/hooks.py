@@ -106,8 +106,7 @@ words = switches()
 others = [group for group in GROUPS if group != "tensors"]
 arms = {"none": [], "all": list(GROUPS), "all but tensors": others, **{group: [group] for group in others}}
 plans = {arm: [(word, hook if group in on else real) for word, group, hook, real in words] for arm, on in arms.items()}
-for thread in os.listdir("/proc/self/task"):
-    os.sched_setaffinity(int(thread), {core})
+work.pin(core)
 for is_aged in False, True:
     times: dict[str, list[float]] = {arm: [] for arm in arms}
     for word, target in plans["all"]:

@@ -1,6 +1,5 @@
 """Prints the usual and the longest steps of a work of work.py, from its start. Arguments: the work, the core."""
 
-import os
 import statistics
 import sys
 import time
@@ -11,8 +10,7 @@ SECONDS, WARMING_STEPS = 15, 3
 
 name, core = sys.argv[1], int(sys.argv[2])
 _, step, finish = work.set_up([name])[name]
-for thread in os.listdir("/proc/self/task"):
-    os.sched_setaffinity(int(thread), {core})
+work.pin(core)
 stamps = [time.monotonic()]
 while stamps[-1] < stamps[0] + SECONDS:
     step()

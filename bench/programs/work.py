@@ -104,6 +104,11 @@ def timed(more_frames, calls, call, finish):
     return (time.perf_counter() - began) * 1e9 / calls
 
 
+def pin(core):
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), {core})
+
+
 def set_up(names):
     return {name: globals()[name + "_work"]() for name in names if name != "history"}
 

@@ -10,11 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from support.case_labels import RECORDINGS, Json, Run
-from support.forgery import COMMITTED, HEADER_WORDS, NOTE, TEXT, checksum, note_record, words
+from support.forgery import COMMITTED, CRASH, HEADER_WORDS, NOTE, TEXT, checksum, note_record, words
 
 FOLDER = "/job"
-# The kind of the record that has a crash's frames, which is laid out as a text.
-CRASH = 10
 # None is longer than what it replaces, so every record stays where it is.
 NEUTRAL_PATHS = [
     (rb'/[^\s"]*(?=/lib/python3[.\d]*/site-packages/)', b"/v"),

@@ -195,11 +195,9 @@ impl Recording {
         words.into_iter().flat_map(u64::to_le_bytes).collect()
     }
 
-    /// The recording of a running process, marked as ended because `gpuleak fit` has stopped that process.
-    pub fn halted(mut self, halt: Halt) -> Self {
-        let is_python = self.sites.iter().any(|site| site.origin.python.is_some());
-        let signal = if is_python { libc::SIGINT } else { libc::SIGTERM };
-        (self.has_writer, self.end) = (false, Some(End::Signal(signal as u8)));
+    /// The recording of a running process, marked as ended by the `signal` with which `gpuleak fit` stops it.
+    pub fn halted(mut self, halt: Halt, signal: u8) -> Self {
+        (self.has_writer, self.end) = (false, Some(End::Signal(signal)));
         self.words[header::END] = self.end.map_or(0, End::pack);
         self.change_fit(|state| state.halt = Some(halt).filter(|_| !state.is_stopped));
         self

@@ -68,11 +68,16 @@ fn heading(run: &NamedRecording, named: &NamedSite) -> Option<(RowKind, String)>
     })
 }
 
-/// The rows of this process's own use.
-fn own_rows(run: &NamedRecording, sample: &notes::Card) -> Vec<CardRow> {
+/// Each site's bytes in a sample: what it holds, and what the driver took in its calls.
+fn parts_of<'a>(run: &'a NamedRecording, sample: &notes::Card) -> Vec<(NamedSite<'a>, i64)> {
     let held = sample.holdings.iter().map(|&(site, amount)| (site, signed(amount.bytes)));
     let overheads = sample.overheads.iter().map(|&(site, bytes)| (site, bytes.clamp(-1 << 50, 1 << 50)));
-    let parts: Vec<_> = held.chain(overheads).filter_map(|(site, bytes)| Some((run.site(site)?, bytes))).collect();
+    held.chain(overheads).filter_map(|(site, bytes)| Some((run.site(site)?, bytes))).collect()
+}
+
+/// The rows of this process's own use.
+fn own_rows(run: &NamedRecording, sample: &notes::Card) -> Vec<CardRow> {
+    let parts = parts_of(run, sample);
     let in_pool = |pool| {
         parts
             .iter()
@@ -109,9 +114,8 @@ fn own_rows(run: &NamedRecording, sample: &notes::Card) -> Vec<CardRow> {
 /// The memory taken while an engine captured CUDA graphs: segments, libraries' blocks and driver overhead. Arrays are
 /// left out, since they lie in the segments.
 fn graph_capture_bytes(run: &NamedRecording, sample: &notes::Card) -> u64 {
-    let held = sample.holdings.iter().map(|&(site, amount)| (site, signed(amount.bytes)));
     let counts = |it: NamedSite| !it.site.kind.is_array() && matches!(it.engine(), Some((_, Some(Part::Graphs))));
-    let parts = held.chain(sample.overheads.iter().copied()).filter(|&(site, _)| run.site(site).is_some_and(counts));
+    let parts = parts_of(run, sample).into_iter().filter(|part| counts(part.0));
     parts.map(|part| part.1).fold(0, i64::saturating_add).max(0) as u64
 }
 

@@ -128,7 +128,9 @@ pub fn of_sites<'a>(
 ) -> Makeup {
     let held: Vec<_> = held.filter(|&(named, bytes)| bytes > 0 && named.site.kind.is_in_use()).collect();
     let is_forward_over = held.iter().any(|(named, _)| named.is_in(Routine::Loss) || named.site.kind.backward);
-    let passes = || run.recording.sites.iter().take_while(|_| is_forward_over).filter(|site| site.kind.backward);
+    // The backward passes matter only then, and finding them reads every site of the recording.
+    let searched: &[_] = if is_forward_over { &run.recording.sites } else { &[] };
+    let passes = || searched.iter().filter(|site| site.kind.backward);
     let first_pass = passes().map(|site| site.first_allocation_clock).min().unwrap_or(0);
     let last_pass = passes().map(|site| site.last_allocation_clock).max().unwrap_or(0);
     let part = |(named, bytes): (NamedSite<'a>, u64)| {

@@ -47,17 +47,20 @@ fn is_python(pid: u32) -> bool {
         .any(|it| it.starts_with("python") || it.starts_with("libpython"))
 }
 
+/// SIGINT for Python, which unwinds only on that, and SIGTERM for others: a shell may ignore SIGINT and go on.
+pub fn ending_signal(pid: u32) -> i32 {
+    if is_python(pid) { libc::SIGINT } else { libc::SIGTERM }
+}
+
 impl Family {
     pub fn note_interrupted(&self, tid: i32) {
         self.interrupted.lock().unwrap_or_else(PoisonError::into_inner).insert(proc::process_of(tid as u32));
     }
 
-    /// Sends SIGINT to Python, which unwinds only on that, and SIGTERM to others: a shell may ignore SIGINT and go on.
     fn ask_to_end(&self, pid: u32) {
-        if !is_python(pid) {
-            send(pid, libc::SIGTERM);
-        } else if self.interrupted.lock().unwrap_or_else(PoisonError::into_inner).insert(pid) {
-            send(pid, libc::SIGINT);
+        let signal = ending_signal(pid);
+        if signal != libc::SIGINT || self.interrupted.lock().unwrap_or_else(PoisonError::into_inner).insert(pid) {
+            send(pid, signal);
         }
     }
 

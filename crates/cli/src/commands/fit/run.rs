@@ -62,12 +62,7 @@ fn save(path: PathBuf, recording: &Recording) -> PathBuf {
 }
 
 impl Run {
-    pub fn of(Outcome { recordings, status, halt }: Outcome) -> Self {
-        let halted = |(path, recording): (PathBuf, Recording)| match halt.filter(|_| recording.has_writer) {
-            Some(halt) => (path, recording.halted(halt)),
-            None => (path, recording),
-        };
-        let mut recordings: Vec<_> = recordings.into_iter().map(halted).collect();
+    pub fn of(Outcome { mut recordings, status, halt }: Outcome) -> Self {
         share_cards(&mut recordings);
         Self { recordings, status, halt }
     }

@@ -146,6 +146,13 @@ pub fn until_done(rehearsal: &mut Rehearsal, request: &FitRequest, timeout: Dura
             () if began.elapsed() > timeout => Some(Halt::Timeout),
             () => continue,
         };
-        return Ok(Outcome { recordings, status, halt });
+        let halted = |(path, recording): (PathBuf, Recording)| match halt.filter(|_| recording.has_writer) {
+            Some(halt) => {
+                let signal = super::family::ending_signal(recording.process.pid);
+                (path, recording.halted(halt, signal as u8))
+            }
+            None => (path, recording),
+        };
+        return Ok(Outcome { recordings: recordings.into_iter().map(halted).collect(), status, halt });
     }
 }
