@@ -31,11 +31,13 @@ def measured(command: harness.Command, env: Mapping[str, str] | None = None) -> 
 
 def allocation(folder: Path, core: int) -> Iterator[str]:
     arms = both_arms(build("calls.c", simulator.driver()), folder, simulator.driver())
-    (plain, watched), (backtrace, _), launches = alternate(arms, ["allocate", "backtrace", "launch"], 101, core)
+    requests = ["allocate", "backtrace", "launch", "upload"]
+    (plain, watched), (backtrace, _), launches, uploads = alternate(arms, requests, 101, core)
     cost = added(watched, plain)
     yield f"cuMemAlloc and its free, 40 frames, 64 stacks: {spread(cost, ' ns')} added"
     yield f"  one backtrace(): {spread(backtrace, ' ns', 4)}; ratio {spread(ratios(cost, backtrace))}"
     yield f"a kernel launch: {spread(added(launches[1], launches[0]), ' ns')} added"
+    yield f"a copy of 64 bytes to the card, and a launch: {spread(added(uploads[1], uploads[0]), ' ns')} added"
 
 
 def known_stacks(folder: Path, core: int) -> Iterator[str]:

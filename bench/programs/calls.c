@@ -1,4 +1,4 @@
-/* For each line on stdin, times a round and prints its ns a call. A line is allocate, backtrace, launch or threads N [CALLS]. */
+/* For each line on stdin, times a round and prints its ns a call. A line is allocate, backtrace, launch, upload or threads N [CALLS]. */
 #define _GNU_SOURCE
 #include "clock.h"
 #include "support.h"
@@ -41,10 +41,17 @@ static void *thread_work(void *unused) {
 
 static double calls_in(const char *request) {
     static Handle kernel;
+    if (!kernel && (IS(request, "launch\n") || IS(request, "upload\n"))) kernel = load_kernel(SIM_MODULE(0, 10));
     if (IS(request, "launch\n")) {
-        if (!kernel) kernel = load_kernel(SIM_MODULE(0, 10));
         for (int i = 0; i < LAUNCHES; i++) CHECK(launch(kernel));
         return LAUNCHES;
+    }
+    if (IS(request, "upload\n")) {
+        static Address input, tokens[8];
+        int (*upload)(Address, void *, size_t);
+        CHECK(cuGetProcAddress("cuMemcpyHtoD", (void **)&upload, 13000, 0) || (!input && cuMemAlloc_v2(&input, 512)));
+        for (int i = 0; i < LAUNCHES / 10; i++) CHECK(upload(input, tokens, sizeof tokens) || launch(kernel));
+        return LAUNCHES / 10;
     }
     int count = 0;
     if (sscanf(request, "threads %d %d", &count, &calls_per_stack) < 1) {

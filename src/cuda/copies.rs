@@ -39,7 +39,7 @@ fn download(to: u64, from: u64, stream: usize) {
 /// Kernels can use an address that is copied to the card without having it in their arguments.
 fn upload(to: u64, from: u64, bytes: u64, stream: usize) {
     ends(to, from, stream);
-    recorder::search_upload(from, bytes);
+    recorder::search_upload(to, from, bytes);
 }
 
 /// A copy whose source and destination may each be on the host or the card.

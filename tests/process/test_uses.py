@@ -79,7 +79,8 @@ class IdleBlocks(unittest.TestCase):
     def test_no_way_of_using_a_block_leaves_it_idle(self):
         self.assertEqual(self.verdict_with("none"), "oom-retained")
         copies = ["batch", "old-batch", "shaped-batch", "peer", "fill", "future"]
-        for way in [*copies, "deep-upload", "unified-upload", "batch-upload", "texture", "exported", "extra"]:
+        uploads = ["deep-upload", "unified-upload", "batch-upload", "late-upload", "late-reupload"]
+        for way in [*copies, *uploads, "texture", "exported", "extra"]:
             with self.subTest(way):
                 self.assertEqual(self.verdict_with(way), "oom-working-set")
 

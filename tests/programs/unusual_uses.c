@@ -25,6 +25,19 @@ static NOINLINE void once(const char *way) {
     if (IS(way, "exported")) CHECK(fetch("cuIpcGetMemHandle", 13000)(resource, table));
 }
 
+/* The job is steady before the address is copied, so its launches are only sampled by then. */
+static NOINLINE void late(const char *way) {
+    Function upload = fetch("cuMemcpyHtoD", 13000);
+    Address words[] = {0, small};
+    for (int step = 0; step < 10000; step++) {
+        if (IS(way, "late-upload")) CHECK(upload(small, words, 8l));
+        if (IS(way, "late-reupload") && step < 2) CHECK(upload(small, (host[0] = words[step], host), 8l));
+        CHECK(launch_on(kernel, small, small));
+    }
+    host[0] = table;
+    CHECK(upload(small, host, 8l));
+}
+
 static NOINLINE void each_step(const char *way) {
     Address bytes = 512, peer[25] = {[4] = 2, [6] = table, [15] = 2, [17] = small, [22] = 512, 1, 1};
     Address shaped[14] = {1, table, [5] = 1, small, [10] = 512, 1, 1, 1}, extra_size[2] = {24 | 1ul << 32};
@@ -56,6 +69,7 @@ int main(int count, char **arguments) {
     CHECK(cuMemAlloc_v2(&small, sizeof host) || cuMemGetInfo_v2(&free_bytes, &total_bytes));
     CHECK(cuMemAlloc_v2(&table, free_bytes / 5 * 3) || launch_on(kernel, table, 0));
     once(way);
+    if (strstr(way, "late")) late(way);
     for (int step = 0; step < 1000; step++) {
         CHECK(cuMemAlloc_v2(&scratch, MIB) || launch_on(kernel, scratch, small) || launch_on(kernel, scratch, small));
         each_step(way);
