@@ -100,14 +100,11 @@ class Running:
         return busiest_process(self.gpuleak("report", "--json", *which))
 
 
-def timed_in_turns(watched: Running, plain: Running, seconds: float) -> list[list[float]]:
+def timed_in_turns(watched: Running, plain: Running, requests: int) -> Iterator[list[float]]:
     """How long each took for each request. They take turns, so that a drift of the machine's speed cancels."""
-    pairs: list[list[float]] = []
-    end = time.monotonic() + seconds
-    while time.monotonic() < end or len(pairs) < 2:
-        order = -1 if len(pairs) % 2 else 1
-        pairs.append([running.seconds_for(len(pairs)) for running in [watched, plain][::order]][::order])
-    return pairs
+    for request in range(requests):
+        order = -1 if request % 2 else 1
+        yield [running.seconds_for(request) for running in [watched, plain][::order]][::order]
 
 
 def slowdown_of(pairs: list[list[float]]) -> tuple[float, float]:
@@ -120,7 +117,7 @@ def slowdown_of(pairs: list[list[float]]) -> tuple[float, float]:
 class Checks:
     server: Server
     logs: Path
-    seconds: float
+    requests: int
     saved: Path | None
 
     def save(self, running: Running, *truths: Json) -> None:
@@ -158,9 +155,9 @@ class Checks:
             outputs = plain.outputs()
             expect(watched.outputs() == outputs, "its outputs differ under gpuleak")
             yield f"the same outputs, {len(set(map(str, outputs)))} of them distinct"
-            # The first period is not judged: a server compiles kernels then, and gpuleak's searches have extra time.
+            # The same requests are sent twice. The first time is not judged, since a server compiles kernels for them.
             for period in "at first", "then":
-                slowdown, error = slowdown_of(pairs := timed_in_turns(watched, plain, self.seconds))
+                slowdown, error = slowdown_of(pairs := list(timed_in_turns(watched, plain, self.requests)))
                 yield f"{period}, {len(pairs)} requests take {slowdown:+.1%} longer, standard error {error:.1%}"
                 (watched.folder / f"{period}.times").write_text(json.dumps(pairs))
             yield from self.attached(plain, outputs)
@@ -232,7 +229,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"run only these: {', '.join(SERVERS)}")
     parser.add_argument("--check", choices=["healthy", "leaking", "too_large"], help="make only this one")
-    parser.add_argument("--seconds", type=float, default=60, help="of each of the two timed periods")
+    parser.add_argument("--requests", type=int, default=500, help="how many to time, twice over")
     parser.add_argument("--large", action="store_true", help="serve Llamas of 3 and 7 billion parameters")
     parser.add_argument("--logs", type=Path, help="a new folder for each start's output and recordings")
     parser.add_argument("--save", type=Path, help="a folder for small recordings, such as tests/gpu/server_recordings")
@@ -247,7 +244,7 @@ def main() -> int:
         (logs / name).mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as model_folder:
             server = SERVERS[name](Path(model_folder), options.large)
-            own = Checks(server, logs / name, options.seconds, options.save)
+            own = Checks(server, logs / name, options.requests, options.save)
             checks = [own.healthy, own.leaking, own.too_large]
             passed += [passes(name, check()) for check in checks if options.check in (None, check.__name__)]
     print(f"{sum(passed)} passed, {passed.count(False)} failed")
