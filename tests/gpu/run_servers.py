@@ -230,7 +230,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"run only these: {', '.join(SERVERS)}")
     parser.add_argument("--check", choices=["healthy", "leaking", "too_large"], help="make only this one")
     parser.add_argument("--requests", type=int, default=500, help="how many to time, twice over")
-    parser.add_argument("--large", action="store_true", help="serve Llamas of 3 and 7 billion parameters")
+    parser.add_argument("--large", action="store_true", help="serve Llamas of about 7 billion parameters")
     parser.add_argument("--logs", type=Path, help="a new folder for each start's output and recordings")
     parser.add_argument("--save", type=Path, help="a folder for small recordings, such as tests/gpu/server_recordings")
     options = parser.parse_args()

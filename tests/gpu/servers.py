@@ -130,7 +130,7 @@ class LlamaCpp(Server):
 
     def __init__(self, folder: Path, is_large: bool) -> None:
         super().__init__(folder, is_large)
-        self.model, sizes = folder / "model.gguf", ["2560", "28", "20"] if is_large else []
+        self.model, sizes = folder / "model.gguf", ["4096", "28", "32"] if is_large else []
         subprocess.run([sys.executable, FRAMEWORK_PROGRAMS / "make_gguf.py", self.model, *sizes], check=True)
 
     def command(self, port: int) -> list[str | Path]:

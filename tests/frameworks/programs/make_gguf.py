@@ -3,6 +3,7 @@
 Arguments: the file and, for a larger one, its width, layers and heads.
 """
 
+import functools
 import sys
 
 import gguf
@@ -26,10 +27,17 @@ for layer in range(LAYERS):
     own |= {"ffn_gate": (4 * WIDTH, WIDTH), "ffn_up": (4 * WIDTH, WIDTH), "ffn_down": (WIDTH, 4 * WIDTH)}
     own |= {"attn_norm": (WIDTH,), "ffn_norm": (WIDTH,)}
     shapes |= {f"blk.{layer}.{name}": shape for name, shape in own.items()}
-random = numpy.random.default_rng(0)
+
+
+@functools.cache
+def weights(shape):
+    """Tensors of one shape share their values, since drawing billions would take minutes."""
+    values = numpy.random.default_rng(shape).standard_normal(shape, numpy.float32)
+    return (values / WIDTH**0.5).astype(numpy.float16) if len(shape) > 1 else values
+
+
 for name, shape in shapes.items():
-    weights = random.standard_normal(shape, numpy.float32)
-    writer.add_tensor(f"{name}.weight", (weights / 32).astype(numpy.float16) if len(shape) > 1 else weights)
+    writer.add_tensor(f"{name}.weight", weights(shape))
 writer.write_header_to_file()
 writer.write_kv_data_to_file()
 writer.write_tensors_to_file()
