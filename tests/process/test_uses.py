@@ -47,6 +47,13 @@ class Piles(unittest.TestCase):
         self.assertEqual(attended["verdict"], "healthy")
         self.assertAlmostEqual(attended["observations"][0]["bytes"], 200 * MIB, delta=10 * MIB)
 
+    def test_gpuleak_leaves_no_addresses_on_the_stack_for_a_kernel_to_be_given(self):
+        for steps in [100, 400]:
+            with self.subTest(steps):
+                process = run([build_with_driver("unset_arguments.c"), steps]).process
+                self.assertEqual((process["verdict"], process["confidence"]), ("leak", "high"))
+                self.assertIn("no later step has read them", process["findings"][0]["evidence"])
+
     def test_pythons_shutdown_erases_no_read_however_slow_nvml_is(self):
         command = [sys.executable, PROGRAMS / "slow_shutdown.py"]
         for slow_ms in ["0", "100", "800"]:

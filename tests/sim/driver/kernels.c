@@ -5,7 +5,7 @@
 
 #define UNUSED __attribute__((unused))
 
-typedef struct { int64_t taken_bytes, waiting_bytes; } Module;
+typedef struct { int64_t taken_bytes, waiting_bytes; size_t more_words; } Module;
 
 enum { MODULES = 1024 };
 static Module modules[MODULES]; /* The first stands for all real code. */
@@ -15,12 +15,13 @@ static Module *module_of(Handle handle) { return handle - (Handle)modules < size
 
 int cuModuleLoadData(Handle *out, const void *code) {
     LOCKED;
-    size_t load_mib, kernel_mib;
+    size_t load_mib, kernel_mib, more_words = 0;
     *out = (Handle)modules;
-    if (!code || strncmp(code, "simulated ", 10) || sscanf(code, "simulated %zu %zu", &load_mib, &kernel_mib) != 2) return OK;
+    if (!code || strncmp(code, "simulated ", 10) || sscanf(code, "simulated %zu %zu %zu", &load_mib, &kernel_mib, &more_words) < 2)
+        return OK;
     int status = loaded < MODULES ? take_for_context(load_mib * MIB) : OUT_OF_MEMORY;
     if (status) return status;
-    modules[loaded] = (Module){load_mib * MIB, kernel_mib * MIB};
+    modules[loaded] = (Module){load_mib * MIB, kernel_mib * MIB, more_words};
     *out = (Handle)&modules[loaded++];
     return OK;
 }
@@ -43,12 +44,13 @@ static __attribute__((noinline)) int load_lazily(Module *module) {
     return OK;
 }
 
-/* Every kernel has two parameters: a number, and a structure of two addresses. SIM_OLD_DRIVER=1 is from before CUDA 12.4. */
-int cuFuncGetParamInfo(UNUSED Handle kernel, size_t index, size_t *offset, size_t *bytes) {
+/* Every kernel has two parameters: a number, and a structure of two addresses. A third number in a module's code adds so many
+   words to the structure. SIM_OLD_DRIVER=1 is from before CUDA 12.4. */
+int cuFuncGetParamInfo(Handle kernel, size_t index, size_t *offset, size_t *bytes) {
     if (setting("SIM_OLD_DRIVER", 0)) return NOT_FOUND;
     if (index > 1) return INVALID_VALUE;
     *offset = index * sizeof(Address);
-    *bytes = index ? 2 * sizeof(Address) : sizeof(int);
+    *bytes = index ? (2 + module_of(kernel)->more_words) * sizeof(Address) : sizeof(int);
     return OK;
 }
 

@@ -35,6 +35,7 @@ pub use tracked::Tracked;
 use crate::python::api::{Api, Gil, Method, Raw};
 use crate::python::interpreter;
 use crate::recorder::{self, PerRecording, Reason, Recorder};
+use crate::sys::stacks::wiping_after;
 use crate::sys::{SavedErrno, bus_errors, sealed, thread};
 use answers::Occasion;
 use census::{Census, Request};
@@ -272,7 +273,8 @@ impl Holders {
         let for_report = self.for_report.load(Relaxed);
         self.is_overdue.store(false, Relaxed);
         if self.is_wanted.swap(false, Relaxed) {
-            _ = catch_unwind(AssertUnwindSafe(|| self.walk(recorder, gil))).map_err(|_| recorder::give_up());
+            _ = catch_unwind(AssertUnwindSafe(|| wiping_after(|| self.walk(recorder, gil))))
+                .map_err(|_| recorder::give_up());
         }
         if for_report {
             self.for_report.store(false, Relaxed);

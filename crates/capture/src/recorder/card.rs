@@ -1,6 +1,7 @@
 //! Samples of a whole card: what NVML says, beside all that gpuleak knows of the same moment.
 
 use super::{Budget, Recorder};
+use crate::sys::stacks::wiping_after;
 use gpuleak_ledger::{Family, Map, Owner, space};
 use gpuleak_recording::notes::{Card, Note};
 use gpuleak_recording::write::NoteRing;
@@ -55,7 +56,7 @@ impl Recorder {
             ordered_bytes += if is_here && is_ordered { block.charge.bytes } else { 0 };
             (is_here && !is_ordered).then_some((address, block.charge.bytes))
         });
-        (space::rounding_bytes(plain), self.driver_pools.bytes(device).saturating_sub(ordered_bytes))
+        (wiping_after(|| space::rounding_bytes(plain)), self.driver_pools.bytes(device).saturating_sub(ordered_bytes))
     }
 
     /// Samples every card and the uses of blocks, unless the program's work is over and the last sample is the one to keep.

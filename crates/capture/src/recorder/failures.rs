@@ -3,6 +3,7 @@
 use super::snapshots::{Postscripts, Snapshots};
 use super::{Budget, CudaRequest, Recorder, shape_being_made};
 use crate::driver;
+use crate::sys::stacks::wiping_after;
 use crate::sys::thread;
 use gpuleak_ledger::{Charge, Family, Map, Misuse, lock, space};
 use gpuleak_recording::notes::{FailedFree, FreeFault, Holes, Note, OutOfMemory, Segment};
@@ -130,7 +131,7 @@ impl Recorder {
         if segments.is_empty() || !arrays.layer.facts().has_addresses {
             return None;
         }
-        let mut holes = space::holes(&segments, self.arrays.all());
+        let mut holes = wiping_after(|| space::holes(&segments, self.arrays.all()));
         let unmapped = holes.shorten(MAPPED_PIECES);
         let noted = |charge: &Charge| (RecordId(charge.site), charge.bytes);
         let mapped = |it: &space::Layout| Segment { bytes: it.bytes, pieces: it.pieces.iter().map(noted).collect() };

@@ -4,6 +4,7 @@ use super::live_arrays::Log;
 use super::uploads::Uploads;
 use super::windows::Windows;
 use super::{Budget, Recorder, access};
+use crate::sys::stacks::wiping_after;
 use crate::sys::thread;
 use crate::sys::thread::Thread;
 use foldhash::{HashMap, HashSet};
@@ -369,15 +370,15 @@ impl Recorder {
 
     /// Stores a snapshot of the uses of all blocks, unless there have been none.
     pub fn sample_uses(&self) -> Option<Uses> {
-        self.uses.has_any.load(Relaxed).then(|| self.note_uses(self.used_blocks()))
+        self.uses.has_any.load(Relaxed).then(|| wiping_after(|| self.note_uses(self.used_blocks())))
     }
 
     /// Like [`Self::sample_uses`], unless Python's shutdown has begun: the snapshot would lack the blocks it freed.
     pub(super) fn sample_uses_before_shutdown(&self) {
-        let blocks = self.uses.has_any.load(Relaxed).then(|| self.used_blocks());
-        if let Some(blocks) = blocks.filter(|_| !self.has_python_ended()) {
-            self.note_uses(blocks);
-        }
+        wiping_after(|| {
+            let blocks = self.uses.has_any.load(Relaxed).then(|| self.used_blocks());
+            blocks.filter(|_| !self.has_python_ended()).map(|blocks| self.note_uses(blocks))
+        });
     }
 }
 

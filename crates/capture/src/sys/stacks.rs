@@ -1,17 +1,22 @@
 //! The stacks that a thread runs on: its own, one for signals, and a spare one for work that needs much room.
 
 use super::map_anonymous;
-use super::thread::Thread;
+use super::thread::{self, Thread};
 use crate::arch::{self, Work};
 use gpuleak_linux::Uncancellable;
 use once_cell::race::OnceNonZeroUsize;
 use std::ffi::c_void;
+use std::hint::black_box;
 use std::num::NonZeroUsize;
 use std::ptr::null_mut;
 
 /// Generous, because the program's own `SA_ONSTACK` handlers will run on it too. Untouched pages cost nothing.
 const SIGNAL_STACK_BYTES: usize = 512 << 10;
 const SPARE_STACK_BYTES: usize = 1 << 20;
+/// How much of the stack [`wiping_after`] clears, in pieces of what size, and how much it leaves for a signal's handler.
+const WIPED_BYTES: usize = 64 << 10;
+const PIECE_BYTES: usize = 4 << 10;
+const RESERVED_BYTES: usize = 32 << 10;
 const GUARD_BYTES: usize = arch::LARGEST_PAGE_BYTES;
 
 #[cold]
@@ -50,6 +55,37 @@ pub fn on_spare_stack<R>(work: impl FnOnce() -> Option<R>) -> Option<R> {
     unsafe {
         arch::call_on_stack(&mut run, pages.add(GUARD_BYTES + SPARE_STACK_BYTES));
         libc::munmap(pages.cast(), GUARD_BYTES + SPARE_STACK_BYTES);
+    }
+    result
+}
+
+/// Runs `work`, which handles many blocks' addresses, and clears the stack that it used.
+///
+/// Kernels such as PyTorch's `cat` are passed large structures that are mostly unset. An address that gpuleak had left
+/// on the stack would come back in one, and make its block look used.
+pub fn wiping_after<R>(work: impl FnOnce() -> R) -> R {
+    #[inline(never)]
+    fn in_own_frame<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+
+    #[inline(never)]
+    fn wipe(pieces: usize) {
+        let zeros = [0u8; PIECE_BYTES];
+        black_box(&zeros);
+        if pieces > 1 {
+            wipe(pieces - 1);
+        }
+        // This keeps the frame until the deeper ones are done.
+        black_box(&zeros);
+    }
+
+    let (result, marker) = (in_own_frame(work), 0u8);
+    let (here, (lowest, highest)) =
+        ((&raw const marker).addr(), thread::current().stack_bounds.get().unwrap_or_default());
+    // A coroutine's or a signal handler's stack has no known size.
+    if (lowest + RESERVED_BYTES + PIECE_BYTES..highest).contains(&here) {
+        wipe((here - lowest - RESERVED_BYTES).min(WIPED_BYTES) / PIECE_BYTES);
     }
     result
 }
