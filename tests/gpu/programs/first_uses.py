@@ -1,14 +1,13 @@
 """Uses NVIDIA's libraries for the first time inside no_leaks, and then runs out of memory.
 
-Without the preload, it loads gpuleak as the notebook extension does.
+Without the preload, it starts gpuleak from inside.
 """
 
 import contextlib
 
 import gpuleak
 
-if not gpuleak._library.is_loaded():
-    gpuleak._library.load()
+gpuleak.start()
 import torch  # noqa: E402
 
 images = torch.ones(8, 8, 64, 64, device="cuda")

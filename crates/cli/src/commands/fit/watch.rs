@@ -84,7 +84,11 @@ fn late_rank(keeper: u32, recordings: &[(PathBuf, Recording)]) -> Option<u32> {
 fn progress(steps: u32, wanted: u32, peak_bytes: u64, states: &[&notes::Fit], idle_for: Duration) -> String {
     let lent_bytes: u64 = states.iter().flat_map(|state| &state.rooms).map(|room| room.most_lent_bytes).sum();
     let parts = [
-        Some(format!("{} done, of at least {wanted}; peak {}", count(steps.into(), "step"), size(peak_bytes))),
+        Some(format!(
+            "{} done, of at least {wanted}; peak {}, with libraries' own blocks",
+            count(steps.into(), "step"),
+            size(peak_bytes)
+        )),
         (lent_bytes > 0).then(|| format!("{} lent from the host, which is slow", size(lent_bytes))),
         (idle_for > WAITS_FOR_PEER).then(|| format!("no new work for the GPU in {} s", idle_for.as_secs())),
     ];
