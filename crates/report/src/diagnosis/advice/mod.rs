@@ -13,6 +13,9 @@ use gpuleak_recording::notes::{Holder, HolderKind, Purge};
 
 const ON_CTX: &str = "An output that is stored on ctx forms a cycle with its graph. Use ctx.save_for_backward.";
 
+const SAVED_BY_A_LIBRARY: &str = "A library has saved an exception, whose traceback keeps these alive. If it arose while the \
+     library was imported, import that at the top of your program. If it is yours, pass on only str(error).";
+
 const GATHERED_LOGITS: &str = "Trainer joins the logits of every batch on the card. Pass preprocess_logits_for_metrics to keep \
      only what the metric needs, or set eval_accumulation_steps to move them to the host.";
 
@@ -55,6 +58,9 @@ fn is_on_ctx(holder: &Holder) -> bool {
 
 /// The same for a holder that nothing can use any more.
 pub fn for_dead(holder: &Holder) -> (RemedyKind, &'static str) {
+    if holder.kind == HolderKind::OldTraceback && holder.package.is_some() {
+        return (RemedyKind::Traceback, SAVED_BY_A_LIBRARY);
+    }
     let usual = for_holder(holder.kind).filter(|it| it.0 != RemedyKind::Graph).or(for_holder(HolderKind::OldTraceback));
     usual.filter(|_| !is_on_ctx(holder)).unwrap_or((RemedyKind::Cycle, ON_CTX))
 }
@@ -100,4 +106,19 @@ pub fn host_copies(layer: Layer) -> &'static str {
 /// A path as the program would write it.
 pub fn written(path: &str) -> &str {
     path.split_once("() -> ").map_or(path, |(_, name)| name).trim_end_matches("[*]")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Holder, HolderKind, for_dead};
+
+    #[test]
+    fn an_exception_that_a_library_saved_is_not_the_programs_to_drop() {
+        let advice = |package: Option<&str>| {
+            for_dead(&Holder { kind: HolderKind::OldTraceback, package: package.map(Into::into), ..Holder::default() })
+                .1
+        };
+        assert!(advice(Some("optuna")).contains("import that at the top"));
+        assert!(advice(None).contains("Keep str(error) instead"));
+    }
 }
