@@ -183,19 +183,32 @@ impl MappedFile {
         }
     }
 
-    /// Whether touching a word would raise SIGBUS. Safe in a signal handler.
-    pub fn would_fault_at(&self, index: usize) -> bool {
+    /// Has the kernel compare a word's low half with `value`. None where a load would raise SIGBUS. Safe in a signal handler.
+    pub fn compare_by_kernel(&self, index: usize, value: u32) -> Option<bool> {
         let (word, at_once) = (self.base.as_ptr().wrapping_add(index), libc::timespec { tv_sec: 0, tv_nsec: 0 });
         // SAFETY: the kernel only reads the word, and answers with an error where this thread would get the signal.
         let result = unsafe {
-            libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, u32::MAX, &at_once)
+            libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, value, &at_once)
         };
-        result < 0 && io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)
+        match io::Error::last_os_error().raw_os_error().filter(|_| result < 0) {
+            Some(libc::EFAULT) => None,
+            error => Some(error != Some(libc::EAGAIN)),
+        }
+    }
+
+    /// Has the kernel set some of a word's low 11 bits, unless a store would raise SIGBUS. Safe in a signal handler.
+    pub fn set_bits_by_kernel(&self, index: usize, bits: u16) {
+        let word = self.base.as_ptr().wrapping_add(index);
+        let change = libc::FUTEX_OP(libc::FUTEX_OP_OR, bits.into(), libc::FUTEX_OP_CMP_EQ, 0);
+        // SAFETY: the kernel checks the address, and changes the word atomically. Nobody waits on it.
+        unsafe {
+            libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG, 0, 0, word, change)
+        };
     }
 
     /// Whether the file is shorter than it was made. Safe in a signal handler.
     pub fn is_cut_short(&self) -> bool {
-        self.would_fault_at(self.on_disk_words.load(Ordering::Acquire) - 1)
+        self.compare_by_kernel(self.on_disk_words.load(Ordering::Acquire) - 1, u32::MAX).is_none()
     }
 
     pub fn contains(&self, address: usize) -> bool {

@@ -36,8 +36,9 @@ impl Writer {
 
     /// Lets go of a corrupted file. Calls in flight finish in zeroed memory; no others may follow.
     pub fn abandon_file(&self) -> io::Result<()> {
-        if !self.file.would_fault_at(header::MAGIC) && self.file.words().at(header::MAGIC) == layout::MAGIC {
-            self.set_gap(Gap::FileLost);
+        // The truncation may still be under way, and a second SIGBUS in its own handler would end the process.
+        if self.file.compare_by_kernel(header::MAGIC, layout::MAGIC as u32) == Some(true) {
+            self.file.set_bits_by_kernel(header::GAPS, Gap::FileLost as u16);
         }
         self.file.use_memory_from(0)
     }
