@@ -83,7 +83,9 @@ class Timeline extends Chart {
   picture(width) {
     const isAlone = this.alone !== "none";
     const { peakBytes, totalBytes, capBytes, timeline } = isAlone ? { peakBytes: 0, timeline: {} } : this.space;
-    const limitBytes = capBytes ?? totalBytes;
+    // A cap limits only the pool, so it is no ceiling where other blocks take the peak above it.
+    const isCapped = capBytes && capBytes >= peakBytes;
+    const limitBytes = isCapped ? capBytes : totalBytes;
     const edges = this.detail.axis[this.axis];
     const end = edges.at(-1) || 0.001;
     let floor = this.heights(this.bands[0]).map(() => 0);
@@ -111,7 +113,7 @@ class Timeline extends Chart {
         ? ticks(end, unit[0], width / 130).map((value) => this.tick(value, duration(value, unit)))
         : wholeTicks(end, width).map((value) => this.tick(value, number(value)));
     this.explain([
-      ["limit", capBytes ? "the cap" : "the card", limitBytes, isNear(limitBytes)],
+      ["limit", isCapped ? "the cap" : "the card", limitBytes, isNear(limitBytes)],
       ["pools", "held by pools, up to", poolBytes, isNear(poolBytes)],
       ["peak", "peak", peakBytes, true],
     ]);
