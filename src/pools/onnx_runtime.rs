@@ -133,12 +133,16 @@ unsafe extern "C-unwind" fn alloc<const SLOT: usize>(
     std::mem::forget(request);
     if address != 0 {
         let bytes = (bytes as u64).next_multiple_of(if SLOT == RESERVE { 1 } else { UNIT_BYTES });
-        recorder::if_started(|recorder| recorder.array_allocated_in(Layer::OnnxRuntime, address as u64, bytes));
+        recorder::if_started(|recorder| {
+            recorder.note_session(Layer::OnnxRuntime, address as u64);
+            recorder.array_allocated_in(Layer::OnnxRuntime, address as u64, bytes);
+        });
     }
     address
 }
 
 unsafe extern "C-unwind" fn free(arena: usize, address: usize, c: usize, d: usize, e: usize, f: usize) -> usize {
+    recorder::if_started(|recorder| recorder.forget_session_of(address as u64));
     recorder::array_freed(address as u64);
     // SAFETY: this is that slot's hook.
     unsafe { ARENAS.forward(FREE, [arena, address, c, d, e, f]) }

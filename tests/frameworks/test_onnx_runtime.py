@@ -72,7 +72,18 @@ class Newest(OnnxRuntimeCase):
         process = self.serve("sessions", "16").process
         self.assertEqual(process["verdict"], "leak")
         self.assert_place(process["findings"][0], PROGRAM, "SESSION")
-        self.assertNotIn("no Python variable", process["findings"][0]["evidence"])
+        (leak,) = process["findings"]
+        self.assertEqual(leak["held_by"], ["kept[*]._sess"])
+        self.assertIn("Make one for each model and reuse it", leak["advice"])
+
+    def test_a_session_is_not_named_for_the_weights_of_those_that_were_at_its_address(self):
+        """Only native bindings keep the earlier sessions, whose Python wrappers are gone."""
+        (leak,) = self.serve("bindings", "16").process["findings"]
+        self.assertEqual((leak["held_by"], leak["bytes"]), ([], 16 * 32 * MIB))
+        self.assertNotIn("no Python variable", leak["evidence"])
+
+    def test_sessions_that_are_loaded_in_one_go_are_no_leak(self):
+        self.assertEqual(self.serve("models", "200").process["verdict"], "healthy")
 
     def test_one_models_weights_are_no_leak_before_any_request_has_run(self):
         process = self.serve("nothing", "1", f"gpu_mem_limit={64 * MIB}", "rows=8192", status=1).process

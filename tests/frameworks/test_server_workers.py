@@ -10,6 +10,7 @@ from support.harness import MIB
 from test_pytorch import SMALL_CARD, TORCH_2, PyTorchCase
 
 SOURCE = PROGRAMS / "engine_stand_in.py"
+EXTENSIBLE = "--enable-extensible-kv-cache"
 
 
 class SpawnedEngine(PyTorchCase):
@@ -41,12 +42,27 @@ class SpawnedEngine(PyTorchCase):
         self.assertIn("multiprocessing", " ".join(result.process["command"]))
         self.assertIn(f" 512 MiB  vllm/__init__.py:{harness.line_of(SOURCE, 'CACHE')} ", result.stderr)
 
+    def test_a_cache_that_grows_through_the_warm_up_is_no_leak(self):
+        result = self.serve(EXTENSIBLE, "--kv-cache-memory-bytes", 512 * MIB)
+        (device,) = result.process["devices"]
+        self.assertEqual(device["by_purpose"][0], {"purpose": "key-value-cache", "bytes": 512 * MIB})
+        stopped = self.serve(EXTENSIBLE, "--fail", "warm-up", status=1)
+        self.assertEqual([it.process["verdict"] for it in (result, stopped)], ["healthy", "healthy"])
+        self.assertNotIn("LEAK", result.stderr + stopped.stderr)
+        spare_bytes = device["cap_bytes"] - device["pool_peak_bytes"]
+        self.assertIn(f"with {round(spare_bytes / MIB)} MiB to spare", result.stderr)
+
+    def test_a_leak_beside_such_a_cache_is_the_only_cause(self):
+        process = self.serve(EXTENSIBLE, "--leak", 1, status=1).process
+        self.assertEqual(process["findings"][0]["held_by"], ["vllm.KEPT[*]"])
+        self.assertEqual({it["line"] for it in process["findings"]}, {harness.line_of(SOURCE, "STEP")})
+
     def test_a_compiled_graphs_arguments_do_not_pass_for_the_programs_variables(self):
         (device,) = self.serve("--compiled").process["devices"]
         self.assertEqual(device["at_peak"][0]["held_by"], ["model"])
 
     def test_the_cause_is_out_before_the_kill_and_its_fix_works(self):
-        for arguments in ["--kv-cache-memory-bytes", 4096 * MIB], ["--tokens", 12000]:
+        for arguments in ["--kv-cache-memory-bytes", 4096 * MIB], ["--tokens", 12000], ["--tokens", 12000, EXTENSIBLE]:
             with self.subTest(arguments):
                 result = self.serve(*arguments, status=1)
                 self.assertEqual(result.process["verdict"], "oom-working-set")
@@ -62,6 +78,11 @@ class SpawnedEngine(PyTorchCase):
         result = self.serve("--max-model-len", 1 << 20, status=1)
         self.assertIn("gpuleak: the program failed: it exited with status 1.", result.stderr)
         self.assertIn("--max-model-len auto", result.stderr)
+
+    def test_an_engine_that_fails_later_and_frees_its_cache_is_not_said_to_have_made_none(self):
+        result = self.serve("--fail", "request", "--gpu-memory-utilization", 0.5, status=1)
+        self.assertIn("gpuleak: the program failed: it exited with status 1.", result.stderr)
+        self.assertNotIn("before it made", result.stderr)
 
     def test_fit_waits_for_the_cache_however_often_the_model_is_called_first(self):
         fit = [harness.GPULEAK, "fit", "--json", "--steps", "2", "--"]

@@ -1,7 +1,7 @@
 //! One row of facts for each inference engine.
 
 use crate::Layer;
-use crate::frameworks::{CUDA, Facts};
+use crate::frameworks::{CUDA, Facts, Session};
 
 /// What an engine keeps on a card.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,6 +10,8 @@ pub enum Part {
     Weights,
     /// The key-value cache.
     Cache,
+    /// The pieces of one key-value cache, which the engine grows and shrinks until it has found its size.
+    ExtensibleCache,
     /// The scratch memory that a pass through the model computes in.
     Compute,
     /// Whatever the engine takes while it captures its CUDA graphs.
@@ -68,8 +70,17 @@ pub struct Engine {
     pub settings: &'static [Setting],
     /// What to do if its weights do not fit.
     pub on_large_model: Option<&'static str>,
-    /// What to do if it fails between its weights and its cache, with no request refused.
-    pub on_refusal: Option<&'static str>,
+    /// Why it may fail between its weights and its cache, with no request refused.
+    pub refusal: Option<Refusal>,
+}
+
+/// An engine may work out that its cache would be too small, and give up before it asks for it.
+#[derive(Debug)]
+pub struct Refusal {
+    /// The function that makes a small cache beforehand, to try the graphs on.
+    pub trial_cache: &'static str,
+    /// What to do.
+    pub advice: &'static str,
 }
 
 /// An engine's own pool.
@@ -97,6 +108,7 @@ pub static ENGINES: [Engine; 3] = [
             ("_allocate_kv_cache", Part::Cache),
             ("allocate_kv_cache", Part::Cache),
             ("allocate_uniform_kv_caches", Part::Cache),
+            ("resize_segments_", Part::ExtensibleCache),
             ("load_model", Part::Weights),
             ("capture_model", Part::Graphs),
         ],
@@ -108,7 +120,7 @@ pub static ENGINES: [Engine; 3] = [
                 sizing: Sizing::Bytes(Part::Cache),
             },
             Setting {
-                flags: &["--gpu-memory-utilization"],
+                flags: &["--gpu-memory-utilization", "--device-memory-utilization"],
                 name: "gpu_memory_utilization",
                 sizing: Sizing::ShareOfCard(0.92),
             },
@@ -119,9 +131,10 @@ pub static ENGINES: [Engine; 3] = [
             },
         ],
         on_large_model: Some("Quantise it, or raise --tensor-parallel-size or --cpu-offload-gb."),
-        on_refusal: Some(
-            "If its log names an estimated maximum model length, give that to --max-model-len, or give --max-model-len auto.",
-        ),
+        refusal: Some(Refusal {
+            trial_cache: "profile_cudagraph_memory",
+            advice: "If its log names an estimated maximum model length, use --max-model-len auto, which takes the longest that fits.",
+        }),
     },
     Engine {
         title: "ggml",
@@ -157,7 +170,7 @@ pub static ENGINES: [Engine; 3] = [
             },
         ],
         on_large_model: Some("Put fewer layers on the card with -ngl (n_gpu_layers), or use a smaller quantisation."),
-        on_refusal: None,
+        refusal: None,
     },
     Engine {
         title: "ONNX Runtime",
@@ -173,6 +186,10 @@ pub static ENGINES: [Engine; 3] = [
                 title: "ONNX Runtime",
                 packages: &["onnxruntime"],
                 array_class: Some(("onnxruntime.capi.onnxruntime_pybind11_state.OrtValue", c"data_ptr")),
+                session: Some(Session {
+                    class: "onnxruntime.capi.onnxruntime_pybind11_state.InferenceSession",
+                    loaded_in: "_create_inference_session",
+                }),
                 has_hidden_holders: true,
                 unlisted_by: &["/libonnxruntime_providers_cuda"],
                 has_trials: true,
@@ -185,7 +202,7 @@ pub static ENGINES: [Engine; 3] = [
         }),
         settings: &[Setting { flags: &[], name: "gpu_mem_limit", sizing: Sizing::Cap }],
         on_large_model: None,
-        on_refusal: None,
+        refusal: None,
     },
 ];
 

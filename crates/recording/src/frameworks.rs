@@ -3,6 +3,15 @@
 use crate::Layer;
 use std::ffi::CStr;
 
+/// A native object that holds the arrays which are allocated while it is loaded.
+#[derive(Debug)]
+pub struct Session {
+    /// Its Python class.
+    pub class: &'static str,
+    /// The Python function that loads it, and has it in a variable meanwhile.
+    pub loaded_in: &'static str,
+}
+
 /// What is particular to a layer.
 #[derive(Debug)]
 pub struct Facts {
@@ -14,7 +23,9 @@ pub struct Facts {
     pub has_addresses: bool,
     /// The Python class of its arrays and the attribute or method that gives an address, where it is that simple.
     pub array_class: Option<(&'static str, &'static CStr)>,
-    /// Whether Python objects that a walk cannot see into, such as sessions, hold its arrays.
+    /// The native object that holds a model's weights, if it has one.
+    pub session: Option<Session>,
+    /// Whether Python objects that a walk cannot see into, such as bindings, hold its arrays.
     pub has_hidden_holders: bool,
     /// Whether a sealed copy sees its arrays go when their holder is released.
     pub has_trials: bool,
@@ -31,6 +42,7 @@ pub(crate) const CUDA: Facts = Facts {
     packages: &["cuda", "numba", "numba_cuda", "numpy", "triton"],
     has_addresses: true,
     array_class: None,
+    session: None,
     has_hidden_holders: false,
     has_trials: false,
     grows_on_other_threads: false,

@@ -32,9 +32,13 @@ def serve(session, size):
 
 session, kept = load(), []
 assert session.get_providers()[0] == "CUDAExecutionProvider"
+if keep == "models":
+    kept = [load() for _ in range(16)]
 for request in range(requests):
     if keep == "sessions":
         kept.append(session := load())
+    elif keep == "bindings":
+        kept.append((session := load()).io_binding()._iobinding)
     output = serve(session, rows - request * 37 % (rows // 2))
     if keep == "outputs":
         kept.append(output)

@@ -22,6 +22,8 @@ enum Framework {
     TensorFlow,
     /// This attribute or method gives the address.
     Plain(&'static CStr),
+    /// No array, but an engine's session, which holds many.
+    Session,
 }
 
 /// A kind of array.
@@ -40,6 +42,9 @@ fn framework_of(class_name: &str) -> Option<Framework> {
         "tensorflow.python.framework.ops.EagerTensor" | "EagerTensor" => Framework::TensorFlow,
         _ if class_name.starts_with("jaxlib.") && class_name.ends_with(".ArrayImpl") => Framework::Jax,
         _ if class_name.starts_with("mxnet.") && class_name.ends_with(".NDArrayBase") => Framework::MxNet,
+        _ if Layer::all().filter_map(|it| it.facts().session.as_ref()).any(|it| it.class == class_name) => {
+            Framework::Session
+        }
         _ => Framework::Plain(Layer::all().filter_map(|it| it.facts().array_class).find(|it| it.0 == class_name)?.1),
     })
 }
@@ -172,6 +177,7 @@ impl ArrayType {
             // An NDArray starts with a pointer to its chunk, and that with the address of its storage.
             Framework::MxNet => peek(peek(pointer_value(gil, &self.get(gil, array, c"handle")?)?)?),
             Framework::TensorFlow => eager_tensor_address(array, tally),
+            Framework::Session => None,
         }
     }
 

@@ -2,6 +2,7 @@
 
 use super::heap::Seen;
 use crate::python::api::{Gil, Raw};
+use crate::python::frames::TAG_BITS;
 use crate::python::object::field;
 use std::rc::Rc;
 
@@ -12,9 +13,6 @@ pub struct Handle {
     /// The same name may stand for a variable of several threads or calls.
     pub references: Vec<Reference>,
 }
-
-/// From Python 3.14, a local's low bits are a tag that says that it holds no reference count.
-const TAG_BITS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Reference {

@@ -1,5 +1,6 @@
 //! Matching the arrays that one walk finds to blocks and sites.
 
+use super::heap::Seen;
 use super::module_names::ModuleNames;
 use super::owners::{self, Owner};
 use super::paths::Route;
@@ -45,6 +46,8 @@ pub struct Block {
     pub has_grown: bool,
     /// Its free is counted in a copy, and needs no driver.
     pub can_be_tried: bool,
+    /// The address of the session that it is a weight of.
+    session: Option<usize>,
 }
 
 /// What one walk hands to the recorder.
@@ -61,6 +64,8 @@ pub struct Tally<'a> {
     /// By address.
     blocks: &'a [Block],
     claims: Vec<Option<Claim>>,
+    /// The positions of each session's blocks.
+    sessions: HashMap<usize, Vec<usize>>,
     /// The positions of the blocks that a trial has freed.
     gone: HashSet<usize>,
     clock: u64,
@@ -95,6 +100,9 @@ impl<'a> Tally<'a> {
             let site_blocks = kind.map_or(0, |_| writer.live(site).blocks);
             let is_after_steps = || writer.first_allocation_clock(site) > steps.began || steps.count == 0;
             let is_older = kind.is_some_and(|kind| kind.is_older);
+            let session = kind
+                .and_then(|kind| kind.layer.facts().session.as_ref())
+                .and_then(|_| recorder.session_of(used.address));
             Block {
                 is_pythons: kind
                     .is_some_and(|it| (it.is_array() || is_older || writer.is_python_site(site)) && !it.workspace),
@@ -103,7 +111,10 @@ impl<'a> Tally<'a> {
                 has_grown: site_blocks >= GROWN_BLOCKS
                     && !is_older
                     && (writer.gaining_steps(site) >= GROWN_BLOCKS || is_after_steps()),
-                can_be_tried: kind.is_some_and(|it| it.layer.facts().has_trials && it.role == Role::Block),
+                // A session that is released calls the driver and waits for its threads, and a copy has neither.
+                can_be_tried: session.is_none()
+                    && kind.is_some_and(|it| it.layer.facts().has_trials && it.role == Role::Block),
+                session,
                 used,
                 kind,
             }
@@ -116,8 +127,13 @@ impl<'a> Tally<'a> {
     }
 
     fn at(blocks: &'a [Block], clock: u64, backward_passes: &'a AtomicU32) -> Self {
+        let mut sessions = HashMap::<_, Vec<_>>::default();
+        for (position, session) in blocks.iter().enumerate().filter_map(|(at, block)| Some((at, block.session?))) {
+            sessions.entry(session).or_default().push(position);
+        }
         Self {
             blocks,
+            sessions,
             claims: blocks.iter().map(|_| None).collect(),
             gone: HashSet::default(),
             clock,
@@ -150,6 +166,11 @@ impl<'a> Tally<'a> {
         let Block { used, kind, .. } = &self.blocks[index];
         let bytes = if (*kind)?.layer.facts().has_addresses { used.charge.bytes } else { 1 };
         (address - used.address < bytes && !self.gone.contains(&index)).then_some(index)
+    }
+
+    /// The positions of the blocks that `object` holds, if it is a session.
+    pub fn blocks_of_session(&self, object: Seen) -> Vec<usize> {
+        self.sessions.get(&object.address()).cloned().unwrap_or_default()
     }
 
     /// Whether a block starts at `address`.

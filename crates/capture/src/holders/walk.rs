@@ -206,6 +206,11 @@ impl Walk {
         for (index, array_type) in arrays.into_iter().take_while(|_| !self.deadline.has_passed()) {
             let Some(array) = nodes[index].object.hold(gil) else { continue };
             let Some(block) = array_type.address(gil, &array, tally).and_then(|it| tally.block_at(it)) else {
+                for block in tally.blocks_of_session(Seen::of(&array)) {
+                    let route = paths.route(index, false);
+                    tally.claim(block, &route, None);
+                    ends.push((index, route));
+                }
                 for inner in array_type.wrapped(gil, &array) {
                     let route = paths.route(index, false);
                     ends.extend(graphs::claim(gil, &inner, &route, tally).map(|()| (index, route)));

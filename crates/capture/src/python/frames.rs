@@ -7,11 +7,14 @@ use super::layout::{Layout, Position};
 use super::object::{self, Text, field};
 use super::{Interpreter, generations};
 use gpuleak_linux::hint::rarely;
+use std::ffi::CStr;
 use std::hash::Hash;
 use std::marker::PhantomData;
 
 /// Deeper stacks lose their outermost frames.
 pub const MAX_FRAMES: usize = 512;
+/// From Python 3.14, the low bits of a reference in a frame are a tag that says that it holds no reference count.
+pub(crate) const TAG_BITS: usize = 3;
 
 /// One frame. Use it only inside the hook that took it.
 #[derive(Clone, Copy)]
@@ -75,7 +78,6 @@ impl Interpreter {
     unsafe fn code_of(&self, frame: usize) -> Option<usize> {
         let layout = self.layout;
         const OWNED_BY_INTERPRETER: u8 = 3;
-        const TAG_BITS: usize = 3;
         // SAFETY: as the caller promises.
         unsafe {
             if layout.frame_owner.is_some_and(|owner| field::<u8>(frame, owner) >= OWNED_BY_INTERPRETER) {
@@ -127,6 +129,19 @@ impl Frame {
     pub fn function(&self) -> Text<'_> {
         // SAFETY: as for the file name.
         unsafe { Text::of(self.layout, field(self.code, self.layout.code_name)) }
+    }
+
+    /// The address of the first object of this class that one of the frame's variables has.
+    pub fn variable_of_class(&self, class: &str) -> Option<usize> {
+        let Layout { frame_locals, object_header, .. } = *self.layout;
+        // SAFETY: the frame has a slot for each name, which is empty or keeps an object alive. A type's name follows
+        // its header and size.
+        unsafe {
+            let count: usize = field(field(self.code, self.layout.code_variables()), object_header);
+            let objects = (0..count).map(|index| field::<usize>(self.address, frame_locals + 8 * index) & !TAG_BITS);
+            let class_of = |object| CStr::from_ptr(field(field(object, object_header - 8), object_header + 8));
+            objects.filter(|&object| object != 0).find(|&object| class_of(object).to_bytes() == class.as_bytes())
+        }
     }
 
     fn line_table(&self) -> (i32, &[u8]) {

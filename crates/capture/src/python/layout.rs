@@ -119,6 +119,11 @@ impl Layout {
         self.object_header != V3_6.object_header
     }
 
+    /// Where a code object has the tuple of its variables' names, which is a fixed way before its file's name.
+    pub fn code_variables(&self) -> usize {
+        self.code_file - if self.frame_in_object.is_some() { 16 } else { 32 }
+    }
+
     /// The layout for what `Py_GetVersion` says. Structures still move in alphas and betas, so those get none.
     pub fn of(version: &str) -> Option<&'static Self> {
         let (minor, patch) = version.split(' ').next()?.strip_prefix("3.")?.split_once('.')?;

@@ -1,6 +1,7 @@
 //! Which of PyTorch's modules the calling thread is in. Only their addresses are read, which needs no GIL.
 
 use super::Interpreter;
+use super::frames::TAG_BITS;
 use super::object::field;
 use foldhash::fast::FixedState;
 use std::hash::BuildHasher;
@@ -14,7 +15,6 @@ pub struct ModuleCalls {
 
 impl Interpreter {
     pub fn module_calls(&self) -> Option<ModuleCalls> {
-        const TAG_BITS: usize = 3;
         // From 2.1 a wrapper calls `_call_impl`, whose own `self` may be in a cell.
         let mut calls = [None::<ModuleCalls>; 2];
         for frame in self.frames() {

@@ -19,6 +19,7 @@ mod older;
 mod overheads;
 mod per_recording;
 mod segments;
+mod sessions;
 mod shapes;
 mod sites;
 mod snapshots;
@@ -92,6 +93,8 @@ pub struct Recorder {
     pub segments: Segments,
     sleep: segments::Sleep,
     pub(crate) arrays: live_arrays::LiveArrays,
+    /// By the address of a weight, that of its session.
+    sessions: Map<u64, usize>,
     shapes: shapes::SiteShapes,
     /// By device, the host memory that `gpuleak fit` has lent in place of the card's.
     pub lent_bytes: Map<u8, u64>,
@@ -130,6 +133,7 @@ impl Recorder {
             segments: Segments::default(),
             sleep: segments::Sleep::default(),
             arrays: live_arrays::LiveArrays::default(),
+            sessions: Map::default(),
             shapes: Default::default(),
             lent_bytes: Map::default(),
             sites: sites::Sites::default(),

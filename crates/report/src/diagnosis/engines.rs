@@ -4,7 +4,7 @@ use super::thresholds::{Share, is_sizeable};
 use crate::model::{Observation, ObservationKind};
 use crate::named::{NamedRecording, NamedSite};
 use crate::words::{count, size};
-use gpuleak_recording::engines::{ENGINES, Engine, Part};
+use gpuleak_recording::engines::{ENGINES, Engine, Part, Refusal};
 use gpuleak_recording::{Amount, End, Layer, Memory};
 
 /// A pool with no arrays to judge that took more after the first quarter of the work.
@@ -36,7 +36,8 @@ fn hidden_growth(run: &NamedRecording, engine: &Engine) -> Option<Observation> {
 
 /// An engine works out whether its cache will do, and gives up before it asks for it.
 fn failed_start(run: &NamedRecording, engine: &'static Engine) -> Option<Observation> {
-    let advice = engine.on_refusal.filter(|_| matches!(run.recording.end, Some(End::Exit(1..))))?;
+    let Refusal { trial_cache, advice } =
+        engine.refusal.as_ref().filter(|_| matches!(run.recording.end, Some(End::Exit(1..))))?;
     let of_part =
         |part| run.sites().filter(move |it| it.site.kind.is_in_use() && it.engine() == Some((engine, Some(part))));
     let largest = of_part(Part::Weights).max_by_key(|it| it.site.allocated.bytes)?;
@@ -45,9 +46,10 @@ fn failed_start(run: &NamedRecording, engine: &'static Engine) -> Option<Observa
         engine.title
     );
     let (kind, place) = (ObservationKind::FailedStart, largest.located.place.clone());
-    // Only a live cache counts, since the engine may have tried its graphs on a small one first.
-    let has_cache = of_part(Part::Cache).any(|it| it.site.live.bytes > 0);
-    (!has_cache).then_some(Observation { kind, place, bytes: 0, text, is_ongoing: false })
+    // A cache that is gone counts too, since an engine that fails while it serves frees its cache on the way out.
+    let is_trial = |it: NamedSite| it.located.stack.iter().any(|frame| frame.function.as_deref() == Some(trial_cache));
+    let had_cache = of_part(Part::Cache).chain(of_part(Part::ExtensibleCache)).any(|it| !is_trial(it));
+    (!had_cache).then_some(Observation { kind, place, bytes: 0, text, is_ongoing: false })
 }
 
 /// For a run with no finding.

@@ -234,7 +234,7 @@ impl From<Part> for Purpose {
     fn from(part: Part) -> Self {
         match part {
             Part::Weights => Self::Weights,
-            Part::Cache => Self::KeyValueCache,
+            Part::Cache | Part::ExtensibleCache => Self::KeyValueCache,
             Part::Compute => Self::Activations,
             Part::Graphs => Self::Graphs,
         }

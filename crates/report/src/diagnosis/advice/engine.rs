@@ -142,6 +142,8 @@ mod tests {
         {
             assert_eq!(given(&words(&format!("python serve.py {typed}")), &engine.settings[1]), Some((flag, "0.5")));
         }
+        let alias = words("python serve.py --device-memory-utilization 0.5");
+        assert_eq!(given(&alias, &engine.settings[1]), Some(("--device-memory-utilization", "0.5")));
         let name = engine.command.unwrap_or_default();
         let lines = [
             format!("python /v/bin/{name} serve"),

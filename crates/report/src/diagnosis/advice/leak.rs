@@ -144,7 +144,7 @@ fn for_graphs(cause: &Cause) -> Option<Advice> {
 }
 
 /// The most particular first. The first that applies is the advice.
-const ROWS: [fn(&Cause) -> Option<Advice>; 21] = [
+const ROWS: [fn(&Cause) -> Option<Advice>; 22] = [
     |it| {
         let text = "backward(create_graph=True) makes each leaf and its .grad keep each other alive. Use torch.autograd.grad, \
                     or set .grad = None after use.";
@@ -209,6 +209,13 @@ const ROWS: [fn(&Cause) -> Option<Advice>; 21] = [
     |it| {
         let text = "A hook stores these at every call. Call remove() on its handle when done, or empty the container after each use.";
         when(it.store.as_ref().is_some_and(|store| store.is_in_hook), RemedyKind::Hook, text)
+    },
+    |it| {
+        let text =
+            "Each session has its own copy of the weights. Make one for each model and reuse it, or drop the old ones.";
+        let are_sessions =
+            it.largest.site.kind.layer.facts().session.is_some() && it.largest.purpose == Purpose::Weights;
+        when(are_sessions, RemedyKind::Release, text)
     },
     |it| {
         Some((

@@ -11,6 +11,7 @@ use crate::model::Purpose;
 use crate::named::NamedSite;
 use foldhash::HashSet;
 use gpuleak_recording::Layer;
+use gpuleak_recording::engines::Part;
 use gpuleak_recording::notes::{Container, HolderKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +39,9 @@ fn gaining_steps(moment: &Moment, sites: &[NamedSite], size: &Size, holding: &Ho
         && sites
             .iter()
             .all(|it| matches!(it.purpose, Purpose::Weights | Purpose::OptimizerState | Purpose::KeyValueCache));
+    if sites.iter().all(|it| matches!(it.engine(), Some((_, Some(Part::ExtensibleCache))))) {
+        return Some(1);
+    }
     if moment.steps.count == 0 && sites[0].site.kind.layer != Layer::PyTorch && sites[0].engine().is_some() {
         return None;
     }
