@@ -109,6 +109,8 @@ class Causes(BrowserCase):
         page = self.open(case_page("torch_resume_keeps_checkpoint"))
         for part in (".figures", "#timeline", "#card-0"):
             self.assertRegex(page.text_content(part), r"cap (is )?1\.81 GiB")
+        # The cap does not count cuBLAS's 64 MiB outside the pool, but the bands do.
+        self.assertIn("the cap 1.81 GiB, plus other blocks: 1.87 GiB", texts(page, "#timeline .legend .rule"))
 
     def test_the_lines_that_pin_a_pool_stand_out(self):
         page = self.open(case_page("torch_fragmented_segment"))

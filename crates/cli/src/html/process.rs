@@ -57,6 +57,7 @@ fn space<'a>(
         "peakBytes": account.map(|account| account.peak_bytes),
         "totalBytes": card.and_then(|card| card.total_bytes),
         "capBytes": card.and_then(Device::binding_cap_bytes),
+        "limitBytes": card.and_then(Device::limit_bytes),
         "timeline": timeline::stacked(recording, space, &bands, names),
         "step": step::describe(recording, space, &bands, process.fit.measured, limit, names),
         "makeup": makeup.and_then(|(makeup, moment)| makeup::describe(makeup, moment, limit)),

@@ -83,9 +83,9 @@ class Timeline extends Chart {
   picture(width) {
     const isAlone = this.alone !== "none";
     const { peakBytes, totalBytes, capBytes, timeline } = isAlone ? { peakBytes: 0, timeline: {} } : this.space;
-    // A cap limits only the pool, so it is no ceiling where other blocks take the peak above it.
-    const isCapped = capBytes && capBytes >= peakBytes;
-    const limitBytes = isCapped ? capBytes : totalBytes;
+    const limitBytes = capBytes ? this.space.limitBytes : totalBytes;
+    // A cap counts only the pool, and the bands also have what lies outside it.
+    const capName = () => (size(capBytes) === size(limitBytes) ? "the cap" : `the cap ${size(capBytes)}, plus other blocks:`);
     const edges = this.detail.axis[this.axis];
     const end = edges.at(-1) || 0.001;
     let floor = this.heights(this.bands[0]).map(() => 0);
@@ -113,7 +113,7 @@ class Timeline extends Chart {
         ? ticks(end, unit[0], width / 130).map((value) => this.tick(value, duration(value, unit)))
         : wholeTicks(end, width).map((value) => this.tick(value, number(value)));
     this.explain([
-      ["limit", isCapped ? "the cap" : "the card", limitBytes, isNear(limitBytes)],
+      ["limit", capBytes ? capName() : "the card", limitBytes, isNear(limitBytes)],
       ["pools", "held by pools, up to", poolBytes, isNear(poolBytes)],
       ["peak", "peak", peakBytes, true],
     ]);
