@@ -52,6 +52,10 @@ class SpawnedEngine(PyTorchCase):
         spare_bytes = device["cap_bytes"] - device["pool_peak_bytes"]
         self.assertIn(f"with {round(spare_bytes / MIB)} MiB to spare", result.stderr)
 
+    def test_such_a_cache_is_no_leak_where_no_module_call_marks_the_steps(self):
+        result = self.serve(EXTENSIBLE, "--no-module-calls", "--fail", "warm-up", status=1)
+        self.assertEqual(result.process["verdict"], "healthy")
+
     def test_a_leak_beside_such_a_cache_is_the_only_cause(self):
         process = self.serve(EXTENSIBLE, "--leak", 1, status=1).process
         self.assertEqual(process["findings"][0]["held_by"], ["vllm.KEPT[*]"])

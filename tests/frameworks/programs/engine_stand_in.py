@@ -101,6 +101,8 @@ def serve(options, pipe):
     if options.compiled:
         pipe.send(1)
         run_compiled(model)
+    if options.no_module_calls:
+        model = model[0].forward
     for _ in range(options.warm_up):
         model(torch.zeros(512, 1024, device="cuda"))
     profile_cudagraph_memory(torch)
@@ -137,6 +139,7 @@ def main():
     parser.add_argument("--gpu-memory-utilization", type=float, default=0.92)
     parser.add_argument("--compiled", action="store_true")
     parser.add_argument("--enable-extensible-kv-cache", action="store_true")
+    parser.add_argument("--no-module-calls", action="store_true")
     parser.add_argument("--fail", choices=["warm-up", "request"])
     defaults = {"kv-cache-memory-bytes": 0, "max-model-len": 1, "requests": 300, "tokens": 512, "leak": 0, "warm-up": 1}
     for name, default in defaults.items():
