@@ -51,9 +51,16 @@ class CuPy(FrameworkCase):
         counts = sorted((site["allocations"], site["live_bytes"]) for site in arrays)
         self.assertEqual(counts, [(1, 0), (2, 0), *[(2, MIB)] * 4])
 
+    def fit_cube(self, side: int, *options: str) -> tuple[int, harness.Json]:
+        command = [self.environment.python, PROGRAMS / "cupy_volume.py", "--side", str(side)]
+        result = harness.gpuleak("fit", "--json", *options, *command, env={"LD_LIBRARY_PATH": self.stub_folder})
+        return result.status, json.loads(result.stdout)["processes"][0]["fit"]
+
+    def test_a_block_outside_the_pool_does_not_count_against_its_limit(self) -> None:
+        status, fit = self.fit_cube(320)
+        self.assertEqual((status, fit["needs_bytes"], fit["limit_bytes"]), (0, 675 * MIB, 800 * MIB))
+
     def test_the_largest_side_of_a_cube_under_the_pools_limit(self) -> None:
-        command = [self.environment.python, PROGRAMS / "cupy_volume.py", "--side", "1024"]
-        result = harness.gpuleak("fit", "--json", "--vary", "side", *command, env={"LD_LIBRARY_PATH": self.stub_folder})
-        fit, largest = json.loads(result.stdout)["processes"][0]["fit"], (500 * MIB / 12) ** (1 / 3)
-        self.assertEqual((result.status, fit["tried"]), (23, True))
+        (status, fit), largest = self.fit_cube(1024, "--vary", "side"), (500 * MIB / 12) ** (1 / 3)
+        self.assertEqual((status, fit["tried"]), (23, True))
         self.assertTrue(0.9 * largest <= fit["fits_value"] <= largest, fit["attempts"])

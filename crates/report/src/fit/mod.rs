@@ -182,7 +182,7 @@ fn of_device(run: &NamedRecording, state: &notes::Fit, device: &Device) -> Fit {
     // A trace that was cut short may lack the peak.
     let is_whole = !state.is_cut || trace.replay().peak(1.0).0 as f64 >= device.peak_bytes as f64 * (1.0 - MARGINS[1]);
     let Some(room_bytes) = room_bytes.filter(|_| !trace.tensors.is_empty() && is_whole) else {
-        fit.limit_bytes = room_bytes.into_iter().chain(cap_bytes).min();
+        fit.limit_bytes = room_bytes.into_iter().chain(cap_bytes.map(|cap| device.limit_under(cap))).min();
         let has_fitted =
             is_this_card && room.most_lent_bytes == 0 && (lifted_bytes.is_none() || state.request.keeps_limit);
         fit.fits = fit.limit_bytes.map(|bytes| has_fitted || device.peak_bytes <= bytes);

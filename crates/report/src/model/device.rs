@@ -142,17 +142,17 @@ impl Device {
 
     /// The pool's cap, if the program would reach that before it filled the card.
     pub fn binding_cap_bytes(&self) -> Option<u64> {
-        self.cap_bytes.filter(|_| self.limit_under_cap_bytes() == self.limit_bytes())
+        self.cap_bytes.filter(|&cap| Some(self.limit_under(cap)) == self.limit_bytes())
     }
 
-    /// The cap, and what was outside the pool at the peak, which the cap does not count.
-    fn limit_under_cap_bytes(&self) -> Option<u64> {
-        Some(self.cap_bytes?.saturating_add(self.peak_bytes.saturating_sub(self.pool_peak_bytes)))
+    /// A pool's cap, and what was outside the pool at the peak, which the cap does not count.
+    pub fn limit_under(&self, cap_bytes: u64) -> u64 {
+        cap_bytes.saturating_add(self.peak_bytes.saturating_sub(self.pool_peak_bytes))
     }
 
     /// The most that the program may have: its room, or less under a cap.
     pub fn limit_bytes(&self) -> Option<u64> {
-        self.room_bytes().into_iter().chain(self.limit_under_cap_bytes()).min()
+        self.room_bytes().into_iter().chain(self.cap_bytes.map(|cap| self.limit_under(cap))).min()
     }
 
     /// What the program's arrays and blocks could have had: the card, less the context and other processes.
