@@ -43,6 +43,14 @@ class CuPy(FrameworkCase):
         self.assertEqual(process["verdict"], "oom-working-set")
         self.assert_place(process["findings"][0], PROGRAM, "REQUEST")
 
+    def test_an_exception_that_cupy_saved_at_its_import(self) -> None:
+        program = "cupy_late_import.py"
+        process = self.run_program(program, "late", status=1).process
+        self.assertEqual(process["verdict"], "oom-retained")
+        self.assert_place(process["findings"][0], program, "KEPT")
+        self.assertIn("import that at the top", process["findings"][0]["advice"])
+        self.run_program(program, "early")
+
     def test_each_way_to_take_and_free_memory_counts_once(self) -> None:
         result = self.run_program("cupy_ways.py")
         self.assertEqual(json.loads(result.stdout), {"live": 4 * MIB, "hook": [1, 1]})

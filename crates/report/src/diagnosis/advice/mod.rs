@@ -107,18 +107,3 @@ pub fn host_copies(layer: Layer) -> &'static str {
 pub fn written(path: &str) -> &str {
     path.split_once("() -> ").map_or(path, |(_, name)| name).trim_end_matches("[*]")
 }
-
-#[cfg(test)]
-mod tests {
-    use super::{Holder, HolderKind, for_dead};
-
-    #[test]
-    fn an_exception_that_a_library_saved_is_not_the_programs_to_drop() {
-        let advice = |package: Option<&str>| {
-            for_dead(&Holder { kind: HolderKind::OldTraceback, package: package.map(Into::into), ..Holder::default() })
-                .1
-        };
-        assert!(advice(Some("optuna")).contains("import that at the top"));
-        assert!(advice(None).contains("Keep str(error) instead"));
-    }
-}
