@@ -49,6 +49,13 @@ class Holders(test_pytorch.PyTorchCase):
         path = "an earlier exception -> attempt() -> activations"
         self.assert_held_by(self.run_out("retry_inside_except"), "oom-retained", path)
 
+    def test_an_exception_that_native_code_keeps(self) -> None:
+        program, card = "torch_late_import.py", test_pytorch.SMALL_CARD
+        process = self.run_program(program, "late", env=card, status=1).process
+        self.assert_held_by(process, "oom-retained", "an ImportError in native code -> prepare() -> scratch")
+        self.assertIn("import that at the top", process["findings"][0]["advice"])
+        self.run_program(program, "early", env=card)
+
     def test_uncollected_cycle(self) -> None:
         self.assert_held_by(self.run_out("uncollected_cycle"), "oom-retained", "a reference cycle -> Ring.data")
 

@@ -190,6 +190,14 @@ pub fn exceptions(gil: Gil, is_interactive: bool) -> Vec<Root> {
     named.into_iter().filter_map(root).filter(|root| root.object.class().is(IS_EXCEPTION)).collect()
 }
 
+/// The import errors among objects that are alive though no variable leads to them. PyTorch keeps one if NumPy is
+/// missing. Any other exception there could be the failure itself, on its way up another thread's stack.
+pub fn native_import_errors(unreached: &[Seen]) -> impl Iterator<Item = Root> {
+    let is_wanted = |class: Class| class.is(IS_EXCEPTION) && class.ancestor(|name| name == "ImportError").is_some();
+    let errors = unreached.iter().filter(move |object| is_wanted(object.class()));
+    errors.map(|&error| Root::new(error, "an ImportError in native code", HolderKind::Variable))
+}
+
 /// The traceback of the latest failure, whose frames were still at work when it happened. Older tracebacks are dead
 /// weight. If an out-of-memory error was wrapped in another exception, it is the one meant.
 pub fn latest_traceback(gil: Gil, exception: Seen) -> Option<Seen> {

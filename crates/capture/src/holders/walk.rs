@@ -341,6 +341,10 @@ impl Walk {
             }
         }
         alive.iter().for_each(|object| self.seen.remove(object));
+        if !only_own {
+            roots::native_import_errors(&alive).for_each(|root| self.add_root(root));
+            self.search();
+        }
         self.finish(tally);
         Some(())
     }

@@ -58,7 +58,8 @@ fn is_on_ctx(holder: &Holder) -> bool {
 
 /// The same for a holder that nothing can use any more.
 pub fn for_dead(holder: &Holder) -> (RemedyKind, &'static str) {
-    if holder.kind == HolderKind::OldTraceback && holder.package.is_some() {
+    let is_librarys = holder.package.is_some() || holder.path.starts_with("an ImportError");
+    if holder.kind == HolderKind::OldTraceback && is_librarys {
         return (RemedyKind::Traceback, SAVED_BY_A_LIBRARY);
     }
     let usual = for_holder(holder.kind).filter(|it| it.0 != RemedyKind::Graph).or(for_holder(HolderKind::OldTraceback));
