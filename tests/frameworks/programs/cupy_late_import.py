@@ -1,4 +1,4 @@
-"""Imports CuPy inside a function. Where pytest is missing, CuPy saves the ImportError, and so that function's variables."""
+"""Imports CuPy inside a function. Without pytest, CuPy saves the ImportError, and so that function's variables."""
 
 import sys
 

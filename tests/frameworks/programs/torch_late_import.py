@@ -1,4 +1,4 @@
-"""Imports PyTorch inside a function. Where NumPy is missing, C++ keeps the ImportError, and so that function's variables."""
+"""Imports PyTorch inside a function. Without NumPy, C++ keeps the ImportError, and so that function's variables."""
 
 import sys
 
