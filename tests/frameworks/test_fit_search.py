@@ -2,6 +2,7 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 from framework_case import PROGRAMS, TIMEOUT_S
 from support import harness
@@ -74,6 +75,26 @@ class Varying(SearchCase):
         fit = self.fit(["--vary", "length", "--memory", "8G"], SETTINGS, "--length", "1024", status=0)
         self.assertEqual((fit["tried"], fit["runs"]), (False, 2))
         self.run_program(SETTINGS, "--length", str(fit["fits_value"]))
+
+
+class WaitingServer(SearchCase):
+    def search(self, name, given):
+        script = [self.environment.python, PROGRAMS / "torch_waiting_server.py", f"--{name}", given]
+        env = {"LD_PRELOAD": None, "LD_LIBRARY_PATH": self.stub_folder, **SMALL_CARD}
+        result = harness.run([harness.GPULEAK, "fit", "--json", "--vary", name, *script], env=env, timeout=TIMEOUT_S)
+        self.assertNotIn("failed", result.stderr)
+        return result.status, json.loads(result.stdout)["processes"][0]["fit"]
+
+    def test_only_a_setting_that_sizes_what_it_loads_gets_an_answer(self):
+        # Each run waits for half a minute, so the searches go side by side.
+        with ThreadPoolExecutor() as pool:
+            (status, fit), *others = pool.map(self.search, ["slots", "timeout", "batch"], ["64", "8", "8"])
+        # Of the cap of 600 MiB, the model's segments take 22 and a slot 16.
+        self.assertEqual((status, fit["tried"], 33 <= fit["fits_value"] <= 37), (23, True, True), fit["fits_value"])
+        self.assertIn("as for a request, is not measured", " ".join(fit["caveats"]))
+        for status, fit in others:
+            self.assertEqual((status, fit["fits"]), (2, None))
+            self.assertIn("before it had done any work", " ".join(fit["caveats"]))
 
 
 class Phases(SearchCase):

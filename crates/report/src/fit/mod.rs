@@ -143,7 +143,7 @@ fn why_unknown(run: &NamedRecording, state: &notes::Fit, error: Option<&OutOfMem
         None if state.halt == Some(Halt::Stuck) => {
             "The program sat idle for minutes before it had made two whole steps. Check what it waits for.".into()
         }
-        None if state.halt == Some(Halt::Idle) && !has_worked => {
+        None if state.halt == Some(Halt::Idle) && !has_worked && !state.varied.iter().any(varied::sizes_the_load) => {
             "The program waited before it had done any work. Have it make one step or answer one request.".into()
         }
         None if state.awaited_optimizer && has_trained => {

@@ -18,6 +18,11 @@ fn search_of(varied: &Varied) -> Search<'_> {
     Search { given: varied.given, is_batch: varied.is_batch, attempts: &varied.attempts }
 }
 
+/// Whether the setting may decide what a server takes before its first request. A batch is only shown by work.
+pub fn sizes_the_load(varied: &Varied) -> bool {
+    !varied.is_batch && (varied.is_open || search_of(varied).matters())
+}
+
 /// Sets each tensor's scaling, and returns the trace's replay if it predicts the smaller runs' peaks. It does not if
 /// the setting changes the number of tensors, as a number of layers does.
 fn marked(varied: &Varied, trace: &mut Trace, inputs: &Inputs) -> Option<Replay> {

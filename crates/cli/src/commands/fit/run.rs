@@ -72,9 +72,9 @@ impl Run {
         self.halt.is_none() && self.status.is_some_and(|status| !status.success())
     }
 
-    /// Whether the command gave up waiting, which it would for any other value too.
-    pub fn was_given_up(&self) -> bool {
-        matches!(self.halt, Some(Halt::Timeout | Halt::Stuck))
+    /// Whether the command ended the program.
+    pub fn was_stopped(&self) -> bool {
+        self.halt.is_some()
     }
 
     pub fn report(&self, symbolizer: &mut Symbolizer) -> Report {

@@ -54,7 +54,8 @@ impl Varying<'_> {
         }
     }
 
-    /// Runs the program with `value` and stores the outcome. Returns the run only if it timed out or got stuck.
+    /// Runs the program with `value` and stores the outcome. Returns the run only if it was stopped before it showed a
+    /// peak: it has not failed, and another value would show no more.
     fn attempt(&mut self, value: u64) -> Result<Option<Run>> {
         crate::warn(&format!("run {} of at most {MOST_RUNS}: {}{value}", self.attempts.len() + 1, self.setting.prefix));
         let (command, variable) = self.setting.with(value, &self.fit.command);
@@ -62,7 +63,7 @@ impl Varying<'_> {
         self.note(value, &mut run);
         let has_run_out = run.recordings.iter().any(|(_, recording)| unrecovered_error(recording).is_some());
         let peak_bytes = if has_run_out || run.has_failed() { None } else { run.peak_bytes(&mut self.symbolizer) };
-        if peak_bytes.is_none() && !has_run_out && run.was_given_up() {
+        if peak_bytes.is_none() && !has_run_out && run.was_stopped() {
             return Ok(Some(run));
         }
         let (outcome, text) = match peak_bytes {
