@@ -24,7 +24,24 @@ fn serve(program: &mut Program, leaks: u64) {
     }
 }
 
-const LEAKS: [Shape; 5] = [
+/// A cache of 400 entries. It forgets to evict in one step of `leak_period`, if there is one.
+fn evict_oldest(program: &mut Program, leak_period: Option<u64>) {
+    for step in 0..4000 {
+        program.work(3);
+        let bytes = (1 + program.below(64)) * MIB;
+        program.keep(bytes);
+        if step >= 400 && leak_period.is_none_or(|period| step % period != 0) {
+            program.drop_at(0);
+        }
+        // Two threads that happen to be in the same call set a late record for the line's number of blocks.
+        if step == 3900 {
+            program.temporary(LINE, MIB, |program| program.temporary(LINE, MIB, |_| {}));
+        }
+    }
+}
+
+const LEAKS: [Shape; 6] = [
+    ("from a full cache, in one step of ten", 4, |program| evict_oldest(program, Some(10))),
     ("at random, 12 times on average", 4, |program| serve(program, 12)),
     ("at random, 30 times on average", 2, |program| serve(program, 30)),
     ("in bursts", 2, |program| {
@@ -55,7 +72,8 @@ const LEAKS: [Shape; 5] = [
     }),
 ];
 
-const HEALTHY: [Shape; 4] = [
+const HEALTHY: [Shape; 5] = [
+    ("a full cache that threads share", 2, |program| evict_oldest(program, None)),
     ("a cache that has filled", 2, |program| {
         let entries = 5 + program.below(300);
         for _ in 0..entries * (2 + program.below(6)) {

@@ -125,6 +125,17 @@ fn a_cache_that_has_levelled_off() {
 }
 
 #[test]
+fn a_variable_with_only_the_latest_of_a_few_blocks_is_not_their_holder() {
+    let mut program = Program::new(0);
+    pile_up(&mut program, 7, 100 * MIB);
+    let (site, clock) = (program.site(LINE), program.writer.clock());
+    let latest = Holder { path: "latest".into(), amount: Amount { bytes: 100 * MIB, blocks: 1 }, ..Holder::default() };
+    let answer = SiteHolders { site, clock, holders: vec![latest], unreached_blocks: 6, ..SiteHolders::default() };
+    program.writer.add_note(&Note::Holders(Holders { sites: vec![answer], ..Holders::default() }));
+    assert_eq!(program.report().findings[0].held_by, [""; 0]);
+}
+
+#[test]
 fn a_pile_that_is_released_while_the_program_goes_on() {
     check(Some("was released"), |program, is_released| {
         pile_up(program, STEPS, MIB);

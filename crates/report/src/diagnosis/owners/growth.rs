@@ -27,6 +27,8 @@ pub struct Growth {
     pub last_rise: u64,
     /// The most that it had given back before it began.
     pub swing_bytes: u64,
+    /// The most that it ever gave back, not counting temporaries. A full cache of varied sizes wanders by this much.
+    pub dip_bytes: u64,
     /// The longest pause that is usual for it.
     usual_gap: u64,
 }
@@ -98,6 +100,7 @@ pub fn find(grid: &Grid, history: &[Range], began: u64, until: u64, final_bytes:
         since: rises[0].from,
         last_rise: last.to,
         swing_bytes,
+        dip_bytes: given_back(&points, grid.coarse_width(), grid.coarse_width()),
         usual_gap: 0,
         rises,
     };

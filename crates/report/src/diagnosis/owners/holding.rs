@@ -66,7 +66,8 @@ impl<'a> Holding<'a> {
             all.iter().filter(|it| it.main().owner() == owner).map(Joint::amount).sum::<Amount>().blocks
         };
         let everyone = main.clone();
-        main.retain(|it| of_owner(it.main().owner(), &everyone) >= Share::Quarter.of(grown_blocks).max(1));
+        // The quarter is rounded up, or the variable that has only the latest of a few blocks would count.
+        main.retain(|it| of_owner(it.main().owner(), &everyone) >= grown_blocks.div_ceil(Share::Quarter as u64).max(1));
         let is_pytorch = sites.iter().all(|named| named.site.kind.layer == Layer::PyTorch);
         let graph = moment.run.holders.walk.and_then(|walk| walk.graphs.iter().find(|(path, _)| !is_passing(path)));
         let graph =

@@ -5,7 +5,7 @@ use super::loops::turnover;
 use super::moment::Moment;
 use super::size::{Size, has_one_size};
 use crate::diagnosis::thresholds::{
-    CERTAIN_ROUNDS, DEVIATIONS, LEAST_INDIRECT_ROUNDS, LEAST_LAUNCHES, LEAST_ROUNDS, Share,
+    ABOVE_SWINGS, CERTAIN_ROUNDS, DEVIATIONS, LEAST_INDIRECT_ROUNDS, LEAST_LAUNCHES, LEAST_ROUNDS, Share,
 };
 use crate::model::Purpose;
 use crate::named::NamedSite;
@@ -96,7 +96,8 @@ fn has_levelled(moment: &Moment, size: &Size, holding: &Holding) -> bool {
     // A leak beside a cache that has filled slows down once. A memo slows down further, until its misses are few.
     let is_well_below = |less: f64, more: f64| less + less / f64::from(Share::Quarter as u8) < more;
     let has_slowed = is_above(second, last) && is_well_below(third, second) && is_well_below(last, third);
-    let has_faded = third + last < CERTAIN_ROUNDS as f64 && is_above(rounds - third - last, third + last);
+    let chance_gain = (CERTAIN_ROUNDS as f64).max(ABOVE_SWINGS * size.growth.dip_bytes as f64 / round_bytes);
+    let has_faded = third + last < chance_gain && is_above(rounds - third - last, third + last);
     // The tests for slowing down assume that blocks come one by one, so growth in bursts cannot pass them.
     size.growth.has_ended_by(end, size.rounds)
         || (has_slowed || has_faded) && holding.beside.is_empty() && !size.growth.came_in_bursts(end)
