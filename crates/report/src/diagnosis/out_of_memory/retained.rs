@@ -74,6 +74,16 @@ fn offer(failure: &Failure, mut findings: Vec<Finding>) -> Offer {
     Offer { bytes, needed_bytes, cause: Cause { findings, is_certain } }
 }
 
+/// Whether an owner has the frames of jobs that were at work side by side when memory first ran out. Their tracebacks
+/// are a result of the errors.
+fn has_concurrent_jobs(failure: &Failure, owner: &[Part]) -> bool {
+    let first = failure.first;
+    let began = Some(first.steps.began).filter(|&it| it > 0).unwrap_or(first.clock);
+    let was_at_work =
+        |&(_, it): &Part| it.path.contains("() -> ") && it.last_use_clock.max(Some(it.first_clock)) >= Some(began);
+    first.threads_at_work.and(failure.event.threads_at_work).is_some() && owner.iter().any(was_at_work)
+}
+
 /// What only old tracebacks, uncollected cycles, a notebook's results and the frameworks' own caches hold.
 pub fn dead(failure: &Failure) -> Option<Offer> {
     let purged = || failure.moment.trials.iter().filter(|trial| trial.released.is_empty());
@@ -87,8 +97,10 @@ pub fn dead(failure: &Failure) -> Option<Offer> {
         let remedies = vec![remedy(failure, advice::for_dead(main), trial, total(&parts))];
         Some(Finding { held_by: paths_of(&parts), ..finding(failure, &held_in(&parts), "no longer in use", remedies)? })
     };
-    let dead = grouped(failure.holders().filter(|part| part.1.is_dead), |part| part.1.kind);
-    let has_cycles = dead.iter().any(|parts| parts[0].1.kind == HolderKind::Cycle);
+    let owners = grouped(failure.holders().filter(|part| part.1.is_dead), |part| part.1.owner());
+    let has_cycles = owners.iter().any(|parts| parts[0].1.kind == HolderKind::Cycle);
+    let dead = owners.into_iter().filter(|parts| !has_concurrent_jobs(failure, parts)).flatten();
+    let dead = grouped(dead, |part| part.1.kind);
     let of_purge = |trial: &Trial| {
         let held = freed_in(failure, trial);
         let purge = trial.purge.filter(|&purge| purge != Purge::Garbage || !has_cycles)?;
