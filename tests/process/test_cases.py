@@ -38,6 +38,24 @@ class Recordings(unittest.TestCase):
         held_by = {line["source"].split()[0]: line["held_by"] for line in process_in(path)["devices"][0]["at_peak"]}
         self.assertEqual((held_by["loss"], held_by["model"]), ([], ["model"]))
 
+    def test_only_gathered_memory_is_called_results_or_a_cache(self):
+        reasons = {
+            "torch_one_call_collects_results": ["it was read once it was complete"],
+            "torch_quantise_layer_by_layer": ["it was read once it was complete"],
+            "torch_server_forgets_requests-MODE-lru": ["it levelled off while its loop went on, as a cache does"],
+            # An optimizer's state, a key-value cache, and one array in each thread.
+            "jax_step_too_big-BATCH-4": [],
+            "torch_server_too_many_jobs_at_once-fixed": [],
+            "torch_earlier_error_starves_jobs": [],
+            "torch_earlier_error_starves_jobs-fixed": [],
+        }
+        found = {}
+        for run in (run for run in all_runs() if run.name in reasons):
+            path, _ = case_recordings.unpack(run, temporary_folder())
+            texts = [it["text"] for it in process_in(path)["observations"] if it["kind"] == "growth"]
+            found[run.name] = [text.partition("No leak: ")[2].partition(".")[0] for text in texts]
+        self.assertEqual(found, reasons)
+
 
 def load_tests(loader, _tests, _pattern):
     return unittest.TestSuite([*map(Replay, all_runs()), loader.loadTestsFromTestCase(Recordings)])

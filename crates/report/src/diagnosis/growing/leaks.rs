@@ -31,9 +31,18 @@ pub fn observation(moment: &Moment, owner: &Owner, excuse: Excuse) -> Option<Obs
     let is_a_series = owner.size.is_reallocated
         || !owner.holding.main.is_empty()
         || owner.sites.iter().any(|it| moment.at_most(it).blocks >= LEAST_ROUNDS);
-    // A model and its optimizer are built in many steps, and neither can be kept on the host.
-    let is_model = owner.sites.iter().all(|it| matches!(it.purpose, Purpose::Weights | Purpose::OptimizerState));
-    let is_set_up = excuse == Excuse::NoGrowth || excuse == Excuse::Results && is_model;
+    // A model and its optimizer are built in many steps, and neither can be kept on the host. In JAX, only the sites
+    // that first made them have that purpose, and not the step that makes them anew.
+    let is_model = owner.sites.iter().any(|it| matches!(it.purpose, Purpose::Weights | Purpose::OptimizerState));
+    // The local variables of a few calls, or of one call in each thread, are neither gathered results nor a cache.
+    let is_state_of_calls = owner.holding.first().is_some_and(|it| {
+        it.path.contains("() -> ") && owner.size.rounds < CERTAIN_ROUNDS.max(it.threads.saturating_mul(LEAST_ROUNDS))
+    });
+    let is_set_up = match excuse {
+        Excuse::Results => is_model || is_state_of_calls,
+        Excuse::Levelled => is_state_of_calls,
+        _ => excuse == Excuse::NoGrowth,
+    };
     let is_told = !is_set_up && is_a_series && is_sizeable(moment.run, owner.kind(), amount.bytes);
     let rate = owner
         .size
