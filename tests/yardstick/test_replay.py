@@ -2,7 +2,7 @@
 
 import unittest
 
-from support.harness import GPULEAK, temporary_folder
+from support.harness import GPULEAK, process_in, temporary_folder
 from yardstick.judging import replay
 from yardstick.outcomes import RECORDINGS
 from yardstick.programs import HERE
@@ -29,6 +29,24 @@ class Replay(unittest.TestCase):
             self.assertEqual(result.misses, [])
 
 
+class Remarks(unittest.TestCase):
+    def remarks(self, name):
+        folder = temporary_folder()
+        replay(next(run for run in RUNS if run.name == name), folder, RECORDINGS, GPULEAK)
+        return " ".join(it["text"] for it in process_in(folder / f"{name}.gpuleak")["observations"])
+
+    def test_a_window_of_48_mib_is_that_large_when_full_however_it_is_filled(self):
+        for change in "docstring", "main", "many_lines", "thread":
+            with self.subTest(change):
+                remarks = self.remarks(f"plain_inference-harmless_window-{change}")
+                # One more entry, of 4 MiB, is alive for a moment.
+                self.assertRegex(remarks, "holds about (48|52) MiB when full")
+
+    def test_there_is_no_advice_on_what_a_library_keeps_for_itself(self):
+        # These are cuFFT's plans, and PyTorch's pool of streams.
+        self.assertEqual([self.remarks("cupy_spectra"), self.remarks("torch_ddp-gradient_log")], ["", ""])
+
+
 class Catalogue(unittest.TestCase):
     def test_each_program_compiles_and_each_fault_has_its_lines(self):
         for run in RUNS:
@@ -51,4 +69,4 @@ class Catalogue(unittest.TestCase):
 
 
 def load_tests(loader, _tests, _pattern):
-    return unittest.TestSuite([*map(Replay, RUNS), loader.loadTestsFromTestCase(Catalogue)])
+    return unittest.TestSuite([*map(Replay, RUNS), *map(loader.loadTestsFromTestCase, [Remarks, Catalogue])])

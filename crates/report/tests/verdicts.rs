@@ -72,7 +72,7 @@ fn what_is_born_within_one_step() {
 
 #[test]
 fn a_container_with_a_bound() {
-    check(Some("holds 1000 MiB when full"), |program, has_a_bound| {
+    check(Some("holds about 1000 MiB when full"), |program, has_a_bound| {
         pile_up(program, STEPS, MIB);
         let bound = has_a_bound.then_some(Bound { entries: STEPS, most_entries: 1000 });
         walk(program, Holder { bound, ..Holder::default() }, false);

@@ -221,8 +221,8 @@ const ROWS: [fn(&Cause) -> Option<Advice>; 22] = [
         Some((
             RemedyKind::Bound,
             format!(
-                "The container has a bound, but would hold {} when full. Lower it, or keep {}.",
-                size(it.main().holding.full_bytes()?),
+                "The container has a bound, but would hold about {} when full. Lower it, or keep {}.",
+                size(it.main().holding.full_bytes?.max(it.amount.bytes)),
                 it.host_copies()
             ),
         ))

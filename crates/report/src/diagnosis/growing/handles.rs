@@ -45,7 +45,11 @@ pub fn judge<'a>(moment: &Moment<'a>, judged: &mut Judged<'a>) {
         let ([noun, own_cure, other_cure], blocks) = (words(row), named.site.live.blocks);
         let cure = if is_own { own_cure } else { other_cure };
         let evidence = format!("{} never destroyed, for which the driver holds {}", count(blocks, noun), size(bytes));
-        if owner.is_over {
+        // PyTorch makes its whole pool of streams when the first is asked for, and the program cannot make it smaller.
+        let is_a_pool = !is_own && named.site.first_allocation_launches == named.site.last_allocation_launches;
+        if owner.is_over && is_a_pool {
+            continue;
+        } else if owner.is_over {
             let (text, place) =
                 (format!("{evidence}. No leak: their number levelled off. {cure}"), named.located.place.clone());
             judged.observations.push(Observation {

@@ -34,10 +34,10 @@ pub fn observation(moment: &Moment, owner: &Owner, excuse: Excuse) -> Option<Obs
     // A model and its optimizer are built in many steps, and neither can be kept on the host. In JAX, only the sites
     // that first made them have that purpose, and not the step that makes them anew.
     let is_model = owner.sites.iter().any(|it| matches!(it.purpose, Purpose::Weights | Purpose::OptimizerState));
-    // The local variables of a few calls, or of one call in each thread, are neither gathered results nor a cache.
-    let is_state_of_calls = owner.holding.first().is_some_and(|it| {
-        it.path.contains("() -> ") && owner.size.rounds < CERTAIN_ROUNDS.max(it.threads.saturating_mul(LEAST_ROUNDS))
-    });
+    // What a few calls have, or one call in each thread, is neither gathered results nor a cache.
+    let holder = owner.holding.first();
+    let is_state_of_calls = holder.is_none_or(|it| it.path.contains("() -> "))
+        && owner.size.rounds < CERTAIN_ROUNDS.max(holder.map_or(0, |it| it.threads.saturating_mul(LEAST_ROUNDS)));
     let is_set_up = match excuse {
         Excuse::Results => is_model || is_state_of_calls,
         Excuse::Levelled => is_state_of_calls,

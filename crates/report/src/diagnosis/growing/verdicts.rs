@@ -40,7 +40,7 @@ impl Excuse {
             Self::Levelled => "it levelled off while its loop went on, as a cache does",
             Self::Released => "it was released, and the program went on",
             Self::Bounded { full_bytes } => {
-                return format!("its container has a bound, and holds {} when full", size(full_bytes));
+                return format!("its container has a bound, and holds about {} when full", size(full_bytes));
             }
             Self::Results => "it was read once it was complete",
             Self::InUse => "the work keeps reading it, as with a cache or a replay buffer. Check that it has a bound",
@@ -104,7 +104,8 @@ pub fn excuse(moment: &Moment, owner: &Owner) -> Option<Excuse> {
     let (first, has_graphs) = (&owner.sites[0], owner.holding.has_graphs());
     let full_bytes = owner
         .holding
-        .full_bytes()
+        .full_bytes
+        .map(|it| it.max(bytes))
         .filter(|&it| run.limit_bytes(kind.layer, kind.device).is_none_or(|limit| it <= limit));
     let is_brief = !Share::Hundredth
         .is_exceeded((moment.clock.saturating_sub(owner.size.growth.since)) << 1, moment.clock)

@@ -20,6 +20,23 @@ pub struct Holding<'a> {
     pub is_unheld: bool,
     /// A walk saw most of it, whether or not it looked everywhere.
     pub was_searched: bool,
+    /// What the main holders will have when their containers are full, if all have a bound.
+    pub full_bytes: Option<u64>,
+}
+
+fn full_bytes(moment: &Moment, sites: &[NamedSite], main: &[Joint]) -> Option<u64> {
+    if main.is_empty() || main.iter().flat_map(|joint| &joint.0).any(|holder| holder.bound.is_none()) {
+        return None;
+    }
+    let until = sites.iter().map(|named| named.site.last_allocation_clock).max()?;
+    // A site whose entries have all been evicted still has its old answer, and would be counted beside its successors.
+    let current = sites.iter().filter(|named| moment.held_at(named, until).blocks > 0);
+    let holders = current.filter_map(|named| moment.answer(named.site.id)).flat_map(|answer| &answer.holders);
+    let full = |holder: &Holder| {
+        let bound = holder.bound.filter(|_| main.iter().any(|joint| joint.main().path == holder.path))?;
+        Some(holder.amount.bytes as f64 / bound.entries.max(1) as f64 * bound.most_entries as f64)
+    };
+    Some(holders.filter_map(full).sum::<f64>() as u64)
 }
 
 /// Whether an owner is a variable of a module's call that was under way when a site allocated.
@@ -76,7 +93,8 @@ impl<'a> Holding<'a> {
             && graph.is_none()
             && answers.iter().all(|answer| answer.is_thorough)
             && sites.iter().all(|named| !named.site.kind.layer.facts().has_hidden_holders);
-        Self { main, beside, graph: graph.map(|(path, _)| path.as_str()), is_unheld, was_searched: true }
+        let full_bytes = full_bytes(moment, sites, &main);
+        Self { main, beside, graph: graph.map(|(path, _)| path.as_str()), is_unheld, was_searched: true, full_bytes }
     }
 
     pub fn first(&self) -> Option<&'a Holder> {
@@ -117,14 +135,5 @@ impl<'a> Holding<'a> {
     pub fn has_graphs(&self) -> bool {
         let in_graph = |holder: &Holder| if holder.kind == HolderKind::Graph { holder.amount.bytes } else { 0 };
         self.graph.is_some() || self.has_over(Share::Tenth, in_graph)
-    }
-
-    /// What the main holders will have when their containers are full, if all have a bound.
-    pub fn full_bytes(&self) -> Option<u64> {
-        let full = |holder: &Holder| {
-            let bound = holder.bound?;
-            Some(holder.amount.bytes as f64 / bound.entries.max(1) as f64 * bound.most_entries as f64)
-        };
-        self.holders().map(full).sum::<Option<f64>>().filter(|_| !self.main.is_empty()).map(|bytes| bytes as u64)
     }
 }
