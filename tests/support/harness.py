@@ -163,8 +163,12 @@ class Running:
     def wait_until_ready(self) -> None:
         """Takes the line "ready" from stdout."""
         assert self.child.stdout
-        if not select.select([self.child.stdout], [], [], TIMEOUT_S)[0] or self.child.stdout.readline() != b"ready\n":
-            raise AssertionError("the program did not say that it is ready")
+        line = self.child.stdout.readline() if select.select([self.child.stdout], [], [], TIMEOUT_S)[0] else None
+        if line != b"ready\n":
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.child.pid, signal.SIGKILL)
+            said = "nothing in time" if line is None else line
+            raise AssertionError(f"the program printed {said!r}, and not that it is ready: {self.finish()}")
 
 
 @contextlib.contextmanager
