@@ -119,6 +119,12 @@ class OnTheSimulator(PyTorchCase):
         leak = self.only_leak(self.run_program("torch_gradients_kept.py").process, "torch_gradients_kept.py")
         self.assertEqual((leak["blocks"], leak["bytes"]), (STEPS, STEPS * MIB))
 
+    def test_a_gradient_that_is_being_freed_is_left_alone(self) -> None:
+        for way in ["wait_in_the_destructor", "free_again_and_again"]:
+            with self.subTest(way):
+                result = self.run_program("torch_gradient_freed.py", way, env={"PYTHONPATH": harness.PACKAGE_PATH})
+                self.assertEqual(result.stdout, "unharmed\n")
+
     def test_an_exception_passes_through_backward(self) -> None:
         result = self.run_program("torch_backward_raises.py", "cuda")
         self.assertEqual(result.stdout, "caught refused\n")

@@ -2,6 +2,7 @@
 //!
 //! Everything is asked of the framework's own base class, so a subclass's overrides are passed by.
 
+use super::gradients;
 use super::heap::{Class, Seen};
 use super::tally::{Extent, Tally};
 use crate::python::api::{Gil, Object};
@@ -216,12 +217,18 @@ impl ArrayType {
         Some(Shape { shape, dtype: name })
     }
 
-    /// The gradient of a tensor that has no graph. Asking a tensor that has a graph would print a warning.
+    /// Whether a tensor that has no graph gets a gradient of its own.
+    pub fn takes_gradient(self, gil: Gil, array: &Object) -> bool {
+        self.framework == Framework::PyTorch
+            && self.get(gil, array, c"requires_grad").and_then(|flag| flag.is_true()) == Some(true)
+            && self.get(gil, array, c"_base").is_some_and(|base| Seen::of(&base).class().is_named(c"NoneType"))
+    }
+
+    /// The gradient of a tensor that takes one. Asking a tensor that has a graph would print a warning.
     pub fn gradient(self, gil: Gil, array: &Object) -> Option<Object> {
-        let is_leaf =
-            (self.framework == Framework::PyTorch).then(|| self.get(gil, array, c"requires_grad")?.is_true())??;
-        (is_leaf && self.get(gil, array, c"_base").is_some_and(|it| Seen::of(&it).class().is_named(c"NoneType")))
-            .then(|| self.get(gil, array, c"grad"))?
+        let tensor = self.get(gil, array, c"_cdata")?.integer()?;
+        // SAFETY: `_cdata` is the address of the `TensorImpl`, which `array` keeps alive.
+        unsafe { gradients::has_live_gradient(tensor) }.then(|| self.get(gil, array, c"grad"))?
     }
 
     /// The last node of the autograd graph that a tensor keeps alive.

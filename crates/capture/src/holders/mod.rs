@@ -11,6 +11,7 @@ mod copies;
 mod cycles;
 mod deadline;
 mod frameworks;
+mod gradients;
 mod graphs;
 mod heap;
 mod module_names;

@@ -30,6 +30,7 @@ impl Search {
         let collector = gil.loaded_module(c"gc")?;
         let was_collector_on = collector.call(c"isenabled")?.is_true()?;
         collector.call(c"disable")?;
+        super::gradients::look_up();
         Some(Self { gil, python, collector, was_collector_on, locals: Vec::new() })
     }
 

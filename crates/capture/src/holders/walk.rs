@@ -225,12 +225,12 @@ impl Walk {
             ends.push((index, route.clone()));
             match graph {
                 Some(graph) => graphs.push((route, graph)),
-                None => {
-                    let Some(gradient) = array_type.gradient(gil, &array) else { continue };
+                None if array_type.takes_gradient(gil, &array) => {
                     let is_weight = route.container == Container::Model && !route.is_dead;
                     trainable.extend(is_weight.then(|| (Seen::of(&array), tally.used(block).charge.bytes)));
-                    gradients.push((route, gradient));
+                    gradients.extend(array_type.gradient(gil, &array).map(|gradient| (route, gradient)));
                 }
+                None => {}
             }
         }
         tally.unoptimized_bytes += if self.has_stopped { 0 } else { optimized.bytes_left_out(&trainable) };

@@ -14,6 +14,6 @@ pub fn peek(address: u64, words: &mut [u64]) -> &[u64] {
     let ours = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(words) };
     let theirs = libc::iovec { iov_base: address as _, ..ours };
     // SAFETY: the kernel checks the address that is read.
-    let bytes = unsafe { libc::process_vm_readv(libc::getpid(), &ours, 1, &theirs, 1, 0) };
+    let bytes = unsafe { libc::process_vm_readv(super::helper::own_pid(), &ours, 1, &theirs, 1, 0) };
     &words[..bytes.max(0) as usize / 8]
 }

@@ -94,9 +94,11 @@ impl Attach {
             Answer::Busy => bail!("another gpuleak is attaching to process {pid}, or detaching. Try again"),
             Answer::Failed => bail!("process {pid} could make no recording, and runs on. Its stderr says why"),
         };
-        let path =
-            running::mapped_by(pid).with_context(|| format!("process {pid} has ended, or lost its recording"))?;
-        let (_, process) = reading::one(&path, &mut Symbolizer::default(), &[])?;
+        let recording =
+            || running::mapped_by(pid).with_context(|| format!("process {pid} has ended, or lost its recording"));
+        // The path leads through `/proc`, so the process's end would otherwise look like a wrong path.
+        let (_, process) = reading::one(&recording()?, &mut Symbolizer::default(), &[])
+            .or_else(|error| recording().and(Err(error)))?;
         let rank = process.rank.map(|rank| format!("rank {rank}, ")).unwrap_or_default();
         let shown = held::now(&process, &format!("{rank}process {pid}: "));
         Ok(format!(

@@ -3,7 +3,7 @@
 //! Nothing here uses the heap, whose lock another thread may have held at the fork.
 
 use crate::arch::AUDIT_ARCHITECTURE;
-use crate::sys::descriptors;
+use crate::sys::{descriptors, helper};
 use libc::{SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO, SECCOMP_RET_TRAP, sock_filter};
 use std::ffi::{CStr, c_int, c_long};
 use std::mem::offset_of;
@@ -67,9 +67,11 @@ fn filter() -> impl Iterator<Item = sock_filter> {
         [load(number), compare(call as u32, 0, 4), argument, keep_bits(mask), compare(value, 0, 1), answer(action)]
     };
     let by_number = |action| move |call| [compare(call as u32, 0, 1), answer(action)];
+    // A search peeks at frameworks' structures, and may read only the copy's own memory.
+    let peek = (libc::SYS_process_vm_readv, 0, u32::MAX, helper::own_pid() as u32, SECCOMP_RET_ALLOW);
     [load(offset_of!(libc::seccomp_data, arch)), compare(AUDIT_ARCHITECTURE, 1, 0), refuse]
         .into_iter()
-        .chain(BY_ARGUMENT.into_iter().flat_map(by_argument))
+        .chain(BY_ARGUMENT.into_iter().chain([peek]).flat_map(by_argument))
         .chain([load(number)])
         .chain(ALLOWED.into_iter().flat_map(by_number(SECCOMP_RET_ALLOW)))
         .chain(IGNORED.into_iter().flat_map(by_number(SECCOMP_RET_ERRNO)))
