@@ -30,6 +30,13 @@ class Holders(test_pytorch.PyTorchCase):
     def test_local_of_a_function_that_has_returned(self) -> None:
         self.check_leak("main", "main() -> results[*]")
 
+    def test_gradients(self) -> None:
+        for way in ["gradients", "gradients_behind_a_big_heap"]:
+            with self.subTest(way):
+                # The finding would also get the holder from a trial, so the gradients' own site is checked.
+                sites = [site for site in self.run_program(PROGRAM, way).process["sites"] if not site["segment"]]
+                self.assertEqual(max(sites, key=lambda site: site["live_bytes"])["held_by"], ["history[*]"])
+
     def test_saved_exceptions(self) -> None:
         self.check_leak("saved_exceptions", "failures[*] -> serve() -> decoded")
 

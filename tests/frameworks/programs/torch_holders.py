@@ -39,6 +39,20 @@ def attribute():
         trainer.samples.append(block())
 
 
+def gradients():
+    for _ in range(STEPS):
+        weight = torch.empty(1, device="cuda").expand(MIB // 4).detach().requires_grad_()
+        weight.grad = block().view(torch.float32)
+        history.insert(0, weight)
+
+
+def gradients_behind_a_big_heap():
+    gc.disable()
+    # A list is searched from its end, so the weights come last.
+    history.extend([number] for number in range(2000000))
+    gradients()
+
+
 def main():
     results = []
     for _ in range(STEPS):
