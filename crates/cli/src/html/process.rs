@@ -4,6 +4,7 @@ use super::names::Names;
 use super::space::Space;
 use super::{errors, findings, fit, flame, makeup, sites, step, timeline};
 use gpuleak_recording::Memory;
+use gpuleak_recording::events::Event;
 use gpuleak_recording::read::Recording;
 use gpuleak_report::model::{CardRow, Device, How, Mark, Process, RowKind};
 use gpuleak_report::views::summary;
@@ -37,6 +38,7 @@ fn card<'a>(device: &'a Device, names: &mut Names<'a>) -> Value {
 
 fn space<'a>(
     recording: &Recording,
+    last_events: &[Event],
     process: &Process,
     space: &Space<'a>,
     limit: usize,
@@ -59,7 +61,7 @@ fn space<'a>(
         "capBytes": card.and_then(Device::binding_cap_bytes),
         "limitBytes": card.and_then(Device::limit_bytes),
         "timeline": timeline::stacked(recording, space, &bands, names),
-        "step": step::describe(recording, space, &bands, process.fit.measured, limit, names),
+        "step": step::describe(recording, last_events, space, &bands, process.fit.measured, limit, names),
         "makeup": makeup.and_then(|(makeup, moment)| makeup::describe(makeup, moment, limit)),
         "flame": flame::tree(space, limit * 2),
         "sites": sites::table(space, limit, names),
@@ -77,6 +79,7 @@ pub fn describe<'a>(recording: &'a Recording, process: &'a Process, limit: usize
     let (findings, omitted_findings) = findings::describe(process, items, names);
     let mut spaces = Space::all(recording, process);
     let omitted_spaces = spaces.split_off(spaces.len().min(limit).min(MOST_SPACES)).len();
+    let last_events = recording.before_end().events;
     let limit_each = limit.div_ceil(spaces.len().max(1));
     let mark = |it: &Mark| json!({"name": it.name, "clock": it.allocations, "seconds": it.seconds});
     let mut described = json!({
@@ -94,7 +97,7 @@ pub fn describe<'a>(recording: &'a Recording, process: &'a Process, limit: usize
         "marks": process.marks.iter().map(mark).collect::<Value>(),
         "markCount": process.marks.last().map_or(0, |last| last.number),
         "axis": timeline::axis(recording, process),
-        "spaces": spaces.iter().map(|it| space(recording, process, it, limit_each, names)).collect::<Value>(),
+        "spaces": spaces.iter().map(|it| space(recording, &last_events, process, it, limit_each, names)).collect::<Value>(),
         "omittedSpaces": omitted_spaces,
         "cards": process.devices.iter().take(limit).map(|device| card(device, names)).collect::<Value>(),
         "errors": errors::describe(recording, process, limit, names),

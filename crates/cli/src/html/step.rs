@@ -53,6 +53,7 @@ fn last_climb(levels: &[i64], period: usize) -> Range<usize> {
 /// `is_of_fit` the libraries' own blocks are left out.
 pub fn describe<'a>(
     recording: &Recording,
+    last_events: &[Event],
     space: &Space,
     bands: &[Band<'a>],
     is_of_fit: bool,
@@ -60,14 +61,13 @@ pub fn describe<'a>(
     names: &mut Names<'a>,
 ) -> Option<Value> {
     let error = space.error.map(|(_, noted)| noted);
-    let recent = match error {
-        Some(error) => recording.before_error().filter(|recent| recent.error == Some(error.number))?,
-        None => recording.before_end(),
+    let mut events = match error {
+        Some(error) => recording.before_error().filter(|recent| recent.error == Some(error.number))?.events,
+        None => last_events.to_vec(),
     };
     let is_of_arrays = is_of_fit && space.sites.iter().any(|site| site.layer != Layer::Cuda);
     let all = bands.iter().enumerate().flat_map(|(band, it)| it.sites.iter().map(move |&site| (site.id, (band, site))));
     let sites: HashMap<_, (usize, &Site)> = all.filter(|(_, it)| !is_of_arrays || it.1.layer != Layer::Cuda).collect();
-    let mut events = recent.events;
     events.retain(|it| matches!(it.action, Action::Allocated | Action::Freed) && sites.contains_key(&it.site));
     if events.len() < LEAST_EVENTS {
         return None;

@@ -11,13 +11,15 @@ use answers::Answers;
 use foldhash::HashMap;
 use gpuleak_recording::engines::{Engine, Part};
 use gpuleak_recording::read::{Recording, Site};
-use gpuleak_recording::{Layer, RecordId, notes};
+use gpuleak_recording::{Layer, RecordId, Role, notes};
 use std::sync::Arc;
 
 pub struct NamedRecording<'a> {
     pub recording: &'a Recording,
     /// Each site's named stack and purpose, in the order of the recording's sites.
     located: Vec<(Located, Purpose)>,
+    /// The sites of handles and counted calls, which each finding asks about.
+    handles: Vec<RecordId>,
     pub holders: Answers<'a>,
     shapes: HashMap<RecordId, &'a notes::SiteShape>,
     pub code: Code,
@@ -44,6 +46,7 @@ impl<'a> NamedRecording<'a> {
         Self {
             recording,
             located: recording.sites.iter().zip(located).map(with_purpose).collect(),
+            handles: recording.sites.iter().filter(|it| it.kind.role == Role::Handle).map(|it| it.id).collect(),
             holders,
             shapes: recording.notes.shapes.sites.iter().map(|noted| (noted.site, noted)).collect(),
             code,
@@ -72,7 +75,7 @@ impl<'a> NamedRecording<'a> {
 
     /// The sites under which a call that allocates nothing is counted.
     pub fn calls_of(&self, call: &'static str) -> impl Iterator<Item = NamedSite<'_>> {
-        let handles = self.sites().filter(|named| named.site.kind.role == gpuleak_recording::Role::Handle);
+        let handles = self.handles.iter().filter_map(|&id| self.site(id));
         handles.filter(move |named| self.recording.text(named.site.origin.call).as_deref() == Some(call))
     }
 
