@@ -144,9 +144,13 @@ impl ArrayType {
         native(gil, self.base, property)?.attribute(c"__get__")?.apply(array)
     }
 
+    fn is_set(self, gil: Gil, array: &Object, flag: &CStr) -> bool {
+        self.get(gil, array, flag).and_then(|value| value.is_true()) == Some(true)
+    }
+
     /// Whether a tensor has `__torch_dispatch__`. Even asking such a tensor for its size may run the program's code.
     fn dispatches_to_python(self, gil: Gil, tensor: &Object) -> bool {
-        self.get(gil, tensor, c"_python_dispatch").and_then(|flag| flag.is_true()) == Some(true)
+        self.is_set(gil, tensor, c"_python_dispatch")
     }
 
     /// The objects in which a wrapper tensor, such as a sharded or quantised weight, may keep its real tensors.
@@ -220,7 +224,7 @@ impl ArrayType {
     /// Whether a tensor that has no graph gets a gradient of its own.
     pub fn takes_gradient(self, gil: Gil, array: &Object) -> bool {
         self.framework == Framework::PyTorch
-            && self.get(gil, array, c"requires_grad").and_then(|flag| flag.is_true()) == Some(true)
+            && self.is_set(gil, array, c"requires_grad")
             && self.get(gil, array, c"_base").is_some_and(|base| Seen::of(&base).class().is_named(c"NoneType"))
     }
 

@@ -12,6 +12,7 @@ static GRAD: OnceNonZeroUsize = OnceNonZeroUsize::new();
 
 /// Must come before a search, since a sealed copy must not call the loader.
 pub fn look_up() {
+    // `lookup::Library` would call `dlopen` under the GIL, at every search of a program without PyTorch.
     let find = || {
         let exports = modules::find_map(|module| module.is_named("libc10.so").then(|| module.exports()))?;
         NonZeroUsize::new(*exports.get(&b"_ZNK3c1010TensorImpl4gradEv"[..])?)
@@ -19,12 +20,7 @@ pub fn look_up() {
     _ = GRAD.get_or_try_init(|| find().ok_or(()));
 }
 
-/// A `TensorImpl`'s first two words: its table of methods, and its reference counts.
-fn header(address: u64) -> Option<[u64; 2]> {
-    peek(address, &mut [0; 2]).try_into().ok()
-}
-
-/// Whether native code has a reference. From PyTorch 2.10 the top bit says that one belongs to the Python object.
+/// Whether native code has a reference. In newer releases, the top bit says that one belongs to the Python object.
 fn is_owned(counts: u64) -> bool {
     u64::from(counts as u32) > counts >> 63
 }
@@ -35,9 +31,11 @@ fn is_owned(counts: u64) -> bool {
 /// `tensor` must be the address of a live `TensorImpl`.
 pub unsafe fn has_live_gradient(tensor: u64) -> bool {
     let Some(grad) = GRAD.get() else { return false };
-    // SAFETY: that is its signature, and a `Tensor` is one pointer.
-    let gradient =
-        unsafe { *std::mem::transmute::<usize, extern "C-unwind" fn(u64) -> *const u64>(grad.get())(tensor) };
+    // SAFETY: that is its signature, and a `Tensor` is one pointer. A `TensorImpl` starts with its table of methods.
+    let (gradient, own_table) = unsafe {
+        let grad = std::mem::transmute::<usize, extern "C-unwind" fn(u64) -> *const u64>(grad.get());
+        (*grad(tensor), *(tensor as *const u64))
+    };
     // Freed memory, and the placeholder for no gradient, do not start with an ordinary tensor's table.
-    header(tensor).zip(header(gradient)).is_some_and(|(own, [table, counts])| table == own[0] && is_owned(counts))
+    matches!(*peek(gradient, &mut [0; 2]), [table, counts] if table == own_table && is_owned(counts))
 }

@@ -222,7 +222,7 @@ pub fn bytes_of_handles(run: &NamedRecording, named: &NamedSite) -> Option<(RowK
     let overheads = sample(run, device).overheads;
     let taken = overheads.iter().filter(|&&(site, _)| run.site(site).is_some_and(|it| counts(&it)));
     let bytes: f64 = taken.map(|&(_, bytes)| bytes as f64).sum();
-    let handles = run.sites().filter(|other| other.site.kind.role == Role::Handle && counts(other));
+    let handles = run.handles().filter(|other| counts(other));
     let share = named.site.live.blocks as f64 / handles.map(|other| other.site.live.blocks as f64).sum::<f64>();
     Some((row, (bytes * share) as u64))
 }

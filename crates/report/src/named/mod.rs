@@ -18,7 +18,7 @@ pub struct NamedRecording<'a> {
     pub recording: &'a Recording,
     /// Each site's named stack and purpose, in the order of the recording's sites.
     located: Vec<(Located, Purpose)>,
-    /// The sites of handles and counted calls, which each finding asks about.
+    /// These few sites are asked for once a finding and once a device, so they are listed beforehand.
     handles: Vec<RecordId>,
     pub holders: Answers<'a>,
     shapes: HashMap<RecordId, &'a notes::SiteShape>,
@@ -73,10 +73,14 @@ impl<'a> NamedRecording<'a> {
         Some(NamedSite { site: &self.recording.sites[index], located, purpose: *purpose })
     }
 
+    /// The sites of handles and of counted calls.
+    pub fn handles(&self) -> impl Iterator<Item = NamedSite<'_>> + Clone {
+        self.handles.iter().filter_map(|&id| self.site(id))
+    }
+
     /// The sites under which a call that allocates nothing is counted.
     pub fn calls_of(&self, call: &'static str) -> impl Iterator<Item = NamedSite<'_>> {
-        let handles = self.handles.iter().filter_map(|&id| self.site(id));
-        handles.filter(move |named| self.recording.text(named.site.origin.call).as_deref() == Some(call))
+        self.handles().filter(move |named| self.recording.text(named.site.origin.call).as_deref() == Some(call))
     }
 
     /// A site's largest array. Skips a note from before its first allocation: the site reused a folded stack's record.

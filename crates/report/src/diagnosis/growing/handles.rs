@@ -7,7 +7,7 @@ use crate::diagnosis::owners::{Key, Moment, Owner, Trend};
 use crate::diagnosis::thresholds::{CERTAIN_ROUNDS, is_sizeable};
 use crate::model::{Observation, ObservationKind, Remedy, RemedyKind, RowKind, Verdict, is_users_cuda_call};
 use crate::words::{count, size};
-use gpuleak_recording::{Amount, Role};
+use gpuleak_recording::Amount;
 
 /// What each kind is called, and its cure for a program that makes them itself and for one whose framework does.
 fn words(row: RowKind) -> [&'static str; 3] {
@@ -32,7 +32,7 @@ fn words(row: RowKind) -> [&'static str; 3] {
 
 pub fn judge<'a>(moment: &Moment<'a>, judged: &mut Judged<'a>) {
     let run = moment.run;
-    for named in run.sites().filter(|named| named.site.kind.role == Role::Handle && named.site.live.blocks > 0) {
+    for named in run.handles().filter(|named| named.site.live.blocks > 0) {
         let Some(owner) = Owner::of(moment, Key::Line(&named.located.place), vec![named]) else { continue };
         let Some((row, bytes)) = card::bytes_of_handles(run, &named) else { continue };
         let is_own = is_users_cuda_call(&named.located.stack);
