@@ -25,7 +25,7 @@ def free_again_and_again():
             weight.grad = torch.empty_like(weight)
 
 
-thread = threading.Thread(target=globals()[sys.argv[1]])
+thread = threading.Thread(target=globals()[sys.argv[1]], daemon=True)
 thread.start()
 is_freeing.wait()
 for _ in range(20):
