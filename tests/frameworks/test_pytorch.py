@@ -29,6 +29,7 @@ NO_CACHING = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
 SMALL_CARD = {"SIM_CARD_BYTES": str(1024 * MIB)}
 REFUSALS = "torch_refusals.py"
 OWN_ALLOCATOR = "torch_own_allocator.py"
+UNSET_ARGUMENTS = "torch_unset_arguments.py"
 
 
 def mib(figures: harness.Json, *names: str) -> list[float]:
@@ -118,6 +119,11 @@ class OnTheSimulator(PyTorchCase):
     def test_gradients_are_blamed_on_the_backward_line(self) -> None:
         leak = self.only_leak(self.run_program("torch_gradients_kept.py").process, "torch_gradients_kept.py")
         self.assertEqual((leak["blocks"], leak["bytes"]), (STEPS, STEPS * MIB))
+
+    def test_addresses_that_the_allocator_leaves_on_the_stack_are_no_uses(self) -> None:
+        kernels = self.compile("libkernels.so", "unset_arguments.c", self.stub_folder / stubs.DRIVER)
+        leak = self.only_leak(self.run_program(UNSET_ARGUMENTS, str(kernels)).process, UNSET_ARGUMENTS)
+        self.assertIn("no later step has read them", leak["evidence"])
 
     def test_a_gradient_that_is_being_freed_is_left_alone(self) -> None:
         for way in ["wait_in_the_destructor", "free_again_and_again"]:

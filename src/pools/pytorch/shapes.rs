@@ -3,7 +3,10 @@
 use crate::pools::needs::Need;
 use gpuleak_capture::arch::ResultAddress;
 use gpuleak_capture::hook::Call;
+use gpuleak_capture::recorder::{self, Recorder};
+use gpuleak_capture::sys::stacks::wipe_after_pool;
 use gpuleak_capture::sys::thread::Making;
+use gpuleak_linux::hint::rarely;
 
 // Before 2.2, `optional` was PyTorch's own.
 hooks! {
@@ -36,5 +39,10 @@ pub(super) static NEED: Need = Need::new(
 fn on_making(call: Call<impl FnOnce() -> usize>, sizes: *const u64, rank: usize, type_code: Option<u8>) -> usize {
     // SAFETY: the two are an `IntArrayRef`, which the caller keeps for the length of the call.
     let _making = unsafe { Making::begin(sizes, rank, type_code) };
-    call.forward()
+    let result = call.forward();
+    // To make room in its hash table, the allocator moves older tensors' addresses by way of the stack.
+    if rarely(recorder::recording().is_some_and(Recorder::is_watching_launches)) {
+        wipe_after_pool();
+    }
+    result
 }

@@ -3,6 +3,7 @@
 use super::Recorder;
 use super::uses::PILE_BLOCKS;
 use crate::python;
+use crate::sys::stacks::wiping_after;
 use crate::sys::thread;
 use gpuleak_ledger::{Block, Charge};
 use gpuleak_linux::hint::rarely;
@@ -62,7 +63,7 @@ impl Recorder {
         self.uses.note_memory(address, charge.bytes);
         if self.is_segment(charge) {
             thread::current().new_segment.set(RecordId(charge.site));
-            self.add_segment(address, charge);
+            wiping_after(|| self.add_segment(address, charge));
         }
     }
 

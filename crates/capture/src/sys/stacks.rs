@@ -59,35 +59,48 @@ pub fn on_spare_stack<R>(work: impl FnOnce() -> Option<R>) -> Option<R> {
     result
 }
 
-/// Runs `work`, which handles many blocks' addresses, and clears the stack that it used.
+/// Clears the stack that the caller's finished calls used, as far as there is room.
 ///
-/// Kernels such as PyTorch's `cat` are passed large structures that are mostly unset. An address that gpuleak had left
-/// on the stack would come back in one, and make its block look used.
+/// Kernels such as PyTorch's `cat` are passed large structures that are mostly unset. An address that was left on the
+/// stack would come back in one, and make its block look used.
+#[inline(always)]
+fn wipe(bytes: usize) {
+    #[inline(never)]
+    fn wipe_pieces(pieces: usize) {
+        let zeros = [0u8; PIECE_BYTES];
+        black_box(&zeros);
+        if pieces > 1 {
+            wipe_pieces(pieces - 1);
+        }
+        // This keeps the frame until the deeper ones are done.
+        black_box(&zeros);
+    }
+
+    let marker = 0u8;
+    let (here, (lowest, highest)) =
+        ((&raw const marker).addr(), thread::current().stack_bounds.get().unwrap_or_default());
+    // A coroutine's or a signal handler's stack has no known size.
+    if (lowest + RESERVED_BYTES + PIECE_BYTES..highest).contains(&here) {
+        wipe_pieces((here - lowest - RESERVED_BYTES).min(bytes) / PIECE_BYTES);
+    }
+}
+
+/// Runs `work`, which handles many blocks' addresses, and clears the stack that it used.
 pub fn wiping_after<R>(work: impl FnOnce() -> R) -> R {
     #[inline(never)]
     fn in_own_frame<R>(work: impl FnOnce() -> R) -> R {
         work()
     }
 
-    #[inline(never)]
-    fn wipe(pieces: usize) {
-        let zeros = [0u8; PIECE_BYTES];
-        black_box(&zeros);
-        if pieces > 1 {
-            wipe(pieces - 1);
-        }
-        // This keeps the frame until the deeper ones are done.
-        black_box(&zeros);
-    }
-
-    let (result, marker) = (in_own_frame(work), 0u8);
-    let (here, (lowest, highest)) =
-        ((&raw const marker).addr(), thread::current().stack_bounds.get().unwrap_or_default());
-    // A coroutine's or a signal handler's stack has no known size.
-    if (lowest + RESERVED_BYTES + PIECE_BYTES..highest).contains(&here) {
-        wipe((here - lowest - RESERVED_BYTES).min(WIPED_BYTES) / PIECE_BYTES);
-    }
+    let result = in_own_frame(work);
+    wipe(WIPED_BYTES);
     result
+}
+
+/// Clears the stack that a pool used to hand out an array.
+#[inline(always)]
+pub fn wipe_after_pool() {
+    wipe(PIECE_BYTES);
 }
 
 fn signal_stack() -> libc::stack_t {
