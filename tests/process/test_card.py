@@ -75,6 +75,14 @@ class Card(unittest.TestCase):
                 rows = mib_by_kind(run([program, delay_ms], env={**SHARED_CARD, **slow}).process["devices"][0])
                 self.assertEqual((rows["blocks"], rows["kernels"], rows["unexplained"]), (64, 6, 0))
 
+    def test_no_thread_discards_what_another_threads_launch_has_taken(self):
+        program = build_with_driver("launches_side_by_side.c", "-pthread")
+        for delay_ms, nvml_ms in [("100", "0"), ("0", "0"), ("0", "30"), ("15", "30"), ("100", "30")]:
+            with self.subTest(delay_ms=delay_ms, nvml_ms=nvml_ms):
+                env = {**SHARED_CARD, "SIM_LOAD_MS": "300", "SIM_NVML_SLOW_MS": nvml_ms}
+                rows = mib_by_kind(run([program, delay_ms], env=env).process["devices"][0])
+                self.assertEqual((rows.get("kernels"), rows["unexplained"]), (92, 0))
+
     def test_without_nvml(self):
         for env in [{"LD_LIBRARY_PATH": simulator.driver(nvml=False).parent}, {"SIM_NVML_FAILS": "1"}]:
             with self.subTest(env):

@@ -1,7 +1,9 @@
-/* Modules of one kernel each, which never runs. Only SIM_MODULE code takes memory; any other is accepted for free. */
+/* Modules of one kernel each, which never runs. Only SIM_MODULE code takes memory; any other is accepted for free.
+   SIM_LOAD_MS is how long a kernel's first launch goes on after it has taken its memory. */
 #include "state.h"
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define UNUSED __attribute__((unused))
 
@@ -35,13 +37,19 @@ int cuModuleUnload(Handle handle) {
 
 int cuModuleGetFunction(Handle *kernel, Handle module, UNUSED const char *name) { *kernel = (Handle)module_of(module); return OK; }
 
-static __attribute__((noinline)) int load_lazily(Module *module) {
+static int take_waiting_bytes(Module *module) {
     LOCKED;
     int status = take_for_context(module->waiting_bytes);
     if (status) return status;
     module->taken_bytes += module->waiting_bytes;
     __atomic_store_n(&module->waiting_bytes, 0, __ATOMIC_RELAXED);
     return OK;
+}
+
+static __attribute__((noinline)) int load_lazily(Module *module) {
+    int status = take_waiting_bytes(module);
+    usleep(1000 * setting("SIM_LOAD_MS", 0));
+    return status;
 }
 
 /* Every kernel has two parameters: a number, and a structure of two addresses. A third number in a module's code adds so many
