@@ -1,9 +1,11 @@
 """Verdicts that rest on what launches and copies used, and leaks that come late or seldom."""
 
+import contextlib
 import sys
+import time
 import unittest
 
-from support.harness import MIB, PROGRAMS, build_with_driver, gpuleak, line_of, run
+from support.harness import MIB, PROGRAMS, build_with_driver, gpuleak, line_of, process_in, run, start, wait_for
 
 SOURCE = "uses.c"
 SERVER = "server_leaks.c"
@@ -46,6 +48,21 @@ class Piles(unittest.TestCase):
         attended = report("attended")
         self.assertEqual(attended["verdict"], "healthy")
         self.assertAlmostEqual(attended["observations"][0]["bytes"], 200 * MIB, delta=10 * MIB)
+
+    def test_growth_that_the_work_reads_is_no_leak_while_it_goes_on_or_after_a_kill(self):
+        verdicts = {"array-read": "healthy", "pile-read": "healthy", "array": "leak", "pile": "leak"}
+        with contextlib.ExitStack() as jobs:
+            program = build_with_driver("still_growing.c")
+            running = {shape: jobs.enter_context(start([program, shape])) for shape in verdicts}
+            # A warning writes the report files. The others get as long as the leaks took, and one more check.
+            wait_for(lambda: all(any(running[shape].report_folder.glob("*.json")) for shape in ["array", "pile"]))
+            time.sleep(3)
+            for job in running.values():
+                job.child.kill()
+            for shape, job in running.items():
+                with self.subTest(shape):
+                    self.assertEqual("LEAK" in job.finish().stderr, verdicts[shape] == "leak")
+                    self.assertEqual(process_in(job.report_folder)["verdict"], verdicts[shape])
 
     def test_gpuleak_leaves_no_addresses_on_the_stack_for_a_kernel_to_be_given(self):
         for steps in [100, 400]:
@@ -98,6 +115,12 @@ class IdleBlocks(unittest.TestCase):
 
 
 class Handles(unittest.TestCase):
+    def test_streams_whose_number_levels_off_are_no_leak(self):
+        process = report("early-streams")
+        (growth,) = process["observations"]
+        self.assertEqual((process["verdict"], growth["line"]), ("healthy", line_of(SOURCE, "STREAMS")))
+        self.assertIn("their number levelled off", growth["text"])
+
     def test_streams_that_pile_up_are_a_leak_that_can_be_suppressed(self):
         result = run([build_with_driver(SOURCE), "streams"])
         self.assertEqual(first(result.process)[:2], ("leak", line_of(SOURCE, "STREAMS")))

@@ -60,12 +60,13 @@ int main(int count, char **arguments) {
     CHECK(cuMemAlloc_v2(&weights, BLOCK_BYTES));
     if (IS(shape, "idle") || IS(shape, "needed")) return run_out(IS(shape, "needed"));
     if (IS(shape, "appended") || IS(shape, "attended")) return append(IS(shape, "attended"));
-    for (int i = 0; IS(shape, "streams") && i < STEPS; i++) {
+    for (int i = 0; strstr(shape, "streams") && i < STEPS; i++) {
         Handle stream;
         CHECK(cuStreamCreate(&stream, 0)); /* STREAMS */
         step(0);
     }
-    if (IS(shape, "streams")) return cuMemFree_v2(weights);
+    if (IS(shape, "early-streams")) work_steadily();
+    if (strstr(shape, "streams")) return cuMemFree_v2(weights);
     if (strstr(shape, "late")) work_steadily();
     collect();
     if (strstr(shape, "early")) work_steadily();

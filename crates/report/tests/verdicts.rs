@@ -4,7 +4,9 @@ mod common;
 
 use common::{LINE, Program};
 use gpuleak_recording::Amount;
-use gpuleak_recording::notes::{BlockUse, Bound, Holder, HolderKind, Holders, Note, SiteHolders, SiteUse, Uses};
+use gpuleak_recording::notes::{
+    BlockUse, Bound, Holder, HolderKind, Holders, Note, Purge, SiteHolders, SiteUse, Trial, Trials, Uses,
+};
 use gpuleak_report::model::Verdict;
 
 const MIB: u64 = 1 << 20;
@@ -84,6 +86,31 @@ fn garbage_that_the_collector_will_free() {
     check(Some("garbage"), |program, is_collector_on| {
         pile_up(program, STEPS, MIB);
         walk(program, Holder { kind: HolderKind::Cycle, ..Holder::default() }, !is_collector_on);
+    });
+}
+
+#[test]
+fn garbage_that_only_a_trial_has_found() {
+    check(Some("garbage"), |program, is_freed| {
+        pile_up(program, STEPS, MIB);
+        let (site, clock) = (program.site(LINE), program.writer.clock());
+        let sites = vec![SiteHolders { site, clock, unreached_blocks: STEPS, ..SiteHolders::default() }];
+        // A graph that some variable has could be taken for the holder.
+        let graphs = vec![("loss".into(), STEPS)];
+        program.writer.add_note(&Note::Holders(Holders { sites, graphs, ..Holders::default() }));
+        let freed = Vec::from_iter(is_freed.then_some((site, Amount { bytes: STEPS * MIB, blocks: STEPS })));
+        let trials = vec![Trial { purge: Some(Purge::Garbage), freed, ..Trial::default() }];
+        program.writer.add_note(&Note::Trials(Trials { clock, trials }));
+    });
+}
+
+#[test]
+fn a_buffer_that_has_grown_on_since_the_work_was_seen_to_read_it() {
+    check(Some("the work keeps reading it"), |program, is_recent| {
+        pile_up(program, STEPS, MIB);
+        look(program, |birth| if birth < 200 { [390 - birth * 7 % 90, 290 - birth % 80] } else { [0, 0] });
+        pile_up(program, if is_recent { STEPS / 4 } else { STEPS * 3 }, MIB);
+        program.writer.add_launches(1);
     });
 }
 

@@ -65,9 +65,6 @@ impl<'a, 'b> Cause<'a, 'b> {
         let release =
             release.filter(|trial| Share::Half.is_exceeded(trial.held.bytes.max(trial.frees().bytes), amount.bytes));
         let is_nobodys = main.holding.first().is_none_or(|it| it.kind == HolderKind::Cycle || main.package().is_some());
-        let frees_it = |trial: &&Trial| {
-            trial.released.is_empty() && Share::Half.is_exceeded(main.freed_by(trial), main.amount().bytes)
-        };
         Self {
             moment,
             owners,
@@ -75,7 +72,7 @@ impl<'a, 'b> Cause<'a, 'b> {
             largest,
             store,
             release,
-            purge: moment.trials.iter().find(frees_it).filter(|_| is_nobodys),
+            purge: main.freeing_purge(moment).filter(|_| is_nobodys),
         }
     }
 

@@ -7,7 +7,7 @@ use crate::diagnosis::thresholds::{
 use crate::model::{Purpose, is_users_cuda_call};
 use crate::named::NamedSite;
 use crate::words::size;
-use gpuleak_recording::notes::{Container, HolderKind};
+use gpuleak_recording::notes::{Container, HolderKind, Purge};
 use gpuleak_recording::{Layer, calls};
 
 /// Numba frees arrays in batches of this many, by default.
@@ -116,8 +116,9 @@ pub fn excuse(moment: &Moment, owner: &Owner) -> Option<Excuse> {
         || is_unnamed && (first.located.via.is_some() || !kind.is_array() && !is_users_cuda_call(&first.located.stack));
     let is_frameworks =
         is_unnamed && first.site.origin.python.is_some() && (kind.workspace || !kind.is_array() && is_librarys);
-    let is_collected =
-        owner.holding.kind() == HolderKind::Cycle && run.holders.walk.is_some_and(|it| !it.is_collector_off);
+    let is_garbage = owner.holding.kind() == HolderKind::Cycle
+        || is_unnamed && owner.freeing_purge(moment).is_some_and(|trial| trial.purge == Some(Purge::Garbage));
+    let is_collected = is_garbage && run.holders.walk.is_some_and(|it| !it.is_collector_off);
     let follows_training = moment.steps.backward_began < owner.size.growth.since
         && rounds <= moment.steps.backward_passes
         && owner.holding.kind() == HolderKind::Variable

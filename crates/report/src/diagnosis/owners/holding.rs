@@ -47,7 +47,7 @@ pub fn is_of_a_pass(owner: &str, named: &NamedSite) -> bool {
 
 impl<'a> Holding<'a> {
     pub fn of(moment: &Moment<'a>, sites: &[NamedSite]) -> Self {
-        let blocks = sites.iter().map(|named| moment.at_most(named)).sum::<Amount>().blocks;
+        let Amount { bytes, blocks } = sites.iter().map(|named| moment.at_most(named)).sum();
         let answers: Vec<_> = sites.iter().filter_map(|named| moment.answer(named.site.id)).collect();
         let seen_blocks = answers.iter().map(|answer| answer.blocks()).fold(0, u64::saturating_add);
         // A walk from before the growth found only the step's own variables.
@@ -89,6 +89,8 @@ impl<'a> Holding<'a> {
         let graph = moment.run.holders.walk.and_then(|walk| walk.graphs.iter().find(|(path, _)| !is_passing(path)));
         let graph =
             graph.filter(|&&(_, nodes)| is_pytorch && main.is_empty() && nodes >= Share::Quarter.of(seen_blocks));
+        // That graph is a guess, and a trial in which the memory went without its release refutes it.
+        let graph = graph.filter(|_| moment.purge_that_frees(sites, bytes).is_none());
         let is_unheld = main.is_empty()
             && graph.is_none()
             && answers.iter().all(|answer| answer.is_thorough)

@@ -23,6 +23,7 @@ use foldhash::HashSet;
 use gpuleak_recording::notes::{Container, Trial, function_of_local};
 use gpuleak_recording::{Amount, RecordId, SiteKind};
 use holding::is_of_a_pass;
+use moment::freed_at;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Key<'a> {
@@ -99,15 +100,15 @@ impl<'a> Owner<'a> {
 
     /// For memory in which no walk found a holder: the other owner whose release in a trial took most of it along.
     pub fn freeing_release(&self, moment: &Moment<'a>) -> Option<&'a str> {
-        let frees_it =
-            |it: &&Trial| it.released.len() == 1 && Share::Half.is_exceeded(self.freed_by(it), self.amount().bytes);
+        let frees_it = |it: &&Trial| {
+            it.released.len() == 1 && Share::Half.is_exceeded(freed_at(it, &self.sites), self.amount().bytes)
+        };
         Some(&moment.trials.iter().filter(|_| self.holding.paths().is_empty()).find(frees_it)?.released[0])
     }
 
-    /// What a trial gave back of this owner's sites.
-    pub fn freed_by(&self, trial: &Trial) -> u64 {
-        let is_own = |site: RecordId| !site.is_some() || self.sites.iter().any(|named| named.site.id == site);
-        trial.freed.iter().filter(|&&(site, _)| is_own(site)).map(|it| it.1).sum::<Amount>().bytes
+    /// The trial of a purge that gave back most of this.
+    pub fn freeing_purge(&self, moment: &Moment<'a>) -> Option<&'a Trial> {
+        moment.purge_that_frees(&self.sites, self.amount().bytes)
     }
 }
 

@@ -44,6 +44,12 @@ pub fn summed_history(run: &NamedRecording, sites: &[NamedSite]) -> Vec<Range> {
     sum
 }
 
+/// What a trial gave back of some sites.
+pub fn freed_at(trial: &Trial, sites: &[NamedSite]) -> u64 {
+    let is_own = |site: RecordId| !site.is_some() || sites.iter().any(|named| named.site.id == site);
+    trial.freed.iter().filter(|&&(site, _)| is_own(site)).map(|it| it.1).sum::<Amount>().bytes
+}
+
 impl<'a> Moment<'a> {
     fn with_uses(run: &'a NamedRecording, uses: Option<&'a Uses>) -> Self {
         let recording = run.recording;
@@ -110,6 +116,11 @@ impl<'a> Moment<'a> {
 
     pub fn trial_of(&self, owner: &str) -> Option<&'a Trial> {
         self.trials_of(owner).next()
+    }
+
+    /// The trial of a purge alone that gave back most of the `bytes` that some sites keep.
+    pub fn purge_that_frees(&self, sites: &[NamedSite], bytes: u64) -> Option<&'a Trial> {
+        self.trials.iter().find(|it| it.released.is_empty() && Share::Half.is_exceeded(freed_at(it, sites), bytes))
     }
 
     /// What a site held at this moment.

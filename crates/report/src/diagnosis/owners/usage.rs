@@ -103,16 +103,37 @@ fn of_reallocated(moment: &Moment, sites: &[NamedSite], size: &Size) -> Use {
 }
 
 pub fn of(moment: &Moment, sites: &[NamedSite], size: &Size, own_sample: &[BlockUse], has_stopped: bool) -> Use {
-    let held = &size.held;
-    let sums: Vec<&SiteUse> = sites.iter().filter_map(|named| moment.uses.get(&named.site.id).copied()).collect();
-    let sum = |part: &dyn Fn(&SiteUse) -> u64| sums.iter().map(|it| part(it)).fold(0, u64::saturating_add);
+    let (held, sums) =
+        (&size.held, Vec::from_iter(sites.iter().filter_map(|it| moment.uses.get(&it.site.id).copied())));
+    let has_looked_since = |since: u64| moment.looked_at.is_some_and(|clock| clock >= since) && !sums.is_empty();
     let is_released = held.released_at.is_some() && !moment.is_error();
-    let is_late = moment.looked_at.is_some_and(|clock| clock >= held.until.midpoint(moment.clock)) && !sums.is_empty();
-    if !moment.run.recording.sees_uses_since(held.until) || !(is_late || is_released || moment.launches == 0) {
-        return Use::Unknown;
-    } else if size.is_reallocated {
-        return of_reallocated(moment, sites, size);
+    let seen = || match size.is_reallocated {
+        true => of_reallocated(moment, sites, size),
+        false => of_pile(sites, size, &sums, own_sample, is_released, has_stopped),
+    };
+    if !moment.run.recording.sees_uses_since(held.until) {
+        Use::Unknown
+    } else if has_looked_since(held.until.midpoint(moment.clock)) || is_released || moment.launches == 0 {
+        seen()
+    } else if has_looked_since(size.growth.before_last(Share::Half)) && seen() == Use::ByTheWork {
+        // A job that is running, or was killed, has grown since its last snapshot. That snapshot cannot show that
+        // nothing reads the blocks, but the reads that it does show have happened.
+        Use::ByTheWork
+    } else {
+        Use::Unknown
     }
+}
+
+fn of_pile(
+    sites: &[NamedSite],
+    size: &Size,
+    sums: &[&SiteUse],
+    own_sample: &[BlockUse],
+    is_released: bool,
+    has_stopped: bool,
+) -> Use {
+    let held = &size.held;
+    let sum = |part: &dyn Fn(&SiteUse) -> u64| sums.iter().map(|it| part(it)).fold(0, u64::saturating_add);
     let of_sites: Vec<_> = sums.iter().flat_map(|sum| sum.blocks.iter().copied()).collect();
     let sample = if own_sample.is_empty() { &of_sites } else { own_sample };
     let earlier = while_growing(sample, sample.iter().map(|it| it.birth).max().unwrap_or(0), size.rounds);
