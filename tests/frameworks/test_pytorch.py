@@ -74,7 +74,7 @@ class PyTorchCase(FrameworkCase):
 class OnTheSimulator(PyTorchCase):
     """What is tried on each release that runs on the simulated driver."""
 
-    def compile(self, name: str, source: str, *arguments: str | Path) -> Path:
+    def compile(self, name: str, source: str | Path, *arguments: str | Path) -> Path:
         output = harness.BUILD / self.environment.name / Path(source).stem / name
         return simulator.compile_c(output, "-shared", PROGRAMS / source, *arguments)
 
@@ -121,7 +121,7 @@ class OnTheSimulator(PyTorchCase):
         self.assertEqual((leak["blocks"], leak["bytes"]), (STEPS, STEPS * MIB))
 
     def test_addresses_that_the_allocator_leaves_on_the_stack_are_no_uses(self) -> None:
-        kernels = self.compile("libkernels.so", "unset_arguments.c", self.stub_folder / stubs.DRIVER)
+        kernels = self.compile("libkernels.so", harness.PROGRAMS / "unset_arguments.c", self.stub_folder / stubs.DRIVER)
         leak = self.only_leak(self.run_program(UNSET_ARGUMENTS, str(kernels)).process, UNSET_ARGUMENTS)
         self.assertIn("no later step has read them", leak["evidence"])
 

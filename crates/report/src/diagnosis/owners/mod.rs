@@ -23,7 +23,7 @@ use foldhash::HashSet;
 use gpuleak_recording::notes::{Container, Trial, function_of_local};
 use gpuleak_recording::{Amount, RecordId, SiteKind};
 use holding::is_of_a_pass;
-use moment::freed_at;
+use moment::frees_most;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Key<'a> {
@@ -100,9 +100,7 @@ impl<'a> Owner<'a> {
 
     /// For memory in which no walk found a holder: the other owner whose release in a trial took most of it along.
     pub fn freeing_release(&self, moment: &Moment<'a>) -> Option<&'a str> {
-        let frees_it = |it: &&Trial| {
-            it.released.len() == 1 && Share::Half.is_exceeded(freed_at(it, &self.sites), self.amount().bytes)
-        };
+        let frees_it = |it: &&Trial| it.released.len() == 1 && frees_most(it, &self.sites, self.amount().bytes);
         Some(&moment.trials.iter().filter(|_| self.holding.paths().is_empty()).find(frees_it)?.released[0])
     }
 

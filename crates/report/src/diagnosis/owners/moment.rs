@@ -44,10 +44,11 @@ pub fn summed_history(run: &NamedRecording, sites: &[NamedSite]) -> Vec<Range> {
     sum
 }
 
-/// What a trial gave back of some sites.
-pub fn freed_at(trial: &Trial, sites: &[NamedSite]) -> u64 {
+/// Whether a trial gave back most of the `bytes` that some sites keep.
+pub fn frees_most(trial: &Trial, sites: &[NamedSite], bytes: u64) -> bool {
     let is_own = |site: RecordId| !site.is_some() || sites.iter().any(|named| named.site.id == site);
-    trial.freed.iter().filter(|&&(site, _)| is_own(site)).map(|it| it.1).sum::<Amount>().bytes
+    let freed: Amount = trial.freed.iter().filter(|&&(site, _)| is_own(site)).map(|it| it.1).sum();
+    Share::Half.is_exceeded(freed.bytes, bytes)
 }
 
 impl<'a> Moment<'a> {
@@ -120,7 +121,7 @@ impl<'a> Moment<'a> {
 
     /// The trial of a purge alone that gave back most of the `bytes` that some sites keep.
     pub fn purge_that_frees(&self, sites: &[NamedSite], bytes: u64) -> Option<&'a Trial> {
-        self.trials.iter().find(|it| it.released.is_empty() && Share::Half.is_exceeded(freed_at(it, sites), bytes))
+        self.trials.iter().find(|it| it.released.is_empty() && frees_most(it, sites, bytes))
     }
 
     /// What a site held at this moment.

@@ -103,25 +103,22 @@ fn of_reallocated(moment: &Moment, sites: &[NamedSite], size: &Size) -> Use {
 }
 
 pub fn of(moment: &Moment, sites: &[NamedSite], size: &Size, own_sample: &[BlockUse], has_stopped: bool) -> Use {
-    let (held, sums) =
-        (&size.held, Vec::from_iter(sites.iter().filter_map(|it| moment.uses.get(&it.site.id).copied())));
+    let held = &size.held;
+    let sums: Vec<&SiteUse> = sites.iter().filter_map(|named| moment.uses.get(&named.site.id).copied()).collect();
     let has_looked_since = |since: u64| moment.looked_at.is_some_and(|clock| clock >= since) && !sums.is_empty();
     let is_released = held.released_at.is_some() && !moment.is_error();
-    let seen = || match size.is_reallocated {
+    let has_seen_all = has_looked_since(held.until.midpoint(moment.clock)) || is_released || moment.launches == 0;
+    let has_seen_half = has_seen_all || has_looked_since(size.growth.before_last(Share::Half));
+    if !moment.run.recording.sees_uses_since(held.until) || !has_seen_half {
+        return Use::Unknown;
+    }
+    let seen = match size.is_reallocated {
         true => of_reallocated(moment, sites, size),
         false => of_pile(sites, size, &sums, own_sample, is_released, has_stopped),
     };
-    if !moment.run.recording.sees_uses_since(held.until) {
-        Use::Unknown
-    } else if has_looked_since(held.until.midpoint(moment.clock)) || is_released || moment.launches == 0 {
-        seen()
-    } else if has_looked_since(size.growth.before_last(Share::Half)) && seen() == Use::ByTheWork {
-        // A job that is running, or was killed, has grown since its last snapshot. That snapshot cannot show that
-        // nothing reads the blocks, but the reads that it does show have happened.
-        Use::ByTheWork
-    } else {
-        Use::Unknown
-    }
+    // A job that is running, or was killed, has grown since its last snapshot. That snapshot cannot show that nothing
+    // reads the blocks, but the reads that it does show have happened.
+    if has_seen_all || seen == Use::ByTheWork { seen } else { Use::Unknown }
 }
 
 fn of_pile(
